@@ -1,0 +1,3 @@
+package simd
+
+func vectorCandidates() []candidate { return nil }
