@@ -1,0 +1,106 @@
+// Package hub fetches a model's files from the Hugging Face hub into the cache
+// that Python's huggingface_hub keeps, so that each finds what the other fetched.
+//
+// For the model owner/name, the cache holds
+//
+//	models--owner--name/refs/main              the commit
+//	models--owner--name/snapshots/COMMIT/FILE  a link to the blob
+//	models--owner--name/blobs/ETAG             the contents
+//	models--owner--name/.no_exist/COMMIT/FILE  the hub has no such file
+//	.locks/models--owner--name/ETAG.lock       held while the blob is written
+package hub
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Client holds the settings for one hub and one cache.
+type Client struct {
+	Endpoint string // such as https://huggingface.co
+	CacheDir string
+	Token    string // sent to Endpoint's own scheme, host and port alone
+	Offline  bool   // use only the cache
+
+	Timeout time.Duration // how long the server may stay silent
+	Backoff time.Duration // the wait before the first retry, which then doubles
+
+	// Progress, if not nil, is called as a file arrives. total is -1 if unknown.
+	Progress func(file string, done, total int64)
+}
+
+// FromEnv returns a client set up from the variables that huggingface_hub reads.
+func FromEnv() *Client {
+	home := envPath("HF_HOME")
+	if home == "" {
+		home = filepath.Join(cmp.Or(envPath("XDG_CACHE_HOME"), expandHome("~/.cache")), "huggingface")
+	}
+	c := &Client{
+		Endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		CacheDir: cmp.Or(envPath("HF_HUB_CACHE"), envPath("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")),
+		Token:    strings.TrimSpace(os.Getenv("HF_TOKEN")),
+		Offline:  isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
+		Timeout:  30 * time.Second,
+		Backoff:  time.Second / 2,
+	}
+	if c.Token == "" && !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+		saved, _ := os.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most users have none
+		c.Token = strings.TrimSpace(string(saved))
+	}
+	if seconds, err := strconv.ParseInt(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), 10, 32); err == nil && seconds > 0 {
+		c.Timeout = time.Duration(seconds) * time.Second
+	}
+	return c
+}
+
+func envPath(name string) string { return expandHome(os.Getenv(name)) }
+
+func expandHome(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return filepath.Join(home, path[1:])
+	}
+	return path
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
+}
+
+var (
+	modelPattern  = regexp.MustCompile(`^(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?$`)
+	filePattern   = regexp.MustCompile(`^\w[\w.+-]{0,199}$`)
+	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+// IsModelName reports whether the hub could have a model of this name.
+func IsModelName(name string) bool {
+	return modelPattern.MatchString(name) && !strings.Contains(name, "..") && !strings.Contains(name, "--") &&
+		!strings.HasSuffix(name, ".git")
+}
+
+// IsFileName reports whether name is a plain file name, which cannot lead out of its folder.
+func IsFileName(name string) bool {
+	return filePattern.MatchString(name) && filepath.IsLocal(name)
+}
+
+// synonym returns the other name of a model that is older than the hub's owners, or "".
+func synonym(name string) string {
+	for _, full := range []string{
+		"openai-community/gpt2", "openai-community/gpt2-medium", "openai-community/gpt2-large",
+		"openai-community/gpt2-xl", "distilbert/distilgpt2",
+	} {
+		switch _, short, _ := strings.Cut(full, "/"); name {
+		case short:
+			return full
+		case full:
+			return short
+		}
+	}
+	return ""
+}

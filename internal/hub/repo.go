@@ -1,0 +1,139 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gradus-ml/gradus/internal/atomicfile"
+)
+
+// Repo is one model. All its files come from one commit. It is not safe for
+// concurrent use, but any number of Repos and processes may share a cache.
+type Repo struct {
+	client *Client
+	name   string
+	commit string // "" until the cache or the hub has told us
+}
+
+// Repo returns the model called name. If the cache holds one of the files in
+// anyOf, the cached commit is used without asking the hub for a newer one.
+func (c *Client) Repo(name string, anyOf ...string) (*Repo, error) {
+	if !IsModelName(name) {
+		return nil, fmt.Errorf("%.100q is not a Hugging Face name, which looks like owner/model", name)
+	}
+	for _, candidate := range []string{name, cmp.Or(synonym(name), name)} {
+		r := &Repo{client: c, name: candidate}
+		ref, _ := os.ReadFile(r.path("refs", "main")) // no ref means nothing is cached
+		r.commit = strings.TrimSpace(string(ref))
+		if commitPattern.MatchString(r.commit) && slices.ContainsFunc(anyOf, r.Cached) {
+			return r, nil
+		}
+	}
+	return &Repo{client: c, name: name}, nil
+}
+
+// Dir is the folder of the files fetched so far. It is known once one has been.
+func (r *Repo) Dir() string { return r.path("snapshots", r.commit) }
+
+// Cached reports whether Fetch would find the file without the network.
+func (r *Repo) Cached(file string) bool {
+	return r.commit != "" && IsFileName(file) && exists(filepath.Join(r.Dir(), file))
+}
+
+// Fetch returns the path of one of the model's files, after downloading it if
+// it is not in the cache. It refuses a file of more than limit bytes. If the
+// model has no such file, the error is [fs.ErrNotExist].
+func (r *Repo) Fetch(ctx context.Context, file string, limit int64) (string, error) {
+	return r.fetch(ctx, file, limit, maxAttempts)
+}
+
+// TryFetch is Fetch without retries, for a file that the caller can do without.
+func (r *Repo) TryFetch(ctx context.Context, file string, limit int64) (string, error) {
+	return r.fetch(ctx, file, limit, 1)
+}
+
+func (r *Repo) fetch(ctx context.Context, file string, limit int64, attempts int) (string, error) {
+	switch {
+	case !IsFileName(file):
+		return "", fmt.Errorf("%.100q is not a plain file name", file)
+	case r.Cached(file):
+		return filepath.Join(r.Dir(), file), nil
+	case r.commit != "" && exists(r.path(".no_exist", r.commit, file)):
+		return "", missingFile(file)
+	case r.client.Offline:
+		return "", fmt.Errorf("it is not in the cache %s, and HF_HUB_OFFLINE forbids fetching %s", r.client.CacheDir, file)
+	}
+	var info remoteFile
+	err := r.client.retry(ctx, attempts, func() (err error) {
+		info, err = r.head(ctx, file)
+		return err
+	})
+	if err == nil {
+		err = r.download(ctx, info, limit, attempts)
+	}
+	if err != nil {
+		return "", r.client.withoutToken(err)
+	}
+	return filepath.Join(r.Dir(), file), nil
+}
+
+func (r *Repo) folder() string { return "models--" + strings.ReplaceAll(r.name, "/", "--") }
+
+func (r *Repo) path(parts ...string) string {
+	return filepath.Join(r.client.CacheDir, r.folder(), filepath.Join(parts...))
+}
+
+// pin records the commit that the hub's main branch is at.
+func (r *Repo) pin(commit string) error {
+	if r.commit != "" {
+		return nil
+	}
+	if err := writeSmall(r.path("refs", "main"), commit); err != nil {
+		return cacheError(err)
+	}
+	r.commit = commit
+	return nil
+}
+
+// link puts a finished blob into the snapshot.
+func (r *Repo) link(info remoteFile) error {
+	if err := os.MkdirAll(r.Dir(), 0o777); err != nil {
+		return err
+	}
+	pointer := filepath.Join(r.Dir(), info.name)
+	_ = os.Remove(pointer) // a link whose blob was deleted
+	if os.Symlink(filepath.Join("..", "..", "blobs", info.etag), pointer) == nil {
+		return nil
+	}
+	// Windows and some file systems have no links; Python then moves the blob too.
+	return os.Rename(r.path("blobs", info.etag), pointer)
+}
+
+func writeSmall(path, contents string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(path, []byte(contents))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// cacheError does not wrap err, which must not be taken for a file that the model lacks.
+func cacheError(err error) error {
+	return errors.New("cannot write to the Hugging Face cache, which HF_HOME can move: " + err.Error())
+}
+
+type missingFile string
+
+func (f missingFile) Error() string        { return "the hub has no " + string(f) + " for it" }
+func (f missingFile) Is(target error) bool { return target == fs.ErrNotExist }

@@ -1,0 +1,213 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	maxAttempts   = 4
+	maxRedirects  = 10
+	maxRetryAfter = time.Minute
+)
+
+// remoteFile is what the hub says of a file.
+type remoteFile struct {
+	name, etag string
+	size       int64 // -1 if unknown
+}
+
+// head asks about a file, and pins the commit. The answer is on the hub's last
+// response, which for a large file is a redirect to a storage host.
+func (r *Repo) head(ctx context.Context, file string) (remoteFile, error) {
+	response, err := r.send(ctx, http.MethodHead, file, 0)
+	if err != nil {
+		return remoteFile{}, err
+	}
+	defer response.Body.Close()
+	header := response.Header
+	if response.StatusCode >= 400 {
+		if header.Get("X-Error-Code") == "EntryNotFound" && r.commit != "" {
+			_ = writeSmall(r.path(".no_exist", r.commit, file), "") // it only saves asking again
+		}
+		return remoteFile{}, r.statusError(response, file)
+	}
+	etag := cmp.Or(header.Get("X-Linked-Etag"), header.Get("ETag"))
+	info := remoteFile{name: file, etag: strings.Trim(strings.TrimPrefix(etag, "W/"), `"`), size: -1}
+	if size, err := strconv.ParseInt(header.Get("X-Linked-Size"), 10, 64); err == nil {
+		info.size = size
+	} else if response.StatusCode == http.StatusOK {
+		info.size = response.ContentLength
+	}
+	// Both become parts of paths.
+	commit := header.Get("X-Repo-Commit")
+	if !commitPattern.MatchString(commit) || !IsFileName(info.etag) {
+		return remoteFile{}, fmt.Errorf("%s gave no valid commit and ETag for %s, as a hub would; check HF_ENDPOINT and any proxy",
+			response.Request.URL.Host, file)
+	}
+	return info, r.pin(commit)
+}
+
+// send makes one request, from offset on, and follows redirects: a HEAD only within the hub.
+func (r *Repo) send(ctx context.Context, method, file string, offset int64) (*http.Response, error) {
+	hub, err := url.Parse(r.client.Endpoint)
+	if err != nil || hub.Host == "" || hub.Scheme != "https" && hub.Scheme != "http" {
+		return nil, errors.New("HF_ENDPOINT is not an address such as https://huggingface.co")
+	}
+	ctx, watch := watchSilence(ctx, r.client.Timeout)
+	request, err := http.NewRequestWithContext(ctx, method, hub.JoinPath(r.name, "resolve", cmp.Or(r.commit, "main"), file).String(), nil)
+	if err != nil {
+		watch.stop()
+		return nil, err
+	}
+	request.Header.Set("User-Agent", "gradus")
+	request.Header.Set("Accept-Encoding", "identity") // sizes and ranges must be of the file itself
+	if offset > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	}
+	client := http.Client{
+		Transport: authorizer{hub, r.client.Token},
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if len(via) >= maxRedirects {
+				return errors.New("too many redirects")
+			}
+			if method == http.MethodHead && !sameOrigin(next.URL, hub) && next.Response.Header.Get("X-Repo-Commit") != "" {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		defer watch.stop()
+		return nil, networkError(ctx, hub.Host, err)
+	}
+	watch.body = response.Body
+	response.Body = watch
+	return response, nil
+}
+
+// authorizer adds the token request by request. Left to itself, net/http would
+// pass it on to subdomains and other ports.
+type authorizer struct {
+	hub   *url.URL
+	token string
+}
+
+func (a authorizer) RoundTrip(request *http.Request) (*http.Response, error) {
+	if a.token != "" && sameOrigin(request.URL, a.hub) {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", "Bearer "+a.token)
+	}
+	return http.DefaultTransport.RoundTrip(request)
+}
+
+func sameOrigin(a, b *url.URL) bool {
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host)
+}
+
+// withoutToken guards against a server that echoes the token in something that an error quotes.
+func (c *Client) withoutToken(err error) error {
+	if c.Token == "" || !strings.Contains(err.Error(), c.Token) {
+		return err
+	}
+	return errors.New(strings.ReplaceAll(err.Error(), c.Token, "[token]"))
+}
+
+// statusError explains a refusal in our own words: the server's are not trusted.
+func (r *Repo) statusError(response *http.Response, file string) error {
+	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
+	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
+	switch {
+	case code == "GatedRepo":
+		return errors.New("the model is gated; accept its terms on the hub and set HF_TOKEN")
+	case code == "EntryNotFound", status == http.StatusNotFound && code == "" && r.commit != "":
+		return missingFile(file)
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
+		// The hub does not tell a private model from one that does not exist.
+		return fmt.Errorf("no such file, folder or public model (%s); check the name, and HF_TOKEN if it is private", answer)
+	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= 500:
+		seconds, _ := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32)
+		return transient{fmt.Errorf("%s for %s; try again later", answer, file), time.Duration(seconds) * time.Second}
+	}
+	return fmt.Errorf("%s for %s", answer, file)
+}
+
+func networkError(ctx context.Context, host string, err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err // the address may hold a signature or a password
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	err = fmt.Errorf("cannot download from %s: %w; check the network, or use a local file", host, err)
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return err
+	}
+	return transient{error: err}
+}
+
+// transient marks a failure that trying again may cure.
+type transient struct {
+	error
+	wait time.Duration // what the server asked for
+}
+
+func (t transient) Unwrap() error { return t.error }
+
+func (c *Client) retry(ctx context.Context, attempts int, try func() error) error {
+	for wait := c.Backoff; ; wait *= 2 {
+		err := try()
+		if err != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		failure, again := errors.AsType[transient](err)
+		if attempts--; !again || attempts == 0 {
+			return err
+		}
+		select {
+		case <-time.After(max(wait, min(failure.wait, maxRetryAfter))):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// silenceWatch is a response body whose request is cancelled if the server
+// stays silent. A deadline for the whole file would fail on a slow line.
+type silenceWatch struct {
+	body    io.ReadCloser
+	timer   *time.Timer
+	timeout time.Duration
+	cancel  context.CancelCauseFunc
+}
+
+func watchSilence(ctx context.Context, timeout time.Duration) (context.Context, *silenceWatch) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer for %v", timeout)) })
+	return ctx, &silenceWatch{timer: timer, timeout: timeout, cancel: cancel}
+}
+
+func (w *silenceWatch) Read(p []byte) (int, error) {
+	w.timer.Reset(w.timeout)
+	return w.body.Read(p)
+}
+
+func (w *silenceWatch) Close() error {
+	defer w.stop()
+	return w.body.Close()
+}
+
+func (w *silenceWatch) stop() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
