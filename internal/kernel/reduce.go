@@ -1,0 +1,62 @@
+package kernel
+
+import (
+	"github.com/gradus-ml/gradus/internal/kernel/pool"
+	"github.com/gradus-ml/gradus/internal/kernel/simd"
+)
+
+// Sum returns Σx. Like the other sums, it adds short pieces in T and their totals in float64.
+func Sum[T Float](e *Engine, x []T) float64 {
+	loops := simd.For[T](e.set)
+	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.Sum(x[lo:hi])) })
+}
+
+// SumSquares returns Σx².
+func SumSquares[T Float](e *Engine, x []T) float64 {
+	loops := simd.For[T](e.set)
+	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.SumSquares(x[lo:hi])) })
+}
+
+// Dot returns Σx·y.
+func Dot[T Float](e *Engine, x, y []T) float64 {
+	sameLength("Dot", len(x), len(y))
+	loops := simd.For[T](e.set)
+	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.Dot(x[lo:hi], y[lo:hi])) })
+}
+
+// SumRows sets sums to the sum of the rows of x, each of which is as long as sums.
+func SumRows[T Float](e *Engine, sums, x []T, add bool) {
+	cols := len(sums)
+	rows := rowsOf("SumRows", len(x), cols)
+	const leastBand = 64 // rows, so that the partial sums are a small share of x
+	band := max(rowGrain(lightGrain, cols), leastBand)
+	bands := ceilDiv(rows, band)
+	if bands <= 1 {
+		sumBands(e, sums, x, cols, rows, max(rows, 1), add)
+		return
+	}
+	partial := pool.Get[T](e.pool, bands*cols)
+	defer pool.Put(e.pool, partial)
+	sumBands(e, partial, x, cols, rows, band, false)
+	SumRows(e, sums, partial, add)
+}
+
+// sumBands sets each row of sums to the sum, in order, of one band of the rows of x.
+func sumBands[T Float](e *Engine, sums, x []T, cols, rows, band int, add bool) {
+	if cols == 0 {
+		return
+	}
+	loops, bands := simd.For[T](e.set), len(sums)/cols
+	columns := cutInto(cols, lineValues, ceilDiv(e.wantTasks(float64(len(x))/lightGrain), bands))
+	e.Run(bands*columns.parts, func(task int) {
+		i := task / columns.parts
+		lo, hi := columns.part(task % columns.parts)
+		out := sums[i*cols:][lo:hi]
+		if !add {
+			clear(out)
+		}
+		if rows > 0 {
+			loops.AddRows(out, x[i*band*cols+lo:], cols, min(band, rows-i*band))
+		}
+	})
+}
