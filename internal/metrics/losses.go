@@ -1,0 +1,71 @@
+package metrics
+
+import (
+	"io"
+	"os"
+)
+
+// MaxPoints is the most points in each list of [Losses].
+const MaxPoints = 1024
+
+// A Point is the loss at a step, or the mean of both over a stretch of steps.
+type Point struct{ Step, Loss float64 }
+
+// Losses are the points of a run's curves.
+type Losses struct{ Training, Validation []Point }
+
+// ReadLosses reads the log at path, beside its writer if need be. A long run's neighbouring steps
+// are averaged, so memory does not grow with the log.
+func ReadLosses(path string) (Losses, error) {
+	if err := checkRegular(path); err != nil {
+		return Losses{}, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return Losses{}, err
+	}
+	defer file.Close()
+	return readLosses(file)
+}
+
+func readLosses(r io.Reader) (Losses, error) {
+	training, validation := series{stretch: 1}, series{stretch: 1}
+	_, err := scan(r, func(r record) bool {
+		switch {
+		case r.Loss == nil:
+		case r.Event == "step":
+			training.add(Point{float64(r.Step), *r.Loss})
+		case r.Event == "val":
+			validation.add(Point{float64(r.Step), *r.Loss})
+		}
+		return true
+	})
+	return Losses{training.means, validation.means}, err
+}
+
+// series keeps the means of equal stretches, and doubles their length when there are too many.
+type series struct {
+	means   []Point
+	stretch int // points in each mean
+	lacking int // points that the last mean still has room for
+}
+
+func (s *series) add(p Point) {
+	if s.lacking > 0 {
+		last := &s.means[len(s.means)-1]
+		s.lacking--
+		*last = blend(*last, p, 1/float64(s.stretch-s.lacking))
+		return
+	}
+	if len(s.means) == MaxPoints {
+		for i := range MaxPoints / 2 {
+			s.means[i] = blend(s.means[2*i], s.means[2*i+1], 0.5)
+		}
+		s.means, s.stretch = s.means[:MaxPoints/2], 2*s.stretch
+	}
+	s.means, s.lacking = append(s.means, p), s.stretch-1
+}
+
+func blend(a, b Point, share float64) Point {
+	return Point{a.Step*(1-share) + b.Step*share, a.Loss*(1-share) + b.Loss*share}
+}

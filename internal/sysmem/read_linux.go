@@ -1,0 +1,5 @@
+package sysmem
+
+import "os"
+
+func read() (Memory, error) { return readProc(os.DirFS("/")) }
