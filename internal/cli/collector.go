@@ -14,8 +14,8 @@ import (
 const (
 	leastGarbage  = 2 << 20
 	heapPerByte   = 256 // one more byte of garbage is allowed for this many live ones
-	growthPercent = 50
-	growthTime    = 100 * time.Millisecond
+	growthPercent = 25
+	growthTime    = 50 * time.Millisecond
 )
 
 // collectorTuner sets the collector's percentage anew after each cycle.
@@ -55,7 +55,7 @@ func (t *collectorTuner) afterCycle() {
 		return
 	}
 	// Most of what was allocated survived, so another cycle soon would free nothing. Only a timer
-	// can end the leeway: once growth stops, the next cycle is half a heap of garbage away.
+	// can end the leeway: once growth stops, the next cycle is a quarter of a heap away.
 	t.set(growthPercent)
 	t.tighten = time.AfterFunc(growthTime, func() {
 		t.mu.Lock()

@@ -105,8 +105,8 @@ func (c Command) dispatch(ctx context.Context, env *Env, args []string) error {
 		return printVersion(env)
 	case action == nil:
 		return c.dispatchSubcommand(ctx, env, args[:len(args)-len(rest)], rest)
-	case env.Threads < 0:
-		return Usagef("-threads must be 1 or more, not %d", env.Threads)
+	case env.Threads < 0 || env.Threads > mostThreads:
+		return Usagef("-threads must be from 1 to %d, not %d", mostThreads, env.Threads)
 	case len(rest) < c.MinArgs:
 		return Usagef("too few arguments: use %s %s", env.name, c.Usage)
 	case c.MaxArgs != Any && len(rest) > c.MaxArgs:

@@ -134,11 +134,11 @@ func cells(s string) int { return min(len(s), 2*utf8.RuneCountInString(s)) }
 
 // draw replaces the terminal's last line, blanking at most width columns of the old one.
 func (b *Bar) draw(line string, width int) {
-	old := min(cells(strings.NewReplacer("█", " ", "░", " ").Replace(b.drawn)), width)
+	old := min(cells(strings.NewReplacer("█", " ", "░", " ").Replace(b.drawn)), max(width, 0))
 	if line == "" && old == 0 {
 		return
 	}
-	fmt.Fprintf(b.w, "\r%s\r%s", strings.Repeat(" ", max(old, 0)), line)
+	fmt.Fprintf(b.w, "\r%s\r%s", strings.Repeat(" ", old), line)
 	b.drawn = line
 }
 

@@ -28,11 +28,15 @@ const (
 
 // Write draws the metrics log at logPath as a PNG at imagePath, which is replaced atomically.
 // While the log has no loss it writes nothing.
+//
+// Drawing takes about 4 MiB for a moment. To keep that out of a run's peak, trim the runtime's
+// buffer pool first.
 func Write(imagePath, logPath string) error {
 	losses, err := metrics.ReadLosses(logPath)
 	if err != nil || len(losses.Training)+len(losses.Validation) == 0 {
 		return err
 	}
+	defer releaseFonts()
 	p := newPlot()
 	if err := addCurve(p, "training", losses.Training, color.RGBA{R: 0x1f, G: 0x6f, B: 0xb4, A: 0xff}, 1); err != nil {
 		return err
@@ -54,7 +58,7 @@ func newPlot() *plot.Plot {
 	p.X.Label.Text, p.Y.Label.Text = "step", "loss"
 	p.X.Tick.Marker = roundTicks{finest: 1}
 	p.Y.Tick.Marker = roundTicks{finest: 1e-6}
-	p.Legend.Top = true
+	p.Legend.Top, p.Legend.Padding = true, 3
 	for _, f := range []*font.Font{
 		&p.Title.TextStyle.Font, &p.Legend.TextStyle.Font,
 		&p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font, &p.X.Tick.Label.Font, &p.Y.Tick.Label.Font,
