@@ -1,0 +1,149 @@
+// Package array holds the representation behind tensor.Tensor: flat buffers
+// with a run-time element type, and strided layouts over them. Keeping it
+// internal leaves the public types free to live outside Go memory one day.
+package array
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/gradus-ml/gradus/internal/kernel/pool"
+)
+
+// DType is an element type.
+type DType uint8
+
+// The element types.
+const (
+	Float32 DType = iota + 1
+	Int32
+	Float64
+)
+
+// Element is the Go type of each DType.
+type Element interface{ float32 | int32 | float64 }
+
+// TypeOf returns T's DType.
+func TypeOf[T Element]() DType {
+	switch any(T(0)).(type) {
+	case float32:
+		return Float32
+	case int32:
+		return Int32
+	}
+	return Float64
+}
+
+// Size returns the bytes in one element.
+func (d DType) Size() int {
+	if d == Float64 {
+		return 8
+	}
+	return 4
+}
+
+// IsFloat reports whether values of this type can have gradients.
+func (d DType) IsFloat() bool { return d == Float32 || d == Float64 }
+
+func (d DType) String() string {
+	switch d {
+	case Float32:
+		return "float32"
+	case Int32:
+		return "int32"
+	case Float64:
+		return "float64"
+	}
+	return fmt.Sprintf("DType(%d)", uint8(d))
+}
+
+// Buffer is a flat run of elements. Like a slice, it refers to its memory.
+type Buffer struct {
+	dtype DType
+	bytes []byte
+}
+
+// Wrap returns a buffer over the memory of values.
+func Wrap[T Element](values []T) Buffer {
+	dtype := TypeOf[T]()
+	return Buffer{dtype, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*dtype.Size())}
+}
+
+// Alloc returns a long-lived buffer of n zeros.
+func Alloc(dtype DType, n int) Buffer { return Buffer{dtype, pool.Alloc[byte](n * dtype.Size())} }
+
+// Borrow takes a buffer of n undefined elements from p.
+func Borrow(p *pool.Pool, dtype DType, n int) Buffer {
+	return Buffer{dtype, pool.Get[byte](p, n*dtype.Size())}
+}
+
+// Return gives a buffer from Borrow back.
+func (b Buffer) Return(p *pool.Pool) { pool.Put(p, b.bytes) }
+
+// Elements returns the buffer's memory. T must be its element type.
+func Elements[T Element](b Buffer) []T {
+	if len(b.bytes) == 0 {
+		return nil
+	}
+	if want := TypeOf[T](); b.dtype != want {
+		panic(fmt.Sprintf("array: a buffer of %v was read as %v", b.dtype, want))
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b.bytes))), b.Len())
+}
+
+// DType returns the element type, which is 0 for the zero Buffer alone.
+func (b Buffer) DType() DType { return b.dtype }
+
+// Len returns the number of elements.
+func (b Buffer) Len() int { return len(b.bytes) / b.dtype.Size() }
+
+// Bytes returns the buffer's memory, in this machine's byte order.
+func (b Buffer) Bytes() []byte { return b.bytes }
+
+// Range returns elements lo to hi, sharing memory.
+func (b Buffer) Range(lo, hi int) Buffer {
+	size := b.dtype.Size()
+	return Buffer{b.dtype, b.bytes[lo*size : hi*size]}
+}
+
+// At returns element i. A float64 holds every element type exactly.
+func (b Buffer) At(i int) float64 {
+	switch b.dtype {
+	case Float32:
+		return float64(Elements[float32](b)[i])
+	case Int32:
+		return float64(Elements[int32](b)[i])
+	}
+	return Elements[float64](b)[i]
+}
+
+// Convert copies src into dst, which has the same length and any element type.
+func Convert(dst, src Buffer) {
+	switch src.dtype {
+	case dst.dtype:
+		copy(dst.bytes, src.bytes)
+	case Float32:
+		convertFrom(dst, Elements[float32](src))
+	case Int32:
+		convertFrom(dst, Elements[int32](src))
+	case Float64:
+		convertFrom(dst, Elements[float64](src))
+	}
+}
+
+func convertFrom[S Element](dst Buffer, src []S) {
+	switch dst.dtype {
+	case Float32:
+		convert(Elements[float32](dst), src)
+	case Int32:
+		convert(Elements[int32](dst), src)
+	case Float64:
+		convert(Elements[float64](dst), src)
+	}
+}
+
+func convert[D, S Element](dst []D, src []S) {
+	for i, v := range src {
+		dst[i] = D(v)
+	}
+}

@@ -1,0 +1,201 @@
+// Package fields finds the parameters and submodules of a module by walking
+// its exported fields, and gives each its dotted name.
+package fields
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/gradus-ml/gradus/internal/param"
+)
+
+// Named is a parameter with its names.
+type Named struct {
+	Name    string
+	Aliases []string // the other names of a tied parameter
+	Param   *param.Param
+	// Block is the name of the outermost slice element that holds the
+	// parameter, such as "h.3". It is empty if there is none, or several.
+	Block string
+}
+
+// Tree is what a walk found.
+type Tree struct {
+	Params  []Named        // in field order, each once
+	Modules map[any]string // the name of each pointer to a struct
+}
+
+// Walk finds the parameters of module, which is a pointer to a struct, a
+// slice, an array or a map with string keys of such, or a parameter.
+//
+// A field's name is its `nn` tag, or else its Go name in snake case. The tag
+// "-" skips a field, and an embedded struct adds nothing to the name.
+func Walk(module any) (*Tree, error) {
+	w := walker{
+		tree:  &Tree{Modules: map[any]string{}},
+		index: map[*param.Param]int{}, taken: map[string]bool{}, open: map[any]bool{},
+	}
+	w.walk(reflect.ValueOf(module), "", "")
+	return w.tree, w.err
+}
+
+type walker struct {
+	tree  *Tree
+	index map[*param.Param]int
+	taken map[string]bool
+	open  map[any]bool // the pointers being walked, so that a cycle ends
+	err   error
+}
+
+var paramType = reflect.TypeFor[*param.Param]()
+
+func isParam(t reflect.Type) bool { return t.Kind() == reflect.Pointer && t.ConvertibleTo(paramType) }
+
+func (w *walker) walk(v reflect.Value, name, block string) {
+	if !v.IsValid() || !mayHoldParams(v.Type(), true, nil) {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Interface:
+		w.walk(v.Elem(), name, block)
+	case reflect.Pointer:
+		w.pointer(v, name, block)
+	case reflect.Struct:
+		w.fields(v, name, block)
+	case reflect.Slice, reflect.Array:
+		for i := range v.Len() {
+			element := join(name, strconv.Itoa(i))
+			if block == "" {
+				w.walk(v.Index(i), element, element)
+			} else {
+				w.walk(v.Index(i), element, block)
+			}
+		}
+	case reflect.Map:
+		if v.Type().Key().Kind() != reflect.String {
+			return
+		}
+		keys := v.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		for _, key := range keys {
+			w.walk(v.MapIndex(key), join(name, key.String()), block)
+		}
+	}
+}
+
+func (w *walker) pointer(v reflect.Value, name, block string) {
+	switch {
+	case v.IsNil():
+	case isParam(v.Type()):
+		w.add(v.Convert(paramType).Interface().(*param.Param), name, block)
+	case !v.CanInterface(): // an embedded pointer to an unexported type
+		w.walk(v.Elem(), name, block)
+	case !w.open[v.Interface()]:
+		module := v.Interface()
+		if _, seen := w.tree.Modules[module]; !seen {
+			w.tree.Modules[module] = name
+		}
+		w.open[module] = true
+		w.walk(v.Elem(), name, block)
+		delete(w.open, module)
+	}
+}
+
+func (w *walker) fields(v reflect.Value, name, block string) {
+	for i := range v.NumField() {
+		field := v.Type().Field(i)
+		switch tag := field.Tag.Get("nn"); {
+		case tag == "-":
+		case field.Anonymous && tag == "" && !isParam(field.Type) && (field.IsExported() || isStruct(field.Type)):
+			w.walk(v.Field(i), name, block)
+		case !field.IsExported():
+			// Skipping it would leave weights untrained and unsaved without a word.
+			if w.err == nil && !v.Field(i).IsZero() && mayHoldParams(field.Type, false, nil) {
+				w.err = fmt.Errorf("the field %s of %v holds parameters but is not exported: export it, or tag it `nn:\"-\"`", field.Name, v.Type())
+			}
+		case tag != "":
+			w.walk(v.Field(i), join(name, tag), block)
+		default:
+			w.walk(v.Field(i), join(name, snakeCase(field.Name)), block)
+		}
+	}
+}
+
+func (w *walker) add(p *param.Param, name, block string) {
+	if name == "" {
+		name = "weight"
+	}
+	if w.taken[name] && w.err == nil {
+		w.err = fmt.Errorf("two parameters are named %q: give one field another `nn` tag", name)
+	}
+	w.taken[name] = true
+	i, tied := w.index[p]
+	if !tied {
+		w.index[p] = len(w.tree.Params)
+		w.tree.Params = append(w.tree.Params, Named{Name: name, Param: p, Block: block})
+		return
+	}
+	first := &w.tree.Params[i]
+	first.Aliases = append(first.Aliases, name)
+	if first.Block != block {
+		first.Block = ""
+	}
+}
+
+func isStruct(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
+}
+
+// mayHoldParams reports whether exported fields can lead from t to a
+// parameter. An interface does if anyInterface, or if it is a layer.
+func mayHoldParams(t reflect.Type, anyInterface bool, outer []reflect.Type) bool {
+	if isParam(t) {
+		return true
+	}
+	if slices.Contains(outer, t) {
+		return false
+	}
+	switch t.Kind() {
+	case reflect.Interface:
+		_, isLayer := t.MethodByName("Forward")
+		return anyInterface || isLayer
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return mayHoldParams(t.Elem(), anyInterface, append(outer, t))
+	case reflect.Struct:
+		if anyInterface {
+			return true // Its unexported fields are still to be checked.
+		}
+		for field := range t.Fields() {
+			if (field.IsExported() || field.Anonymous) && mayHoldParams(field.Type, false, append(outer, t)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func join(prefix, name string) string {
+	if prefix == "" {
+		return name
+	}
+	return prefix + "." + name
+}
+
+// snakeCase turns OutProj into out_proj, and QKVWeight into qkv_weight.
+func snakeCase(name string) string {
+	runes := []rune(name)
+	var out strings.Builder
+	for i, r := range runes {
+		startsWord := i > 0 && unicode.IsUpper(r) && runes[i-1] != '_' &&
+			(!unicode.IsUpper(runes[i-1]) || i+1 < len(runes) && unicode.IsLower(runes[i+1]))
+		if startsWord {
+			out.WriteByte('_')
+		}
+		out.WriteRune(unicode.ToLower(r))
+	}
+	return out.String()
+}

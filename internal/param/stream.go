@@ -1,0 +1,56 @@
+package param
+
+import "github.com/gradus-ml/gradus/internal/array"
+
+// Visitor is given the elements of one slot that start at offset, in row-major
+// order. The piece is valid until it returns.
+type Visitor func(offset int, piece array.Buffer) error
+
+// Fill has write overwrite a slot, in pieces of ascending offset. A parameter
+// in memory is one piece, its own memory. A sharded one asks only for the
+// elements that this replica holds, maybe none, so every replica must fill it
+// alike; Fill itself waits for no other replica. Different parameters may be
+// filled from different goroutines.
+func (p *Param) Fill(slot Slot, write Visitor) error {
+	var err error
+	if p.keeper != nil {
+		err = p.keeper.Fill(p, slot, write)
+	} else {
+		err = write(0, p.Memory(slot))
+	}
+	if slot == Values && (err == nil || p.Version() > 0) {
+		p.Touch()
+	}
+	return err
+}
+
+// Scan shows read every element of a slot, in order. For a parameter on
+// replicas it is collective: all of them make the same calls in the same order.
+// The gradient may be scanned only while [Param.HasGrad].
+func (p *Param) Scan(slot Slot, read Visitor) error {
+	switch {
+	case slot == Values && p.Version() == 0:
+		return ErrNoValues
+	case p.keeper != nil:
+		return p.keeper.Scan(p, slot, read)
+	}
+	return read(0, p.Memory(slot))
+}
+
+// Read returns a copy of a slot, by [Param.Scan].
+func (p *Param) Read(slot Slot) (array.Buffer, error) {
+	whole := array.Alloc(p.dtype, p.Len())
+	err := p.Scan(slot, func(offset int, piece array.Buffer) error {
+		array.Convert(whole.Range(offset, offset+piece.Len()), piece)
+		return nil
+	})
+	return whole, err
+}
+
+// Write overwrites a slot by [Param.Fill]. whole has the parameter's length and any element type.
+func (p *Param) Write(slot Slot, whole array.Buffer) error {
+	return p.Fill(slot, func(offset int, piece array.Buffer) error {
+		array.Convert(piece, whole.Range(offset, offset+piece.Len()))
+		return nil
+	})
+}

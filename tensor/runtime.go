@@ -1,0 +1,48 @@
+package tensor
+
+import (
+	"sync"
+
+	"gonum.org/v1/gonum/blas"
+
+	"github.com/gradus-ml/gradus/internal/kernel"
+)
+
+// Runtime owns what computing needs: the threads, the buffer pool and the
+// kernels. It is safe for concurrent use, uses no CPU when idle, and needs no closing.
+type Runtime kernel.Engine
+
+// RuntimeOptions configures a [Runtime]. The zero value suits most programs.
+type RuntimeOptions struct {
+	// Threads is the number of threads; 0 means the CPUs that this process may use.
+	// Results don't depend on it.
+	Threads int
+	// Kernel forces a kernel set: "portable", "avx2", "avx512" or "neon". Empty
+	// means that of the environment variable GRADUS_KERNEL, or else the fastest.
+	Kernel string
+	// BLAS, if set, computes the float32 matrix products. Results may then
+	// depend on the number of threads.
+	BLAS blas.Float32
+}
+
+// NewRuntime returns a runtime of its own. It fails if this processor can't run the kernel set asked for.
+func NewRuntime(options RuntimeOptions) (*Runtime, error) {
+	engine, err := kernel.New(kernel.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS})
+	return (*Runtime)(engine), err
+}
+
+// DefaultRuntime returns the shared runtime that serves wherever none is given.
+// It panics if GRADUS_KERNEL names a set that can't run; [NewRuntime] returns that as an error.
+func DefaultRuntime() *Runtime { return defaultRuntime() }
+
+var defaultRuntime = sync.OnceValue(func() *Runtime {
+	runtime, err := NewRuntime(RuntimeOptions{})
+	check(err, "DefaultRuntime")
+	return runtime
+})
+
+// Threads returns the number of threads.
+func (r *Runtime) Threads() int { return (*kernel.Engine)(r).Threads() }
+
+// Kernel returns the name of the kernel set.
+func (r *Runtime) Kernel() string { return (*kernel.Engine)(r).Name() }
