@@ -1,0 +1,57 @@
+package nn
+
+import (
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/tape"
+)
+
+// MultiHeadAttention is PyTorch's MultiheadAttention with the batch first, under the same parameter names.
+type MultiHeadAttention struct {
+	InProjWeight *Param // [3·width, width]: queries, keys, values
+	InProjBias   *Param // [3·width]; may be set to nil
+	OutProj      *Linear
+
+	Heads   int
+	Causal  bool    // for Forward
+	Dropout float64 // of the attention weights, for Forward
+}
+
+// NewMultiHeadAttention returns a layer whose heads share the width evenly.
+func NewMultiHeadAttention(width, heads int) *MultiHeadAttention {
+	if heads < 1 || width%heads != 0 {
+		tape.Fail("NewMultiHeadAttention", nil, "%d heads don't divide the width %d", heads, width)
+	}
+	out := NewLinear(width, width)
+	out.Bias = NewParam(Constant(0), width)
+	return &MultiHeadAttention{
+		InProjWeight: NewParam(XavierUniform(1), 3*width, width),
+		InProjBias:   NewParam(Constant(0), 3*width),
+		OutProj:      out,
+		Heads:        heads,
+	}
+}
+
+// Forward is the self-attention of x [batch, positions, width].
+func (m *MultiHeadAttention) Forward(x *autograd.Var) *autograd.Var {
+	return m.Attend(x, x, autograd.AttentionOptions{Causal: m.Causal, Dropout: m.Dropout})
+}
+
+// Attend lets x [batch, queries, width] attend to memory [batch, keys, width],
+// which may be x itself, with a mask or a cache if options has one.
+func (m *MultiHeadAttention) Attend(x, memory *autograd.Var, options autograd.AttentionOptions) *autograd.Var {
+	weight, bias := x.Tape().Use(m.InProjWeight), x.Tape().Use(m.InProjBias)
+	if x == memory {
+		return m.OutProj.Forward(x.Linear(weight, bias).SelfAttention(m.Heads, options))
+	}
+	width := weight.Dim(1)
+	project := func(from *autograd.Var, part int) *autograd.Var {
+		var partBias *autograd.Var
+		if bias != nil {
+			partBias = bias.Slice(0, part*width, (part+1)*width)
+		}
+		projected := from.Linear(weight.Slice(0, part*width, (part+1)*width), partBias)
+		return projected.Reshape(from.Dim(0), from.Dim(1), m.Heads, width/max(m.Heads, 1)).Transpose(1, 2)
+	}
+	attended := project(x, 0).Attention(project(memory, 1), project(memory, 2), options)
+	return m.OutProj.Forward(attended.Transpose(1, 2).Reshape(x.Shape()...))
+}

@@ -1,0 +1,114 @@
+// Package nn provides layers, and works with the parameters of any module.
+//
+// A module is a pointer to a struct whose exported fields hold parameters,
+// other modules, or slices, arrays or string-keyed maps of them. There is
+// nothing to embed or register:
+//
+//	type Classifier struct {
+//		Hidden *nn.Linear
+//		Out    *nn.Linear `nn:"head"`
+//	}
+//
+//	func (m *Classifier) Forward(x *autograd.Var) *autograd.Var {
+//		return m.Out.Forward(m.Hidden.Forward(x).ReLU())
+//	}
+//
+// Its parameters are named by their path: hidden.weight, hidden.bias,
+// head.weight and head.bias. A field's name is its `nn` tag, or else its Go name
+// in snake case; the tag "-" leaves a field out. A parameter that stands in
+// several fields is tied: it counts once, under its first name.
+//
+// Constructors record only shapes, since a model may be larger than memory.
+// [Init] or [Load] then gives the values. Layers store their parameters as
+// PyTorch's do, so files pass between the two.
+package nn
+
+import (
+	"fmt"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/fields"
+	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// Param is a weight of a module.
+type Param = autograd.Param
+
+// NewParam returns a float32 parameter of that shape, which has no values until [Init] or [Load].
+func NewParam(initializer Initializer, shape ...int) *Param {
+	if _, err := array.Count(shape); err != nil {
+		tape.Fail("NewParam", [][]int{shape}, "%v", err)
+	}
+	return (*Param)(param.New(array.Float32, initializer.fill, shape...))
+}
+
+// Layer is a module with one input and one output.
+type Layer interface {
+	Forward(x *autograd.Var) *autograd.Var
+}
+
+// NamedParam is a parameter with its dotted name.
+type NamedParam struct {
+	Name string
+	*Param
+}
+
+// Parameters lists a module's parameters in the order of its fields. It panics
+// with a *tensor.OpError if two have one name, or some are in an unexported
+// field; the functions that return errors return that.
+func Parameters(module any) []NamedParam {
+	tree, err := fields.Walk(module)
+	if err != nil {
+		tape.Fail("Parameters", nil, "%v", err)
+	}
+	named := make([]NamedParam, len(tree.Params))
+	for i, p := range tree.Params {
+		named[i] = NamedParam{p.Name, (*Param)(p.Param)}
+	}
+	return named
+}
+
+// Count returns the number of weights in a module: the elements of its float parameters.
+func Count(module any) int64 {
+	var count int64
+	for _, p := range Parameters(module) {
+		if p.DType() != tensor.Int32 {
+			count += int64(p.Size())
+		}
+	}
+	return count
+}
+
+// Freeze stops the training of a module, or of one parameter. Frozen weights
+// cost no gradient work and no optimizer state.
+func Freeze(module any) { setFrozen(module, true) }
+
+// Unfreeze undoes [Freeze].
+func Unfreeze(module any) { setFrozen(module, false) }
+
+func setFrozen(module any, frozen bool) {
+	for _, p := range Parameters(module) {
+		(*param.Param)(p.Param).SetFrozen(frozen)
+	}
+}
+
+// Convert changes the element type of a module's float parameters, to
+// tensor.Float64 for a gradient check and back. Gradients and optimizer state are lost.
+func Convert(module any, dtype tensor.DType) error {
+	tree, err := fields.Walk(module)
+	if err != nil {
+		return err
+	}
+	for _, p := range tree.Params {
+		if !p.Param.DType().IsFloat() {
+			continue
+		}
+		if err := p.Param.Convert(array.DType(dtype)); err != nil {
+			return fmt.Errorf("%s: %w", p.Name, err)
+		}
+	}
+	return nil
+}

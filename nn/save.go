@@ -1,0 +1,57 @@
+package nn
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/gradus-ml/gradus/internal/fields"
+	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/statefile"
+)
+
+const (
+	versionKey = "gradus_module_version"
+	version    = "1"
+)
+
+// Save writes a module's parameters as safetensors, under their dotted names.
+// For a module placed on replicas every replica calls it, and all but one pass io.Discard.
+func Save(w io.Writer, module any) error {
+	items, err := stateItems(module)
+	if err != nil {
+		return err
+	}
+	return statefile.Write(w, items, map[string]string{"format": "pt", versionKey: version})
+}
+
+// Load reads a module's parameters from safetensors written by [Save] or by
+// PyTorch, in any float type. If a name is missing, extra or of the wrong shape,
+// the error lists them and the module is unchanged. If reading fails later,
+// the module is left partly loaded.
+func Load(r io.Reader, module any) error {
+	items, err := stateItems(module)
+	if err != nil {
+		return err
+	}
+	header, err := safetensors.ReadHeader(r, -1)
+	if err != nil {
+		return err
+	}
+	if found, ours := header.Metadata[versionKey]; ours && found != version {
+		return fmt.Errorf("the file has format version %q, and this gradus reads %s: upgrade gradus", found, version)
+	}
+	return statefile.Read(r, header, items)
+}
+
+func stateItems(module any) ([]statefile.Item, error) {
+	tree, err := fields.Walk(module)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]statefile.Item, len(tree.Params))
+	for i, p := range tree.Params {
+		items[i] = statefile.Item{Name: p.Name, Aliases: p.Aliases, Param: p.Param, Slot: param.Values}
+	}
+	return items, nil
+}

@@ -1,0 +1,68 @@
+package optim
+
+import (
+	"fmt"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// AdamWOptions configures [NewAdamW].
+type AdamWOptions struct {
+	// Rate is the learning rate.
+	Rate float64
+	// Betas are the decay rates of the two moments; both 0 means 0.9 and 0.999.
+	Betas [2]float64
+	// Epsilon is added to the root of the second moment; 0 means 1e-8.
+	Epsilon float64
+	// WeightDecay shrinks each weight by Rate × WeightDecay a step. Unlike PyTorch's, it defaults to 0.
+	WeightDecay float64
+	// MaxNorm, unless 0, scales the gradients down so that their global L2 norm is at most this.
+	MaxNorm float64
+	// Groups give some parameters another rate or decay.
+	Groups []Group
+	// Runtime computes the update; nil means tensor.DefaultRuntime.
+	Runtime *tensor.Runtime
+}
+
+// NewAdamW returns Adam with decoupled weight decay, as torch.optim.AdamW has it.
+func NewAdamW(module any, options AdamWOptions) (*Optimizer, error) {
+	rule := adamW{options.Betas, options.Epsilon}
+	if rule.betas == [2]float64{} {
+		rule.betas = [2]float64{0.9, 0.999}
+	}
+	if rule.epsilon == 0 {
+		rule.epsilon = 1e-8
+	}
+	for _, beta := range rule.betas {
+		if !(beta >= 0 && beta < 1) {
+			return nil, fmt.Errorf("the betas are %v, and must be at least 0 and below 1", rule.betas)
+		}
+	}
+	if err := nonNegative("epsilon", rule.epsilon); err != nil {
+		return nil, err
+	}
+	return newOptimizer(module, rule, common{options.Rate, options.WeightDecay, options.MaxNorm, options.Groups, options.Runtime})
+}
+
+type adamW struct {
+	betas   [2]float64
+	epsilon float64
+}
+
+func (adamW) name() string     { return "adamw" }
+func (adamW) states() []string { return []string{"exp_avg", "exp_avg_sq"} }
+
+func (a adamW) update(e *kernel.Engine, p piece, u update) {
+	h := kernel.AdamW{
+		Rate: u.rate, Beta1: a.betas[0], Beta2: a.betas[1], Epsilon: a.epsilon, Decay: u.decay, GradScale: u.gradScale, Step: u.step,
+	}
+	if p.Values.DType() == array.Float32 {
+		w, g, moments := slicesOf[float32](p)
+		kernel.StepAdamW(e, h, w, g, moments[0], moments[1])
+	} else {
+		w, g, moments := slicesOf[float64](p)
+		kernel.StepAdamW(e, h, w, g, moments[0], moments[1])
+	}
+}

@@ -1,0 +1,190 @@
+// Package optim updates a module's weights from their gradients.
+//
+//	opt, err := optim.NewAdamW(model, optim.AdamWOptions{Rate: 3e-4, WeightDecay: 0.1, MaxNorm: 1})
+//	...
+//	for x, y := range batches {
+//		loss, err := tape.Backward(ctx, ...)
+//		...
+//		err = opt.Step()
+//	}
+//
+// Backward adds to the gradients and [Optimizer.Step] clears them, so to
+// accumulate, run several passes before a step. For a changing rate, call
+// [Optimizer.SetRate] with a [Schedule]'s.
+package optim
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gradus-ml/gradus/internal/fields"
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// Optimizer trains the parameters of one module. Make one with [NewAdamW] or
+// [NewSGD]. A parameter serves the newest optimizer that was made for it.
+type Optimizer struct {
+	rule    rule
+	engine  *kernel.Engine
+	entries []*entry
+	byParam map[*param.Param]*entry
+	keeper  param.Keeper
+
+	rate, maxNorm float64
+	gradNorm      float64
+	steps         int
+}
+
+// entry is one parameter's settings.
+type entry struct {
+	name             string
+	param            *param.Param
+	rateScale, decay float64
+	steps            int // A parameter without a gradient sits a step out, as in PyTorch.
+}
+
+// rule is what differs between optimizers.
+type rule interface {
+	name() string
+	states() []string // PyTorch's names for the state of each parameter
+	update(e *kernel.Engine, p piece, settings update)
+}
+
+// update holds the settings of one parameter in one step.
+type update struct {
+	rate, decay, gradScale float64
+	step                   int
+}
+
+// Group gives some parameters settings of their own.
+type Group struct {
+	// Match chooses the parameters. Each belongs to the first group that matches it.
+	Match func(nn.NamedParam) bool
+	// RateScale multiplies the optimizer's rate; 0 means 1.
+	RateScale float64
+	// WeightDecay replaces the optimizer's, also when it is 0.
+	WeightDecay float64
+}
+
+// NoDecayOnVectors is the usual group that spares biases and norm gains from
+// weight decay: the parameters with fewer than two axes.
+func NoDecayOnVectors() Group {
+	return Group{Match: func(p nn.NamedParam) bool { return len(p.Shape()) < 2 }}
+}
+
+// common is the options that every optimizer has.
+type common struct {
+	rate, decay, maxNorm float64
+	groups               []Group
+	runtime              *tensor.Runtime
+}
+
+func (c common) check() error {
+	errs := []error{nonNegative("rate", c.rate), nonNegative("weight decay", c.decay), nonNegative("largest norm", c.maxNorm)}
+	for _, group := range c.groups {
+		if group.Match == nil {
+			return errors.New("a group needs a Match function")
+		}
+		errs = append(errs, nonNegative("rate scale", group.RateScale), nonNegative("weight decay", group.WeightDecay))
+	}
+	return errors.Join(errs...)
+}
+
+func nonNegative(name string, value float64) error {
+	if !(value >= 0) || math.IsInf(value, 1) {
+		return fmt.Errorf("the %s is %v, and must be a finite number, 0 or more", name, value)
+	}
+	return nil
+}
+
+func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	tree, err := fields.Walk(module)
+	if err != nil {
+		return nil, err
+	}
+	if options.runtime == nil {
+		options.runtime = tensor.DefaultRuntime()
+	}
+	o := &Optimizer{
+		rule: rule, engine: (*kernel.Engine)(options.runtime), byParam: map[*param.Param]*entry{},
+		rate: options.rate, maxNorm: options.maxNorm,
+	}
+	for _, p := range tree.Params {
+		if p.Param.DType().IsFloat() {
+			o.byParam[p.Param] = options.entryFor(p)
+			o.entries = append(o.entries, o.byParam[p.Param])
+		}
+	}
+	if len(o.entries) == 0 {
+		return nil, fmt.Errorf("%T has no parameters to train: pass a pointer to a struct with exported fields that hold them", module)
+	}
+	o.keeper = o.entries[0].param.Keeper()
+	for _, e := range o.entries {
+		if e.param.Keeper() != o.keeper {
+			return nil, fmt.Errorf("%s and %s are placed differently: place the whole module", o.entries[0].name, e.name)
+		}
+	}
+	return o, o.resetState()
+}
+
+func (c common) entryFor(p fields.Named) *entry {
+	e := &entry{name: p.Name, param: p.Param, rateScale: 1, decay: c.decay}
+	for _, group := range c.groups {
+		if group.Match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Param)}) {
+			if e.decay = group.WeightDecay; group.RateScale != 0 {
+				e.rateScale = group.RateScale
+			}
+			break
+		}
+	}
+	return e
+}
+
+func (o *Optimizer) resetState() error {
+	for _, e := range o.entries {
+		e.steps = 0
+		if err := e.param.ResetState(o, len(o.rule.states())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkOwner fails if the parameters' state is no longer this optimizer's.
+func (o *Optimizer) checkOwner() error {
+	for _, e := range o.entries {
+		if e.param.Optimizer() != o {
+			return fmt.Errorf("%s now belongs to a newer optimizer: use that one", e.name)
+		}
+		if e.param.Keeper() != o.keeper {
+			return fmt.Errorf("%s was placed after its optimizer was made: place the module first", e.name)
+		}
+	}
+	return nil
+}
+
+// Rate returns the learning rate.
+func (o *Optimizer) Rate() float64 { return o.rate }
+
+// SetRate sets the learning rate of the steps to come.
+func (o *Optimizer) SetRate(rate float64) { o.rate = rate }
+
+// Steps returns the number of updates made.
+func (o *Optimizer) Steps() int { return o.steps }
+
+// GradNorm returns the L2 norm of all the gradients at the last step, before clipping.
+func (o *Optimizer) GradNorm() float64 { return o.gradNorm }
+
+// ClearGradients discards the gradients collected since the last step.
+func (o *Optimizer) ClearGradients() {
+	for _, e := range o.entries {
+		e.param.SetHasGrad(false)
+	}
+}

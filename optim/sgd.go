@@ -1,0 +1,62 @@
+package optim
+
+import (
+	"errors"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// SGDOptions configures [NewSGD].
+type SGDOptions struct {
+	// Rate is the learning rate.
+	Rate float64
+	// Momentum is the share of the velocity that carries over; with 0 there is no state.
+	Momentum float64
+	// Nesterov looks one step ahead along the velocity.
+	Nesterov bool
+	// WeightDecay adds that multiple of each weight to its gradient.
+	WeightDecay float64
+	// MaxNorm, Groups and Runtime are as in [AdamWOptions].
+	MaxNorm float64
+	Groups  []Group
+	Runtime *tensor.Runtime
+}
+
+// NewSGD returns stochastic gradient descent, as torch.optim.SGD has it.
+func NewSGD(module any, options SGDOptions) (*Optimizer, error) {
+	if err := nonNegative("momentum", options.Momentum); err != nil {
+		return nil, err
+	}
+	if options.Nesterov && options.Momentum == 0 {
+		return nil, errors.New("the Nesterov option needs a momentum above 0")
+	}
+	rule := sgd{options.Momentum, options.Nesterov}
+	return newOptimizer(module, rule, common{options.Rate, options.WeightDecay, options.MaxNorm, options.Groups, options.Runtime})
+}
+
+type sgd struct {
+	momentum float64
+	nesterov bool
+}
+
+func (sgd) name() string { return "sgd" }
+
+func (s sgd) states() []string {
+	if s.momentum == 0 {
+		return nil
+	}
+	return []string{"momentum_buffer"}
+}
+
+func (s sgd) update(e *kernel.Engine, p piece, u update) {
+	h := kernel.SGD{Rate: u.rate, Momentum: s.momentum, Decay: u.decay, GradScale: u.gradScale, Nesterov: s.nesterov}
+	if p.Values.DType() == array.Float32 {
+		w, g, state := slicesOf[float32](p)
+		kernel.StepSGD(e, h, w, g, state[0])
+	} else {
+		w, g, state := slicesOf[float64](p)
+		kernel.StepSGD(e, h, w, g, state[0])
+	}
+}

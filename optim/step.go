@@ -1,0 +1,129 @@
+package optim
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/param"
+)
+
+// ErrNotFinite says that a gradient holds a NaN or an infinity.
+var ErrNotFinite = errors.New("the gradient is not finite")
+
+// Step updates every parameter that has a gradient, and clears the gradients.
+// If one is not finite it changes no weight, and returns [ErrNotFinite] with the
+// parameter's name. It fails too if there are no gradients at all.
+func (o *Optimizer) Step() error {
+	if err := errors.Join(o.checkOwner(), nonNegative("rate", o.rate)); err != nil {
+		return err
+	}
+	defer o.ClearGradients()
+	if o.keeper != nil {
+		if err := o.keeper.Settle(); err != nil {
+			return err
+		}
+	}
+	var params []*param.Param
+	for _, e := range o.entries {
+		if e.param.HasGrad() && e.param.Trainable() {
+			params = append(params, e.param)
+		}
+	}
+	if len(params) == 0 {
+		return errors.New("there are no gradients to step with: run the tape's Backward first")
+	}
+	if err := o.measure(params); err != nil {
+		return err
+	}
+	gradScale := 1.0
+	if o.maxNorm > 0 {
+		gradScale = min(1, o.maxNorm/(o.gradNorm+1e-6))
+	}
+	if err := o.apply(params, gradScale); err != nil {
+		return err
+	}
+	for _, p := range params {
+		p.Touch()
+		o.byParam[p].steps++
+	}
+	o.steps++
+	return nil
+}
+
+// measure sets gradNorm. The sums are grouped by parameter and by aligned piece,
+// so neither the threads nor a keeper's batches change a bit of it.
+func (o *Optimizer) measure(params []*param.Param) error {
+	squares := make(map[*param.Param]float64, len(params))
+	visit := func(parts []param.Part) {
+		cut := cutPieces(parts)
+		sums, serial := make([]float64, cut.count()), o.engine.Serial()
+		cut.each(o.engine, func(i int, part *param.Part, lo, hi int) {
+			if gradient := part.Gradient.Range(lo, hi); gradient.DType() == array.Float32 {
+				sums[i] = kernel.SumSquares(serial, array.Elements[float32](gradient))
+			} else {
+				sums[i] = kernel.SumSquares(serial, array.Elements[float64](gradient))
+			}
+		})
+		for i, part := range parts {
+			total := squares[part.Param]
+			for _, sum := range sums[cut.starts[i]:cut.starts[i+1]] {
+				total += sum
+			}
+			squares[part.Param] = total
+		}
+	}
+	if o.keeper == nil {
+		visit(inMemory(params, false))
+	} else if err := o.keeper.Gradients(params, visit); err != nil {
+		return err
+	}
+
+	total, culprit := 0.0, "on another replica"
+	for _, p := range params {
+		if finite(total) && !finite(squares[p]) {
+			culprit = "in " + o.byParam[p].name
+		}
+		total += squares[p]
+	}
+	if o.keeper != nil {
+		var err error
+		if total, err = o.keeper.Total(total); err != nil {
+			return err
+		}
+	}
+	if o.gradNorm = math.Sqrt(total); !finite(total) {
+		return fmt.Errorf("%w %s", ErrNotFinite, culprit)
+	}
+	return nil
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+func (o *Optimizer) apply(params []*param.Param, gradScale float64) error {
+	serial := o.engine.Serial()
+	visit := func(parts []param.Part) {
+		cutPieces(parts).each(o.engine, func(_ int, part *param.Part, lo, hi int) {
+			e := o.byParam[part.Param]
+			o.rule.update(serial, piece{part, lo, hi}, update{o.rate * e.rateScale, e.decay, gradScale, e.steps + 1})
+		})
+	}
+	if o.keeper != nil {
+		return o.keeper.Update(params, visit)
+	}
+	visit(inMemory(params, true))
+	return nil
+}
+
+func inMemory(params []*param.Param, withState bool) []param.Part {
+	parts := make([]param.Part, len(params))
+	for i, p := range params {
+		parts[i] = param.Part{Param: p, Values: p.Memory(param.Values), Gradient: p.Memory(param.Gradient)}
+		for state := 0; withState && state < p.States(); state++ {
+			parts[i].State = append(parts[i].State, p.Memory(param.State(state)))
+		}
+	}
+	return parts
+}
