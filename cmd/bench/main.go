@@ -1,0 +1,18 @@
+// Bench measures the speed of the library's parts on this machine.
+package main
+
+import "github.com/gradus-ml/gradus/internal/cli"
+
+func main() { cli.Main(command()) }
+
+func command() cli.Command {
+	return cli.Command{
+		Name:     "bench",
+		Summary:  "Measure the speed of the library's parts on this machine.",
+		Usage:    "SUBCOMMAND [flags]",
+		Examples: []string{"bench gemm", "bench gemm -threads 1 -json"},
+		Subcommands: []cli.Command{
+			gemmCommand(),
+		},
+	}
+}
