@@ -1,0 +1,138 @@
+package csr
+
+import "github.com/gradus-ml/gradus/internal/kernel/pool"
+
+// The weight gradient's sums run over the batch, sumRows rows at a time. Within those, a bucket visits its blocks
+// one band of columns after another, so that the band's inputs stay in the second-level cache.
+const (
+	sumRows    = 256
+	bandValues = 1 << 16
+)
+
+// sampledProduct adds dyᵀ·x at the stored positions to grad.
+func (p *Plan) sampledProduct(grad []float32, dy, x Matrix, index *Index) {
+	if len(grad) == 0 {
+		return
+	}
+	left, right := p.get(gradientScratch(dy.Rows, dy.Cols)), p.get(gradientScratch(x.Rows, x.Cols))
+	defer p.put(left)
+	defer p.put(right)
+	outer := p.Kernels.outerTile(index.shape)
+	for top := 0; top < x.Rows; top += sumRows {
+		rows := min(sumRows, x.Rows-top)
+		dy, x := dy.Sub(top, 0, rows, dy.Cols), x.Sub(top, 0, rows, x.Cols)
+		if outer != nil {
+			p.toStrips(left, dy)
+			p.toStrips(right, x)
+			p.addOuterProducts(outer, grad, left, right, index, rows)
+			continue
+		}
+		// The extra line keeps successive features out of each other's sets in the cache.
+		n := roundUp(rows, strip)
+		p.toFeatures(left, dy, n, n+strip)
+		p.toFeatures(right, x, n, n+strip)
+		p.addDotProducts(grad, left, right, index, n, n+strip)
+	}
+}
+
+// gradientScratch is the room that either layout of an operand needs.
+func gradientScratch(batch, features int) int {
+	return (roundUp(min(batch, sumRows), strip) + strip) * roundUp(features, strip)
+}
+
+func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
+
+// forBands calls fn with the blocks of each of a bucket's block rows that begin in one band of columns, band after band.
+func (p *Plan) forBands(index *Index, bucket, band int, fn func(row int, blocks Range)) {
+	lines := index.ByRow()
+	rows := lines.Bucket(bucket, p.RowBuckets)
+	next := pool.Get[int32](p.Engine.Pool(), rows.Len())
+	defer pool.Put(p.Engine.Pool(), next)
+	copy(next, lines.Starts[rows.Begin:])
+	for left := lines.Of(rows).Len(); left > 0; {
+		// Starting at the leftmost block to do skips empty bands, however wide the matrix is.
+		limit := index.shape.Cols
+		for i, k := range next {
+			if k < lines.Starts[rows.Begin+i+1] {
+				limit = min(limit, int(lines.First[k]))
+			}
+		}
+		limit += band
+		for i, begin := range next {
+			end := begin
+			for last := lines.Starts[rows.Begin+i+1]; end < last && int(lines.First[end]) < limit; {
+				end++
+			}
+			if end > begin {
+				fn(rows.Begin+i, Range{int(begin), int(end)})
+			}
+			next[i], left = end, left-int(end-begin)
+		}
+	}
+}
+
+// bandWidth is the number of columns in a band whose sums have n terms.
+func bandWidth(index *Index, n int) int {
+	// A band must hold a few values of each row, or walking the rows costs more than the cache saves.
+	const valuesPerRow = 4
+	s := index.shape
+	sparse := valuesPerRow * int64(s.Rows) * int64(s.Cols) / int64(index.Values())
+	return int(min(int64(s.Cols), max(int64(bandValues/n), sparse)))
+}
+
+// origin is the index list of a tile that sums one long block.
+var origin = []int32{0}
+
+// addOuterProducts takes dy and x in strips.
+func (p *Plan) addOuterProducts(v *variant[tileFunc], grad, dy, x []float32, index *Index, n int) {
+	s, lines, band := index.shape, index.ByRow(), bandWidth(index, n)
+	p.Engine.Run(p.RowBuckets, func(bucket int) {
+		p.forBands(index, bucket, band, func(row int, blocks Range) {
+			for k := blocks.Begin; k < blocks.End; k++ {
+				for j := 0; j < s.BlockCols; j += strip {
+					inputs := x[(int(lines.First[k])+j)*n:]
+					for i := 0; i < s.BlockRows; i += v.rows {
+						output := row*s.BlockRows + i
+						v.run(grad[int(lines.At[k])+i*s.BlockCols+j:], inputs, dy[output/strip*strip*n+output%strip:],
+							origin, origin, s.BlockCols, 1, strip, n, true)
+					}
+				}
+			}
+		})
+	})
+}
+
+// addDotProducts takes dy and x by features.
+func (p *Plan) addDotProducts(grad, dy, x []float32, index *Index, n, stride int) {
+	s, lines, band := index.shape, index.ByRow(), bandWidth(index, n)
+	v, area := p.Kernels.dot(s), s.Area()
+	p.Engine.Run(p.RowBuckets, func(bucket int) {
+		// For each element column of a run of blocks: where its first value is, and which column it is.
+		most := roundUp(band, s.BlockCols)
+		lists := pool.Get[int32](p.Engine.Pool(), 2*most)
+		defer pool.Put(p.Engine.Pool(), lists)
+		at, expanded := lists[:most], lists[most:]
+		for k := range at {
+			at[k] = int32(k/s.BlockCols*area + k%s.BlockCols)
+		}
+		p.forBands(index, bucket, band, func(row int, blocks Range) {
+			columns := lines.First[blocks.Begin:blocks.End]
+			if s.BlockCols > 1 {
+				columns = expandColumns(expanded[:0], columns, s.BlockCols)
+			}
+			for i := 0; i < s.BlockRows; i += v.rows {
+				v.run(grad[blocks.Begin*area+i*s.BlockCols:], dy[(row*s.BlockRows+i)*stride:], x,
+					columns, at[:len(columns)], s.BlockCols, stride, n)
+			}
+		})
+	})
+}
+
+func expandColumns(columns, firsts []int32, width int) []int32 {
+	for _, first := range firsts {
+		for j := range int32(width) {
+			columns = append(columns, first+j)
+		}
+	}
+	return columns
+}

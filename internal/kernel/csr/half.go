@@ -1,0 +1,54 @@
+package csr
+
+import "github.com/x448/float16"
+
+// HalfSums returns kernels that round every partial sum to IEEE binary16, as hardware with half accumulators does.
+// They are for studying that error: no processor that we support has them, so they are slow.
+func HalfSums() *Kernels { return &halfKernels }
+
+const halfWidth, halfRate = 8, 0.15
+
+var halfKernels = Kernels{
+	tiles:    []variant[tileFunc]{{1, halfWidth, halfRate, halfTile}},
+	elements: variant[elementsFunc]{1, halfWidth, halfRate, halfElements},
+	dots:     []variant[dotsFunc]{{1, 0, halfRate, halfDots}},
+}
+
+// RoundToHalf returns the nearest value that IEEE binary16 holds.
+func RoundToHalf(v float32) float32 { return float16.Fromfloat32(v).Float32() }
+
+func halfAxpy(sums *[halfWidth]float32, w float32, x []float32) {
+	for j := range sums {
+		sums[j] = RoundToHalf(sums[j] + w*x[j])
+	}
+}
+
+func halfTile(out, panel, values []float32, first, at []int32, _, _, depthStep, depth int, add bool) {
+	sums := (*[halfWidth]float32)(out)
+	if !add {
+		clear(sums[:])
+	}
+	for k, row := range first {
+		for t := range depth {
+			halfAxpy(sums, values[int(at[k])+t*depthStep], panel[(int(row)+t)*halfWidth:])
+		}
+	}
+}
+
+func halfElements(out, panel, values []float32, first []int32) {
+	sums := (*[halfWidth]float32)(out)
+	clear(sums[:])
+	for k, row := range first {
+		halfAxpy(sums, values[k], panel[int(row)*halfWidth:])
+	}
+}
+
+func halfDots(out, dy, x []float32, first, at []int32, _, stride, n int) {
+	for k, row := range first {
+		sum := out[at[k]]
+		for t, v := range x[int(row)*stride:][:n] {
+			sum = RoundToHalf(sum + dy[t]*v)
+		}
+		out[at[k]] = sum
+	}
+}

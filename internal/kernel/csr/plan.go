@@ -1,0 +1,80 @@
+package csr
+
+import (
+	"fmt"
+
+	"github.com/gradus-ml/gradus/internal/kernel"
+)
+
+// Matrix is a batch of activations, one a row. Its ColStride is 1.
+type Matrix = kernel.Matrix[float32]
+
+// Plan says how to run the passes of a matrix W.
+type Plan struct {
+	Engine  *kernel.Engine
+	Kernels *Kernels
+	// RowBuckets and ColumnBuckets are the pieces into which W is cut, and BatchSlices those of the batch. Each is at least 1.
+	RowBuckets, ColumnBuckets, BatchSlices int
+	// Dense expands W, a window at a time, for the engine's matrix product.
+	Dense bool
+	// Budget is the most values in a dense window, at least 1.
+	Budget int
+}
+
+// Forward computes y = x·Wᵀ, and adds the bias unless it is nil.
+func (p *Plan) Forward(y, x Matrix, index *Index, values, bias []float32) {
+	s := index.shape
+	checkOperands(index, values, y, x)
+	if p.Dense {
+		p.denseForward(y, x, index, values, bias)
+		return
+	}
+	m := product{Plan: p, shape: s, lines: index.ByRow(), buckets: p.RowBuckets, values: values,
+		rowStep: s.BlockCols, depthStep: 1, bias: bias}
+	if v := p.Kernels.vector(s, x.Rows); v != nil {
+		m.byRows(v, y, x)
+	} else {
+		m.byPanels(y, x)
+	}
+}
+
+// InputGradient computes dx = dy·W, or adds it to dx.
+func (p *Plan) InputGradient(dx, dy Matrix, index *Index, values []float32, add bool) {
+	s := index.shape
+	checkOperands(index, values, dy, dx)
+	if p.Dense {
+		p.denseInputGradient(dx, dy, index, values, add)
+		return
+	}
+	m := product{Plan: p, shape: s.T(), lines: index.ByColumn(), buckets: p.ColumnBuckets, values: values,
+		rowStep: 1, depthStep: s.BlockCols, add: add}
+	if s.Area() == 1 {
+		// Single elements lie too far apart to fetch again for each panel.
+		m.values = p.gather(values, m.lines.At)
+		defer p.put(m.values)
+	}
+	m.byPanels(dx, dy)
+}
+
+// WeightGradient computes dyᵀ·x at the stored positions, or adds it to grad.
+func (p *Plan) WeightGradient(grad []float32, dy, x Matrix, index *Index, add bool) {
+	checkOperands(index, grad, dy, x)
+	if p.Dense {
+		p.denseWeightGradient(grad, dy, x, index, add)
+		return
+	}
+	if !add {
+		kernel.Fill(p.Engine, grad, 0)
+	}
+	p.sampledProduct(grad, dy, x, index)
+}
+
+// checkOperands is all that stands between a caller's mistake and kernels that check nothing.
+func checkOperands(index *Index, values []float32, outputs, inputs Matrix) {
+	s := index.shape
+	if len(values) != index.Values() || outputs.Rows != inputs.Rows || outputs.Cols != s.Rows || inputs.Cols != s.Cols ||
+		outputs.ColStride != 1 || inputs.ColStride != 1 {
+		panic(fmt.Sprintf("csr: %d values, %d×%d outputs and %d×%d inputs don't suit a matrix of %v with %d values",
+			len(values), outputs.Rows, outputs.Cols, inputs.Rows, inputs.Cols, s, index.Values()))
+	}
+}

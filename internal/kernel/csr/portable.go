@@ -1,0 +1,108 @@
+package csr
+
+const portableWidth = 32
+
+var portableKernels = Kernels{
+	tiles:     []variant[tileFunc]{{1, portableWidth, 2.5, portableTile(1, portableWidth)}},
+	elements:  variant[elementsFunc]{1, portableWidth, 2.5, portableElements(portableWidth)},
+	dots:      []variant[dotsFunc]{{1, 0, 2.5, portableDots(1)}},
+	vectors:   []variant[vectorFunc]{scalarVector},
+	denseRate: 4,
+}
+
+// scalarVector also serves the vector sets, for blocks too narrow to fill a register.
+var scalarVector = variant[vectorFunc]{1, 1, 1.2, portableVector(1)}
+
+// portableTile takes a width that is a multiple of 8.
+func portableTile(rows, width int) tileFunc {
+	return func(out, panel, values []float32, first, at []int32, outStride, rowStep, depthStep, depth int, add bool) {
+		for i := range rows {
+			for j := 0; j < width; j += 8 {
+				var s0, s1, s2, s3, s4, s5, s6, s7 float32
+				for k, row := range first {
+					value, from := int(at[k])+i*rowStep, int(row)*width+j
+					for range depth {
+						w, x := values[value], (*[8]float32)(panel[from:from+8])
+						s0, s1, s2, s3 = s0+w*x[0], s1+w*x[1], s2+w*x[2], s3+w*x[3]
+						s4, s5, s6, s7 = s4+w*x[4], s5+w*x[5], s6+w*x[6], s7+w*x[7]
+						value, from = value+depthStep, from+width
+					}
+				}
+				sums, to := [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}, (*[8]float32)(out[i*outStride+j:])
+				if add {
+					for lane := range sums {
+						sums[lane] += to[lane]
+					}
+				}
+				*to = sums
+			}
+		}
+	}
+}
+
+func portableElements(width int) elementsFunc {
+	return func(out, panel, values []float32, first []int32) {
+		values = values[:len(first)]
+		for j := 0; j < width; j += 8 {
+			var s0, s1, s2, s3, s4, s5, s6, s7 float32
+			for k, row := range first {
+				from := int(row)*width + j
+				w, x := values[k], (*[8]float32)(panel[from:from+8])
+				s0, s1, s2, s3 = s0+w*x[0], s1+w*x[1], s2+w*x[2], s3+w*x[3]
+				s4, s5, s6, s7 = s4+w*x[4], s5+w*x[5], s6+w*x[6], s7+w*x[7]
+			}
+			*(*[8]float32)(out[j:]) = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+		}
+	}
+}
+
+func portableDots(rows int) dotsFunc {
+	return func(out, dy, x []float32, first, at []int32, outStride, stride, n int) {
+		for i := range rows {
+			left := dy[i*stride:][:n]
+			for k, row := range first {
+				right := x[int(row)*stride:][:n]
+				var s0, s1, s2, s3 float32
+				for t := 0; t < n; t += 8 {
+					a, b := (*[8]float32)(left[t:t+8]), (*[8]float32)(right[t:t+8])
+					s0, s1, s2, s3 = s0+a[0]*b[0], s1+a[1]*b[1], s2+a[2]*b[2], s3+a[3]*b[3]
+					s0, s1, s2, s3 = s0+a[4]*b[4], s1+a[5]*b[5], s2+a[6]*b[6], s3+a[7]*b[7]
+				}
+				out[int(at[k])+i*outStride] += (s0 + s1) + (s2 + s3)
+			}
+		}
+	}
+}
+
+func portableVector(rows int) vectorFunc {
+	return func(out, x, values []float32, first []int32, area, depth int) {
+		if area == 1 {
+			out[0] = gatherDot(x, values, first)
+			return
+		}
+		for i := range rows {
+			var sum float32
+			for k, column := range first {
+				var block float32 // apart from sum, so that successive blocks overlap in the processor
+				inputs := x[column:][:depth]
+				for t, w := range values[k*area+i*depth:][:depth] {
+					block += w * inputs[t]
+				}
+				sum += block
+			}
+			out[i] = sum
+		}
+	}
+}
+
+func gatherDot(x, values []float32, first []int32) float32 {
+	var s0, s1, s2, s3 float32
+	for ; len(first) >= 4 && len(values) >= 4; first, values = first[4:], values[4:] {
+		s0, s1 = s0+values[0]*x[first[0]], s1+values[1]*x[first[1]]
+		s2, s3 = s2+values[2]*x[first[2]], s3+values[3]*x[first[3]]
+	}
+	for k, column := range first {
+		s0 += values[k] * x[column]
+	}
+	return (s0 + s1) + (s2 + s3)
+}
