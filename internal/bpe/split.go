@@ -18,11 +18,11 @@ const (
 
 func classOf(r rune) class {
 	switch {
-	case unicode.IsLetter(r):
+	case unicode.IsLetter(r), inRanges(newLetters, r):
 		return letter
 	case unicode.IsSpace(r):
 		return space
-	case unicode.IsNumber(r):
+	case unicode.IsNumber(r), inRanges(newNumbers, r):
 		return number
 	}
 	return other

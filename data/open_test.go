@@ -1,0 +1,275 @@
+package data
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"pgregory.net/rapid"
+
+	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+type files = map[string]string
+
+// inFolder makes the test run in a new folder with these files.
+func inFolder(t *testing.T, contents files) {
+	t.Chdir(t.TempDir())
+	for name, text := range contents {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(text), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func open(t *testing.T, options Options, names ...string) *Corpus {
+	t.Helper()
+	if options.Warn == nil {
+		options.Warn = func(message string) { t.Error("warning:", message) }
+	}
+	corpus, err := Open(t.Context(), names, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { corpus.Close() })
+	return corpus
+}
+
+func all(t rapid.TB, c *Corpus) []int32 {
+	ids := make([]int32, c.Len())
+	if err := c.Read(ids, 0); err != nil {
+		t.Fatal(err)
+	}
+	return ids
+}
+
+func littleEndian(values any) string {
+	raw, _ := binary.Append(nil, binary.LittleEndian, values)
+	return string(raw)
+}
+
+func header(magic, version, count int32) string {
+	return littleEndian([256]int32{magic, version, count})
+}
+
+func llmcFile(ids ...uint16) string { return header(20240520, 1, int32(len(ids))) + littleEndian(ids) }
+
+func gzipped(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = io.WriteString(w, text)
+	w.Close()
+	return out.String()
+}
+
+func TestEveryFormGivesTheSameTokens(t *testing.T) {
+	const text, line = "Café\nau lait", `{"id":1,"text":"Café\nau lait"}`
+	want := []uint16{50256, 34, 1878, 2634, 198, 559, 300, 4548} // from tiktoken
+	forms := files{
+		"clean.txt": text, "no-extension": text, "text.gz": gzipped(text), "misnamed.txt": gzipped(text),
+		"members.gz":  gzipped(text[:4]) + gzipped(text[4:]),
+		"windows.txt": "\ufeffCafé\r\nau lait",
+		"utf16.txt":   littleEndian(utf16.Encode([]rune("\ufeffCafé\r\nau lait"))),
+		"nomark.txt":  littleEndian(utf16.Encode([]rune(text))),
+		"a.jsonl":     "\ufeff\r\n" + line + "\r\n\r\n" + `{"text":""}`, "a.json": line, "A.JSONL.GZ": gzipped(line), "lines": line,
+		"llmc.bin": llmcFile(want...), "llmc.dat": llmcFile(want...), "llmc.bin.gz": gzipped(llmcFile(want...)),
+		"nano.bin": littleEndian(want),
+	}
+	inFolder(t, forms)
+	fingerprint := open(t, Options{}, "clean.txt").Fingerprint()
+	for name, contents := range forms {
+		piped := Options{Stdin: strings.NewReader(contents)}
+		if name == "nano.bin" {
+			piped.Format = Tokens
+		}
+		for _, c := range []*Corpus{open(t, Options{}, name), open(t, piped, "-")} {
+			if got := all(t, c); !slices.EqualFunc(got, want, func(a int32, b uint16) bool { return a == int32(b) }) || c.Fingerprint() != fingerprint {
+				t.Errorf("%s: got %v, %s", name, got, c.Fingerprint())
+			}
+		}
+	}
+}
+
+func TestWideTokenFiles(t *testing.T) {
+	old, llama := slices.Repeat([]int32{50256, 7}, 10), []int32{128000, 5}
+	inFolder(t, files{"old.bin": littleEndian(old), "llama.bin": header(20240801, 7, 2) + littleEndian(llama)})
+	c := open(t, Options{}, "old.bin", "llama.bin")
+	if got := all(t, c); !slices.Equal(got, slices.Concat(old, llama)) {
+		t.Errorf("got %v", got)
+	}
+	if err := c.WriteTokens(t.Context(), io.Discard); err == nil || !strings.Contains(err.Error(), "128000") {
+		t.Errorf("writing an id above 16 bits: %v", err)
+	}
+}
+
+func TestFolders(t *testing.T) {
+	inFolder(t, files{
+		"text/b.txt": "b", "text/a/z.jsonl": `{"text":"y"}` + "\n" + `{"text":"z"}`, "text/empty": "", "text/.DS_Store": "\x00",
+		"text/photo.png": "\x89PNG\r\n\x1a\n\x00\x00", "text/stray.bin": "\x01\x02\x03\x04", "text/paper.pdf": "%PDF-1.7\n%\xe2\xe3\n",
+		"nano/0.bin": "\x01\x00", "nano/1.bin": "\x02\x00", "nano/meta.pkl": "\x80\x04\x00",
+		"mixed/1.txt": "a", "mixed/2.bin": llmcFile(9), "mixed/3.txt": "b",
+		"code/config.json": "{}",
+		"old/1.txt":        "\x80", "old/2.txt": "€", "old/3.txt": "\xff\xfe\xac\x20",
+	})
+	for _, c := range []struct {
+		name, want string
+		warnings   []string
+	}{
+		{"text", "\xffy\xffz\xffb", []string{"paper.pdf", "photo.png", "stray.bin"}},
+		{"nano", "\x01\x02", []string{"meta.pkl"}},
+		{"mixed", "\xffa\x09\xffb", []string{"both text files (2) and token files (1)"}},
+		{"code", "\xff{}", []string{"read as plain text"}},
+		{"old", "\xff€\xff€\xff€", nil},
+	} {
+		var warnings []string
+		options := Options{Tokenizer: tokenizer.Bytes(), Encoding: "windows-1252", Warn: func(m string) { warnings = append(warnings, m) }}
+		got, _ := tokenizer.Bytes().Decode(all(t, open(t, options, c.name)))
+		if string(got) != c.want || !slices.EqualFunc(warnings, c.warnings, strings.Contains) {
+			t.Errorf("%s: got %q with warnings %q", c.name, got, warnings)
+		}
+	}
+}
+
+func TestBadInputs(t *testing.T) {
+	long := gzipped(strings.Repeat("some words ", 9000))
+	for name, c := range map[string][2]string{
+		"latin.txt":   {strings.Repeat("x\r\n", 9000) + "caf\xe9", "invalid UTF-8 at byte offset 27003"},
+		"latin.jsonl": {`{"text":"caf` + "\xe9" + `"}`, "invalid UTF-8 at byte offset 12"},
+		"odd16.txt":   {"\xff\xfea\x00b", "invalid UTF-16LE at byte offset 4"},
+		"field.jsonl": {`{"body":"x"}`, `line 1 has no field "text", only ["body"]`},
+		"array.json":  {`[{"text":"x"}]`, "not JSON Lines"},
+		"cut.txt.gz":  {long[:len(long)-20], "can't decompress"},
+		"cut.bin.gz":  {strings.TrimSuffix(gzipped(strings.Repeat("\x01\x02", 9000)), "\x00"), "can't decompress"},
+		"photo.jpg":   {"\xff\xd8\xff\xe0\x00\x10JFIF\x00", "binary file"},
+		"text.zst":    {"\x28\xb5\x2f\xfd\x00", "unpack"},
+		"half.bin":    {llmcFile(1, 2, 3)[:1028], "counts 3 tokens"},
+		"long.bin.gz": {gzipped(llmcFile(1) + "xx"), "counts 1 tokens"},
+		"header.bin":  {llmcFile(1)[:100], "inside its header"},
+		"huge.bin":    {header(20240520, 1, 1<<31-1), "2147483647 tokens"},
+		"minus.bin":   {header(20240520, 1, -1), "-1 tokens"},
+		"future.bin":  {header(20240520, 2, 0), "version 2"},
+		"odd.bin":     {"\x01\x02\x03", "not a whole number"},
+		"model.bin":   {header(20240326, 3, 1024), "llm.c checkpoint"},
+		"page.bin":    {"<!DOCTYPE html><html></html>", "HTML"},
+		"words.bin":   {strings.Repeat("some words ", 10), "text file"},
+		"lfs.txt":     {"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFolder(t, files{name: c[0]})
+			_, err := Open(t.Context(), []string{name}, Options{Tokenizer: tokenizer.Bytes()})
+			if err == nil || !strings.HasPrefix(err.Error(), name+": ") || !strings.Contains(err.Error(), c[1]) {
+				t.Errorf("got %v, want %q", err, c[1])
+			}
+		})
+	}
+}
+
+func TestIDsDoNotDependOnHowTheStreamIsCut(t *testing.T) {
+	bits := []string{"a", "word", " ", " ", "\n", "'", "'s", "ll", "7", "!", "語", "😀", "<|endoftext|>", "<|end", "|>"}
+	document := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(bits), 20, 120), func(s []string) string { return strings.Join(s, "") })
+	proptest.Check(t, func(t *rapid.T) {
+		options := Options{
+			Tokenizer:        rapid.SampledFrom([]*tokenizer.Tokenizer{tokenizer.GPT2(), tokenizer.Bytes()}).Draw(t, "tokenizer"),
+			LiteralEndOfText: rapid.Bool().Draw(t, "literal"),
+			Threads:          rapid.IntRange(1, 7).Draw(t, "threads"),
+		}
+		encode := options.Tokenizer.Encode
+		if options.LiteralEndOfText {
+			encode = options.Tokenizer.EncodeLiteral
+		}
+		var want []int32
+		c, err := build(t.Context(), options, func(b *builder) (err error) {
+			b.encoder.jobBytes = rapid.IntRange(1, 60).Draw(t, "job size")
+			for _, text := range rapid.SliceOfN(document, 1, 3).Draw(t, "documents") {
+				want = slices.Concat(want, []int32{options.Tokenizer.EndOfText()}, encode(text))
+				err = errors.Join(err, b.encoder.document(strings.NewReader(text)))
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := all(t, c); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestLargeTextGoesToDiskAndLeavesNothing(t *testing.T) {
+	text, dir := strings.Repeat("0123456789abcdef\n", memoryBytes/30), t.TempDir()
+	var done, total int64
+	c, err := FromText(t.Context(), text, Options{
+		Tokenizer: tokenizer.Bytes(), NoSeparators: true, ScratchDir: dir, Warn: func(string) {},
+		Progress: func(d, t int64) { done, total = d, t },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := tokenizer.Bytes().Decode(all(t, c)); string(got) != text || c.shards[0].source.(*store).file == nil {
+		t.Error("the text did not come back from the disk")
+	}
+	if done != int64(len(text)) || total != done {
+		t.Errorf("progress ended at %d of %d", done, total)
+	}
+	if err := c.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestEndlessWordIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads 16 MiB")
+	}
+	if _, err := FromText(t.Context(), strings.Repeat("a", maxWord+100), Options{}); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCancellingEndsAWaitForInput(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	reader, writer := io.Pipe()
+	defer writer.Close()
+	go func() {
+		_, _ = io.WriteString(writer, "the start")
+		cancel()
+	}()
+	if _, err := Open(ctx, []string{"-"}, Options{Stdin: reader}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzOpen(f *testing.F) {
+	for _, seed := range []string{"text\r\n", `{"text":"\ud83d\ude00\ufffd"}`, "\xff\xfea\x00", llmcFile(1, 2), gzipped("text"), header(20240801, 7, 0)} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, contents []byte) {
+		for _, format := range []Format{Auto, JSONLines, Tokens} {
+			options := Options{Tokenizer: tokenizer.Bytes(), Format: format, Stdin: bytes.NewReader(contents), Warn: func(string) {}}
+			c, err := Open(t.Context(), []string{"-"}, options)
+			if err != nil {
+				if message := err.Error(); !strings.HasPrefix(message, "standard input: ") || strings.Contains(message, "\n") {
+					t.Errorf("error %q", message)
+				}
+				continue
+			}
+			outside := slices.ContainsFunc(all(t, c), func(id int32) bool { return id < 0 || id > 255 })
+			if err := c.CheckVocab(t.Context(), 256); (err != nil) != outside {
+				t.Errorf("CheckVocab: %v", err)
+			}
+			c.Close()
+		}
+	})
+}

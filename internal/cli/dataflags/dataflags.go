@@ -1,0 +1,134 @@
+// Package dataflags has the flags that say how to read data, which train, evaluate and tokenize
+// share, and adds to each of package data's errors the flag that mends it.
+package dataflags
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+// Settings are the flags' values. A run keeps them, as JSON, beside the names of its inputs.
+type Settings struct {
+	Format     string `json:"format,omitempty"`
+	Field      string `json:"field,omitempty"`
+	Encoding   string `json:"encoding,omitempty"`
+	LiteralEOT bool   `json:"literal_eot,omitempty"`
+	Scratch    string `json:"scratch,omitempty"`
+}
+
+const auto = "auto"
+
+// Declare adds the flags to f's present group, with the values in s as defaults.
+func (s *Settings) Declare(f *cli.Flags) {
+	formats := []string{auto, string(data.Text), string(data.JSONLines), string(data.Tokens)}
+	f.ChoiceVar(&s.Format, "data-format", cmp.Or(s.Format, auto), formats, "read the data as this `FORMAT`")
+	f.StringVar(&s.Field, "field", cmp.Or(s.Field, "text"), "the field `NAME` that holds the text in JSON Lines")
+	f.StringVar(&s.Encoding, "encoding", s.Encoding, "the encoding `NAME` of text that is not UTF-8, such as windows-1252")
+	f.BoolVar(&s.LiteralEOT, "literal-eot", s.LiteralEOT, "read <|endoftext|> in a text as characters, not as the end-of-text token")
+	f.StringVar(&s.Scratch, "scratch", s.Scratch, "keep tokenized text in `DIR` while running (default: the user's cache folder)")
+}
+
+// Resume fills the settings that the command line did not give from those of a saved run.
+func (s *Settings) Resume(f *cli.Flags, saved Settings) {
+	for name, restore := range map[string]func(){
+		"data-format": func() { s.Format = saved.Format },
+		"field":       func() { s.Field = saved.Field },
+		"encoding":    func() { s.Encoding = saved.Encoding },
+		"literal-eot": func() { s.LiteralEOT = saved.LiteralEOT },
+		"scratch":     func() { s.Scratch = saved.Scratch },
+	} {
+		if !f.Given(name) {
+			restore()
+		}
+	}
+}
+
+// Options returns the library's options for these settings.
+func (s Settings) Options(env *cli.Env, t *tokenizer.Tokenizer) data.Options {
+	options := data.Options{
+		Tokenizer: t, Field: s.Field, Encoding: s.Encoding, LiteralEndOfText: s.LiteralEOT,
+		Stdin: env.Stdin, ScratchDir: s.Scratch, Threads: env.Threads, Warn: env.Warn,
+	}
+	if s.Format != auto {
+		options.Format = data.Format(s.Format)
+	}
+	return options
+}
+
+// Open is [data.Open] with a progress bar, and with errors that name flags.
+func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Options) (*data.Corpus, error) {
+	if _, err := textio.Lookup(cmp.Or(options.Encoding, "utf-8")); err != nil {
+		return nil, cli.Usagef("-encoding: %v", err)
+	}
+	const quick = 8 << 20 // bytes that need no bar
+	bar := progress.New(env.Stderr)
+	defer bar.Clear()
+	if warn := options.Warn; warn != nil {
+		options.Warn = func(message string) { bar.Above(func() { warn(message) }) }
+	}
+	options.Progress = func(done, total int64) {
+		if max(done, total) > quick {
+			bar.Bytes("data", done, total)
+		}
+	}
+	corpus, err := data.Open(ctx, inputs, options)
+	return corpus, Explain(err)
+}
+
+// Explain adds the remedy, in terms of flags, to an error of package data. It returns others, and
+// nil, as they are.
+func Explain(err error) error {
+	remedy := ""
+	if e, ok := errors.AsType[*data.EncodingError](err); ok {
+		switch {
+		case e.Declared:
+			remedy = "the file starts in that encoding and is damaged there, so mend it"
+		case e.Encoding == textio.UTF8().Name:
+			remedy = "name its encoding with -encoding, such as -encoding windows-1252"
+		default:
+			remedy = "try another -encoding"
+		}
+	}
+	if _, ok := errors.AsType[*data.FieldError](err); ok {
+		remedy = "name the one that holds the text with -field"
+	}
+	if e, ok := errors.AsType[*data.FormatError](err); ok {
+		remedy = "to read it anyway, give -data-format text or tokens"
+		if errors.Is(e, textio.ErrNotJSONLines) {
+			remedy = "convert a JSON array with jq -c '.[]', or read the file as it is with -data-format text"
+		}
+	}
+	if _, ok := errors.AsType[*data.VocabError](err); ok {
+		remedy = "the data and the model need the same tokenizer: change -tokenizer, -ckpt or -data"
+	}
+	if _, ok := errors.AsType[*data.TooSmallError](err); ok {
+		remedy = "give more data, or lower -batch or -seq"
+	}
+	if remedy == "" {
+		return err
+	}
+	return fmt.Errorf("%w; %s", err, remedy)
+}
+
+// HoldOut divides a corpus into a part for training and a tail for validation. The tail is a tenth,
+// at most 2²⁰ tokens, and at least one row. The rest must fill the given number of rows. Give 1
+// where a batch may repeat rows. The division depends on the corpus and seq alone.
+func HoldOut(corpus *data.Corpus, rows, seq int) (train, validation *data.Corpus, err error) {
+	const share, most = 10, 1 << 20
+	row, need := int64(seq)+1, int64(rows)*int64(seq)+1
+	end := corpus.Len() - max(row, min(corpus.Len()/share, most))
+	if end < need {
+		total := need + max(row, min((need-1)/(share-1), most))
+		return nil, nil, fmt.Errorf("%w, for %d rows of %d and a tail for validation; give more -data or a separate -val-data, or lower -batch or -seq",
+			&data.TooSmallError{Have: corpus.Len(), Need: total}, rows, seq)
+	}
+	return corpus.Slice(0, end), corpus.Slice(end, corpus.Len()), nil
+}

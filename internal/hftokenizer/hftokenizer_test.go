@@ -1,0 +1,75 @@
+package hftokenizer
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+func folderOf(t *tokenizer.Tokenizer) fstest.MapFS {
+	folder := fstest.MapFS{}
+	for _, file := range Files(t, 64) {
+		folder[file.Name] = &fstest.MapFile{Data: file.Data}
+	}
+	return folder
+}
+
+func TestOurFilesAreRecognised(t *testing.T) {
+	for _, want := range []*tokenizer.Tokenizer{tokenizer.GPT2(), tokenizer.Bytes()} {
+		folder := folderOf(want)
+		// The sum of merges.txt in openai-community/gpt2.
+		const published = "1ce1664773c50f3e0cc8842619a93edc4624525b728b188a9e0be33b7726adc5"
+		if sum := fmt.Sprintf("%x", sha256.Sum256(folder[MergesFile].Data)); want.Name() == "gpt2" && sum != published {
+			t.Errorf("merges.txt differs from OpenAI's")
+		}
+		for _, name := range []string{TokenizerFile, VocabFile} {
+			if got, err := Recognise(folder); err != nil || got.Name() != want.Name() {
+				t.Errorf("%s by its %s: %v, %v", want.Name(), name, got, err)
+			}
+			delete(folder, name)
+		}
+		if got, err := Recognise(folder); got != nil || err != nil {
+			t.Errorf("no tokenizer: %v, %v", got, err)
+		}
+	}
+}
+
+func TestOthersAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		old, new, phrase string
+		foreign          bool
+	}{
+		{`"a":97,"b":98`, `"a":98,"b":97`, "id 97", true},
+		{`"a":97,`, ``, "255 tokens", true},
+		{`"merges":[]`, `"merges":[["a","b"]]`, "1 merges", true},
+		{`"normalizer":null`, `"normalizer":{"type":"NFC"}`, "splits", true},
+		{`"add_prefix_space":false`, `"add_prefix_space":true`, "splits", true},
+		{`"content":"<|endoftext|>"`, `"content":"[PAD]"`, "[PAD]", true},
+		{`{"added_tokens"`, `<html>`, "not a tokenizer", false},
+	} {
+		folder := folderOf(tokenizer.Bytes())
+		folder[TokenizerFile].Data = bytes.ReplaceAll(folder[TokenizerFile].Data, []byte(c.old), []byte(c.new))
+		_, err := Recognise(folder)
+		if err == nil || errors.Is(err, ErrForeign) != c.foreign || !strings.Contains(err.Error(), c.phrase) {
+			t.Errorf("%s for %s: %v", c.new, c.old, err)
+		}
+	}
+}
+
+func FuzzRecognise(f *testing.F) {
+	f.Add(folderOf(tokenizer.Bytes())[TokenizerFile].Data)
+	f.Add([]byte(`{"model":{"merges":[null,[],["a"]]}}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		for _, name := range []string{TokenizerFile, VocabFile} {
+			if got, err := Recognise(fstest.MapFS{name: {Data: text}, MergesFile: {}}); (got == nil) == (err == nil) {
+				t.Errorf("%s: %v, %v", name, got, err)
+			}
+		}
+	})
+}

@@ -1,0 +1,141 @@
+// Package inputs expands the name of a file, a folder or a glob into files.
+package inputs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Expand returns the files that name stands for, in an order that is the same on every system.
+// named is true if name is itself a file or a pipe. Folders are searched to any depth and links
+// are followed. Hidden files and folders are left out, unless a glob spells out the dot.
+func Expand(ctx context.Context, name string, warn func(string)) (files []string, named bool, err error) {
+	info, err := os.Stat(name)
+	if rest, ok := strings.CutPrefix(filepath.ToSlash(name), "~/"); ok && err != nil { // quoting a glob keeps the ~ too
+		if home, homeErr := os.UserHomeDir(); homeErr == nil {
+			name = filepath.Join(home, rest)
+			info, err = os.Stat(name)
+		}
+	}
+	w := walker{ctx: ctx, warn: warn}
+	switch {
+	case err == nil && !info.IsDir():
+		return []string{name}, true, nil
+	case err == nil:
+		if err = w.walk(name, []string{"**"}, nil); err == nil && len(w.files) == 0 {
+			err = fmt.Errorf("%s: the folder has no files, or only hidden ones", name)
+		}
+	case isGlob(name):
+		if err = w.glob(name); err == nil && len(w.files) == 0 {
+			err = fmt.Errorf("%s: no file matches; check the pattern: %w", name, fs.ErrNotExist)
+		}
+	default:
+		err = fmt.Errorf("%s: %w; check the path", name, Cause(err))
+	}
+	return w.files, false, err
+}
+
+// Cause drops the operation and path from an error, for messages that name the file themselves.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
+
+type walker struct {
+	ctx   context.Context
+	warn  func(string)
+	files []string
+	seen  map[string]bool // two ** can reach a file in several ways
+}
+
+func (w *walker) glob(pattern string) error {
+	root, parts := filepath.Clean(pattern), []string{"**"} // a folder that matches is read whole
+	for isGlob(root) && root != filepath.Dir(root) {
+		if _, err := os.Stat(root); err == nil {
+			break // the brackets are part of a folder's name
+		}
+		if _, err := filepath.Match(filepath.Base(root), ""); err != nil {
+			return fmt.Errorf("%s: no such file, and %w", pattern, err)
+		}
+		root, parts = filepath.Dir(root), slices.Insert(parts, 0, filepath.Base(root))
+	}
+	if _, err := os.Stat(root); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return w.walk(root, parts, nil)
+}
+
+// walk adds the files at or under path that match parts, where "**" is any number of folders.
+func (w *walker) walk(path string, parts []string, parents []fs.FileInfo) error {
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		if !slices.ContainsFunc(parts, func(part string) bool { return part != "**" }) {
+			w.add(path, info, err)
+		}
+		return nil
+	}
+	if slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
+		w.warn(fmt.Sprintf("skipped %s: it links to a folder that holds it", path))
+		return nil
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w; make the folder readable, or name the files", path, Cause(err))
+	}
+	for _, entry := range entries {
+		for _, rest := range remainders(parts, entry.Name()) {
+			if err := w.walk(filepath.Join(path, entry.Name()), rest, append(parents, info)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// remainders returns what is left of parts for each way that they can take name.
+func remainders(parts []string, name string) (rests [][]string) {
+	for i, part := range parts {
+		if ok, _ := filepath.Match(part, name); ok && (name[0] != '.' || part[0] == '.') {
+			if part == "**" {
+				rests = append(rests, parts[i:])
+			} else {
+				rests = append(rests, parts[i+1:])
+			}
+		}
+		if part != "**" {
+			break
+		}
+	}
+	return rests
+}
+
+func (w *walker) add(path string, info fs.FileInfo, err error) {
+	if w.seen[path] {
+		return
+	}
+	if w.seen == nil {
+		w.seen = map[string]bool{}
+	}
+	w.seen[path] = true
+	switch {
+	case err != nil:
+		w.warn(fmt.Sprintf("skipped %s: %v", path, Cause(err)))
+	case !info.Mode().IsRegular():
+		w.warn(fmt.Sprintf("skipped %s: not a regular file", path))
+	default:
+		w.files = append(w.files, path)
+	}
+}

@@ -1,0 +1,104 @@
+package textio
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+	"pgregory.net/rapid"
+
+	"github.com/gradus-ml/gradus/internal/proptest"
+)
+
+func TestEverySpellingGivesTheCleanText(t *testing.T) {
+	encodings := []encoding.Encoding{
+		unicode.UTF8, unicode.UTF8BOM,
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+	}
+	proptest.Check(t, func(t *rapid.T) {
+		clean := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "\n", "\rx", "é", "語", "😀", "\ufffd", "a\ufeff"}), 1, 30).Draw(t, "text"), "")
+		saved := strings.ReplaceAll(clean, "\n", rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "newline"))
+		for _, e := range encodings {
+			raw, _ := e.NewEncoder().Bytes([]byte(saved))
+			detected, _ := Detect(raw)
+			for _, source := range []io.Reader{bytes.NewReader(raw), iotest.OneByteReader(bytes.NewReader(raw))} {
+				if got, err := io.ReadAll(NewReader(source, detected)); err != nil || string(got) != clean {
+					t.Fatalf("%v: got %q, %v", e, got, err)
+				}
+			}
+		}
+	})
+}
+
+func TestInvalidBytesAreLocated(t *testing.T) {
+	for _, c := range []struct {
+		encoding, raw string
+		offset        int64
+	}{
+		{"utf8", "caf\xe9 au lait", 3},
+		{"utf-8", strings.Repeat("é", 20_000) + "\xe8\xaa", 40_000},
+		{"utf-8", "\xed\xa0\x80", 0},
+		{"utf-16le", "a\x00\x00\xd8b\x00", 2},
+		{"utf-16be", "\x00a\x00", 2},
+		{"shift-jis", "a\x82\xa0\x82\x20", 3},
+		{"cp1253", "\xe1\xe2\xaa", 2},
+	} {
+		e, err := Lookup(c.encoding)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = io.ReadAll(NewReader(strings.NewReader(c.raw), e))
+		if invalid, ok := errors.AsType[*InvalidError](err); !ok || invalid.Offset != c.offset {
+			t.Errorf("%s %.20q: %v, want offset %d", c.encoding, c.raw, err, c.offset)
+		}
+	}
+}
+
+func TestJSONLines(t *testing.T) {
+	var got []string
+	input := "\n" + `{"id":1,"Text":"no","text":"a\nb"}` + "\n \n\ufeff" + `{"text":null}` + "\n" + `{"text":"\\ud800 \ufffd \ud83d\ude00"}`
+	nulls, err := EachJSONLine(strings.NewReader(input), "text", func(text string) error { got = append(got, text); return nil })
+	if want := []string{"a\nb", "\\ud800 \ufffd 😀"}; err != nil || nulls != 1 || !slices.Equal(got, want) {
+		t.Errorf("got %q, %d nulls, %v", got, nulls, err)
+	}
+	for line, phrase := range map[string]string{
+		`{"text":"cut`:                  "line 2 is not a JSON object",
+		`{"text":"a"}{"text":"b"}`:      "column 13",
+		`null`:                          "another kind of value",
+		`{"text":["a"]}`:                "not a string",
+		`{"body":"a"}`:                  `no field "text", only ["body"]`,
+		`{"text":"\ud83d"}`:             `\ud83d is half`,
+		`{"text":"\ud83d\ud83d\ude00"}`: `\ud83d is half`,
+		strings.Repeat(`{"a":`, 20_000): "depth",
+	} {
+		_, err := EachJSONLine(strings.NewReader(`{"text":""}`+"\n"+line), "text", func(string) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Errorf("%.30s: %v, want %q", line, err, phrase)
+		}
+	}
+}
+
+func FuzzReader(f *testing.F) {
+	f.Add([]byte("a\r\n\xe8\xaa\x9e\r"))
+	f.Add([]byte("\xff\xfea\x00=\xd8\x00\xde"))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		detected, _ := Detect(raw)
+		japanese, _ := Lookup("shift_jis")
+		for _, e := range []Encoding{detected, japanese} {
+			whole, err := io.ReadAll(NewReader(bytes.NewReader(raw), e))
+			slow, slowErr := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(raw)), e))
+			if !utf8.Valid(whole) || !bytes.Equal(whole, slow) || (err == nil) != (slowErr == nil) {
+				t.Errorf("%s: %q, %v at once; %q, %v by the byte", e.Name, whole, err, slow, slowErr)
+			}
+		}
+	})
+}
