@@ -1,0 +1,6 @@
+//go:build !linux
+
+package mpilink
+
+// affinity returns no CPUs: only on Linux do launchers bind ranks.
+func affinity(int) cpuSet { return cpuSet{} }
