@@ -63,6 +63,7 @@ func (b *builder) readText(in *input, format Format) (err error) {
 		encoding = b.encoding
 	}
 	text := textio.NewReader(in.r, encoding)
+	text.LoneCR = textio.EndsLinesWithCR(textio.Preview(in.head, encoding))
 	if format == Text {
 		err = b.encoder.document(text)
 	} else {

@@ -14,7 +14,7 @@ const (
 	// jobBytes is how much text one goroutine tokenizes at a time.
 	jobBytes = 64 << 10
 	// maxWord limits a run of text in which GPT-2's tokenizer allows no cut. Merging it takes
-	// about 40 bytes of memory a byte.
+	// about 20 bytes of memory a byte.
 	maxWord = 16 << 20
 )
 

@@ -118,6 +118,7 @@ func TestFolders(t *testing.T) {
 		"text/photo.png": "\x89PNG\r\n\x1a\n\x00\x00", "text/stray.bin": "\x01\x02\x03\x04", "text/paper.pdf": "%PDF-1.7\n%\xe2\xe3\n",
 		"nano/0.bin": "\x01\x00", "nano/1.bin": "\x02\x00", "nano/meta.pkl": "\x80\x04\x00",
 		"mixed/1.txt": "a", "mixed/2.bin": llmcFile(9), "mixed/3.txt": "b",
+		"ends/mac.txt": "a\rb\r", "ends/unix.log": "1%\r2%\r3%\n",
 		"code/config.json": "{}",
 		"old/1.txt":        "\x80", "old/2.txt": "€", "old/3.txt": "\xff\xfe\xac\x20",
 	})
@@ -128,6 +129,7 @@ func TestFolders(t *testing.T) {
 		{"text", "\xffy\xffz\xffb", []string{"paper.pdf", "photo.png", "stray.bin"}},
 		{"nano", "\x01\x02", []string{"meta.pkl"}},
 		{"mixed", "\xffa\x09\xffb", []string{"both text files (2) and token files (1)"}},
+		{"ends", "\xffa\nb\n\xff1%\r2%\r3%\n", nil},
 		{"code", "\xff{}", []string{"read as plain text"}},
 		{"old", "\xff€\xff€\xff€", nil},
 	} {

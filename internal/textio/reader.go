@@ -21,6 +21,9 @@ func (e *InvalidError) Error() string {
 
 // Reader gives its input as UTF-8, without a leading byte-order mark and with LF for CRLF.
 type Reader struct {
+	// LoneCR makes a CR without an LF end a line too.
+	LoneCR bool
+
 	source   io.Reader
 	encoding string
 	decode   decoder
@@ -75,6 +78,9 @@ func (r *Reader) fill() {
 	}
 	if bytes.IndexByte(text, '\r') >= 0 {
 		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+		if r.LoneCR {
+			text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+		}
 	}
 	r.text = text
 }
@@ -87,6 +93,11 @@ func Preview(head []byte, e Encoding) []byte {
 		text = head
 	}
 	return bytes.TrimPrefix(text, []byte(byteOrderMark))
+}
+
+// EndsLinesWithCR reports whether a [Preview] has several lines, all ended as on the classic Mac.
+func EndsLinesWithCR(preview []byte) bool {
+	return bytes.Count(preview, []byte("\r")) > 1 && !bytes.Contains(preview, []byte("\n"))
 }
 
 // IsBinary reports whether a [Preview] is not of text: it has a NUL, or many other control codes.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/gradus-ml/gradus/internal/filekind"
 )
 
 const (
@@ -16,8 +18,8 @@ const (
 	// MaxCount is the most tokens that the header can count.
 	MaxCount = math.MaxInt32
 
-	gpt2Magic, gpt2Version   = 20240520, 1
-	llamaMagic, llamaVersion = 20240801, 7
+	gpt2Magic, gpt2Version   = filekind.TokensMagic, 1
+	llamaMagic, llamaVersion = filekind.WideTokensMagic, 7
 )
 
 // Layout says where a file's tokens are.
