@@ -1,0 +1,39 @@
+package recipe
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/sampling"
+	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// A Model is a *gpt2.Model or a *gru.LanguageModel, so it is a module for nn, optim and device.
+type Model interface {
+	// Forward maps int32 ids [rows, length] to the logits of each next token.
+	Forward(ids *autograd.Var) *autograd.Var
+	// Loss is the mean cross-entropy of the targets that are not autograd.IgnoredTarget.
+	Loss(ids, targets *autograd.Var) *autograd.Var
+}
+
+// Build validates r and returns its model, which has shapes but no weights yet.
+func (r Recipe) Build() (Model, error) {
+	if err := r.Validate(); err != nil {
+		return nil, err
+	}
+	if r.Kind == GRU || r.Sparse() {
+		return nil, errors.ErrUnsupported
+	}
+	return gpt2.New(r.Config)
+}
+
+// NewDecoder starts an empty text for a model from [Recipe.Build].
+func NewDecoder(model Model, runtime *tensor.Runtime) sampling.Decoder {
+	switch m := model.(type) {
+	case *gpt2.Model:
+		return m.NewDecoder(runtime)
+	}
+	panic(fmt.Sprintf("recipe: no recipe builds a %T", model))
+}
