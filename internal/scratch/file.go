@@ -12,8 +12,9 @@ import (
 // File is a scratch file. Parts that were never written read as zeros, past its end too.
 // ReadAt and WriteAt may be called concurrently.
 type File struct {
-	file *os.File
-	size atomic.Int64 // a read that ends sooner than this has lost data
+	file   *os.File
+	size   atomic.Int64 // a read that ends sooner than this has lost data
+	closed atomic.Bool
 }
 
 // Create makes an empty file in dir, which is made if needed; "" means [DefaultDir].
@@ -43,6 +44,9 @@ func (f *File) Size() int64 { return f.size.Load() }
 func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, fmt.Errorf("scratch file %s: read at negative offset %d", f.Name(), offset)
+	}
+	if f.closed.Load() {
+		return 0, f.fault("read", os.ErrClosed)
 	}
 	stored := int(max(0, min(int64(len(p)), f.Size()-offset)))
 	n, err := f.file.ReadAt(p[:stored], offset)
@@ -90,10 +94,10 @@ func (f *File) Evict() error {
 
 // Close deletes the file. Closing twice is harmless.
 func (f *File) Close() error {
-	if err := f.file.Close(); !errors.Is(err, os.ErrClosed) {
-		return f.fault("close", err)
+	if f.closed.Swap(true) {
+		return nil
 	}
-	return nil
+	return f.fault("close", f.file.Close())
 }
 
 func (f *File) fault(verb string, err error) error {
