@@ -43,6 +43,6 @@ type kernels[T Float] struct {
 type tileFunc[T Float] = func(c, a, b, bias []T, cStride, aStride, bStride, depth, cols int, add bool)
 
 const (
-	maxTileRows   = 12
+	maxTileRows   = 8
 	transposeSide = 8
 )

@@ -9,6 +9,8 @@
 // The assembly is written by ../asmgen.
 package simd
 
+//go:generate go run -C ../asmgen .
+
 import (
 	"fmt"
 	"slices"
@@ -61,12 +63,11 @@ func For[T Float](s *Set) *Loops[T] {
 // candidate is a set that this processor can run.
 type candidate struct {
 	name  string
-	loops func() Loops[float32]
 	check func() error // nil for a set that is trusted without a self-check
 }
 
 func candidates() []candidate {
-	return append(vectorCandidates(), candidate{name: Portable, loops: portableLoops[float32]})
+	return append(vectorCandidates(), candidate{name: Portable})
 }
 
 // Supported returns the names of the sets that this processor can run, best first.
@@ -105,5 +106,11 @@ func selectFrom(list []candidate, name string) (*Set, error) {
 		}
 		warning = fmt.Sprintf("the %s kernels failed their self-check (%v): using %s instead", list[0].name, err, list[1].name)
 	}
-	return &Set{Name: list[0].name, Warning: warning, Loops: list[0].loops(), double: portableLoops[float64]()}, nil
+	return &Set{Name: list[0].name, Warning: warning, Loops: loopsOf(list[0].name), double: portableLoops[float64]()}, nil
+}
+
+func loopsOf(name string) Loops[float32] {
+	loops := portableLoops[float32]()
+	useVectorKernels(&loops, name)
+	return loops
 }

@@ -1,0 +1,217 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/gradus-ml/gradus/internal/kernel/asmgen/vec"
+)
+
+// tileSizes is simd.Tile, with the width in vectors.
+type tileSizes struct{ rows, vectors, blockDepth, blockCols int }
+
+func sizesFor(t *vec.Target) tileSizes {
+	return map[string]tileSizes{
+		"avx2": {rows: 6, vectors: 2, blockDepth: 768, blockCols: 96},
+		// Twelve rows would fit the registers, but when A is read in place at a stride such as 3072 all its rows fall
+		// in one set of the first-level cache, which has as few as eight ways.
+		"avx512": {rows: 8, vectors: 2, blockDepth: 768, blockCols: 192},
+		"neon":   {rows: 6, vectors: 4, blockDepth: 768, blockCols: 96},
+	}[t.Name]
+}
+
+const (
+	depthUnroll = 4
+	lineValues  = 16 // in a cache line
+)
+
+func productKernels(t *vec.Target) {
+	sizes := sizesFor(t)
+	cols := sizes.vectors * t.Lanes
+	t.Value("Tile.Rows", sizes.rows)
+	t.Value("Tile.Cols", cols)
+	t.Value("Tile.BlockDepth", sizes.blockDepth)
+	t.Value("Tile.BlockCols", sizes.blockCols)
+
+	const signature = "func(c, a, b, bias []float32, cStride, aStride, bStride, depth, cols int, add bool)"
+	for rows := 1; rows <= sizes.rows; rows++ {
+		t.Func(fmt.Sprintf("tileByRow[%d]", rows-1), signature, func(k *vec.Kernel) { tile(k, rows, sizes.vectors, readByRow) })
+		t.Func(fmt.Sprintf("tileByDepth[%d]", rows-1), signature, func(k *vec.Kernel) { tile(k, rows, sizes.vectors, readByDepth) })
+	}
+	t.Func("peak", "func(steps int) float32", func(k *vec.Kernel) { peak(k, sizes.rows*sizes.vectors) })
+
+	const copySignature = "func(dst, src []float32, count, depth, stride int)"
+	t.Func("copyPanelsA", copySignature, func(k *vec.Kernel) { copyPanels(k, sizes.rows) })
+	t.Func("copyPanelsB", copySignature, func(k *vec.Kernel) { copyPanels(k, cols) })
+	t.NarrowFunc("transposeBlocks", "func(dst, src []float32, rows, cols, dstStride, srcStride int)", transposeBlocks)
+}
+
+// panelReader walks down the depth of A's panel, a turn of several steps at a time.
+type panelReader struct {
+	at      func(row, step int) vec.Mem
+	endStep func()
+	endTurn func(steps int)
+}
+
+// readByRow reads an A whose depth stride is 1, through a pointer for each row.
+func readByRow(k *vec.Kernel, rows int) panelReader {
+	pointers := rowPointers(k.Ptr("a"), k.Int("aStride"), rows)
+	return panelReader{
+		at:      func(row, step int) vec.Mem { return pointers[row].At(step) },
+		endStep: func() {},
+		endTurn: func(steps int) {
+			for _, p := range pointers {
+				p.Advance(steps)
+			}
+		},
+	}
+}
+
+// readByDepth reads an A whose row stride is 1.
+func readByDepth(k *vec.Kernel, _ int) panelReader {
+	a, stride := k.Ptr("a"), k.Int("aStride")
+	return panelReader{
+		at:      func(row, _ int) vec.Mem { return a.At(row) },
+		endStep: func() { a.Advance(stride) },
+		endTurn: func(int) {},
+	}
+}
+
+func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader) {
+	width := vectors * k.Lanes
+	eachRowOfC(k, rows, func(_ int, c vec.Ptr) {
+		for j := 0; j < width; j += lineValues {
+			c.At(j).Prefetch()
+		}
+		c.At(width - 1).Prefetch()
+	})
+
+	sums := make([][]vec.Vec, rows)
+	for i := range sums {
+		sums[i] = k.Zeros(vectors)
+	}
+	a, b, bStride, left := read(k, rows), k.Ptr("b"), k.Int("bStride"), k.Int("depth")
+	for _, steps := range []int{depthUnroll, 1} {
+		k.While(left.AtLeast(steps), func() {
+			for step := range steps {
+				across := loadVectors(k, b, vectors)
+				for i, row := range sums {
+					factor := a.at(i, step).Factor()
+					for j, sum := range row {
+						sum.AccumulateScaled(across[j], factor)
+					}
+				}
+				b.Advance(bStride)
+				a.endStep()
+			}
+			a.endTurn(steps)
+			left.Inc(-steps)
+		})
+	}
+	k.IfElse(k.Int("cols").Equal(width), func() { storeTile(k, sums) }, func() { storeNarrowTile(k, sums) })
+}
+
+func loadVectors(k *vec.Kernel, p vec.Ptr, n int) []vec.Vec {
+	list := make([]vec.Vec, n)
+	for j := range list {
+		list[j] = p.At(j * k.Lanes).Load()
+	}
+	return list
+}
+
+func eachRowOfC(k *vec.Kernel, rows int, body func(i int, c vec.Ptr)) {
+	c, stride := k.Ptr("c"), k.Int("cStride")
+	for i := range rows {
+		if i > 0 {
+			c.Advance(stride)
+		}
+		body(i, c)
+	}
+}
+
+func storeTile(k *vec.Kernel, sums [][]vec.Vec) {
+	addTo := func(row, values []vec.Vec) {
+		for j, sum := range row {
+			sum.Set(sum.Add(values[j]))
+		}
+	}
+	ifGiven(k, "bias", func(p vec.Ptr) {
+		bias := loadVectors(k, p, len(sums[0]))
+		for _, row := range sums {
+			addTo(row, bias)
+		}
+	})
+	k.If(k.Flag("add"), func() {
+		eachRowOfC(k, len(sums), func(i int, c vec.Ptr) { addTo(sums[i], loadVectors(k, c, len(sums[i]))) })
+	})
+	eachRowOfC(k, len(sums), func(i int, c vec.Ptr) {
+		for j, sum := range sums[i] {
+			c.At(j * k.Lanes).Store(sum)
+		}
+	})
+}
+
+// storeNarrowTile writes the ragged right edge of C, by way of the stack so that one small loop serves every width.
+func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec) {
+	width := len(sums[0]) * k.Lanes
+	spill := k.Local(len(sums) * width)
+	for i, row := range sums {
+		for j, sum := range row {
+			spill.At(i*width + j*k.Lanes).Store(sum)
+		}
+	}
+	c, add := k.Ptr("c"), k.Flag("add")
+	k.Repeat(k.NewInt(len(sums)), func() {
+		k.Each(k.Int("cols"), func(at vec.Span) {
+			sum := at.In(spill).Load()
+			ifGiven(k, "bias", func(bias vec.Ptr) { sum.Set(sum.Add(at.Load(bias))) })
+			at.Put(c, sum, add)
+		})
+		spill.Advance(width)
+		c.Advance(k.Int("cStride"))
+	})
+}
+
+// peak does as many multiply-adds in a step as a whole tile does, with no loads.
+func peak(k *vec.Kernel, count int) {
+	sums, x, y := k.Zeros(count), k.Const(0.7), k.Const(1e-3)
+	k.Repeat(k.Int("steps"), func() {
+		for _, sum := range sums {
+			sum.Accumulate(x, y)
+		}
+	})
+	k.Result(pairwise(sums, vec.Vec.Add))
+}
+
+// copyPanels reads the source row by row, which suits the prefetcher.
+func copyPanels(k *vec.Kernel, width int) {
+	dst, src, panelSize := k.Ptr("dst"), k.Ptr("src"), k.Int("depth").Times(width)
+	k.Repeat(k.Int("depth"), func() {
+		to, from := dst.Copy(), src.Copy()
+		k.Repeat(k.Int("count"), func() {
+			to.At(0).CopyFrom(from.At(0), width)
+			to.Advance(panelSize)
+			from.Advance(width)
+		})
+		dst.Advance(width)
+		src.Advance(k.Int("stride"))
+	})
+}
+
+func transposeBlocks(k *vec.Kernel) {
+	dstStride, srcStride := k.Int("dstStride"), k.Int("srcStride")
+	k.For(0, k.Int("rows"), k.Lanes, func(i vec.Int) {
+		to, band := k.Ptr("dst").Plus(i), k.Ptr("src").Plus(i.Times(srcStride))
+		k.For(0, k.Int("cols"), k.Lanes, func(j vec.Int) {
+			from := band.Plus(j)
+			var rows []vec.Vec
+			for range k.Lanes {
+				rows = append(rows, from.At(0).Load())
+				from.Advance(srcStride)
+			}
+			for _, col := range k.Transpose(rows) {
+				to.At(0).Store(col)
+				to.Advance(dstStride)
+			}
+		})
+	})
+}

@@ -1,0 +1,5 @@
+package simd
+
+import "testing"
+
+func interpretedSets(testing.TB) []*Set { return nil }
