@@ -23,10 +23,17 @@ func (r Recipe) Build() (Model, error) {
 	if err := r.Validate(); err != nil {
 		return nil, err
 	}
-	if r.Kind == GRU || r.Sparse() {
+	if r.Kind == GRU {
 		return nil, errors.ErrUnsupported
 	}
-	return gpt2.New(r.Config)
+	model, err := gpt2.New(r.Config)
+	if err == nil {
+		err = r.convertMLPs(model)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return model, nil
 }
 
 // NewDecoder starts an empty text for a model from [Recipe.Build].
