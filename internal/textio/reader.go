@@ -3,6 +3,7 @@ package textio
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -69,7 +70,7 @@ func (r *Reader) fill() {
 	}
 	r.offset += int64(used)
 	r.raw = r.raw[:copy(r.raw, r.raw[used:])]
-	if !valid || (r.err == io.EOF && len(r.raw) > 0) {
+	if !valid || (errors.Is(r.err, io.EOF) && len(r.raw) > 0) {
 		r.err = &InvalidError{r.encoding, r.offset}
 	}
 
