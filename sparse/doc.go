@@ -7,7 +7,7 @@
 // # Training
 //
 // [Linear] stands wherever nn.Linear does. nn.Init draws its pattern, nn.Save and nn.Load carry it, and its
-// gradient and optimizer state exist only for stored values. [PruneLinear] makes one from a trained dense layer, and
+// gradient and optimizer state exist only for stored values. [Sparsify] makes one from a dense layer, and
 // [RigL] moves weights to better places as training goes on.
 //
 // # Products on plain slices

@@ -26,6 +26,7 @@ import (
 func packages() []vec.Package {
 	return []vec.Package{
 		{Name: "simd", Table: "Loops[float32]", Kernels: simdKernels},
+		{Name: "csr", Table: "Kernels", Kernels: sparseKernels},
 	}
 }
 

@@ -80,11 +80,8 @@ func bandWidth(index *Index, n int) int {
 	return int(min(int64(s.Cols), max(int64(bandValues/n), sparse)))
 }
 
-// origin is the index list of a tile that sums one long block.
-var origin = []int32{0}
-
 // addOuterProducts takes dy and x in strips.
-func (p *Plan) addOuterProducts(v *variant[tileFunc], grad, dy, x []float32, index *Index, n int) {
+func (p *Plan) addOuterProducts(v *variant[outerFunc], grad, dy, x []float32, index *Index, n int) {
 	s, lines, band := index.shape, index.ByRow(), bandWidth(index, n)
 	p.Engine.Run(p.RowBuckets, func(bucket int) {
 		p.forBands(index, bucket, band, func(row int, blocks Range) {
@@ -93,8 +90,7 @@ func (p *Plan) addOuterProducts(v *variant[tileFunc], grad, dy, x []float32, ind
 					inputs := x[(int(lines.First[k])+j)*n:]
 					for i := 0; i < s.BlockRows; i += v.rows {
 						output := row*s.BlockRows + i
-						v.run(grad[int(lines.At[k])+i*s.BlockCols+j:], inputs, dy[output/strip*strip*n+output%strip:],
-							origin, origin, s.BlockCols, 1, strip, n, true)
+						v.run(grad[int(lines.At[k])+i*s.BlockCols+j:], dy[output/strip*strip*n+output%strip:], inputs, s.BlockCols, n)
 					}
 				}
 			}

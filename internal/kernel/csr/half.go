@@ -23,11 +23,9 @@ func halfAxpy(sums *[halfWidth]float32, w float32, x []float32) {
 	}
 }
 
-func halfTile(out, panel, values []float32, first, at []int32, _, _, depthStep, depth int, add bool) {
+func halfTile(out, panel, values []float32, first, at []int32, _, depthStep, depth int) {
 	sums := (*[halfWidth]float32)(out)
-	if !add {
-		clear(sums[:])
-	}
+	clear(sums[:])
 	for k, row := range first {
 		for t := range depth {
 			halfAxpy(sums, values[int(at[k])+t*depthStep], panel[(int(row)+t)*halfWidth:])

@@ -2,13 +2,18 @@ package csr
 
 // A tileFunc sums blocks times rows of a panel, for one tile of rows×width results that stays in registers:
 //
-//	out[i·outStride + j] = Σ values[at[k] + i·rowStep + t·depthStep] · panel[(first[k]+t)·width + j]
+//	out[i·width + j] = Σ values[at[k] + i·rowStep + t·depthStep] · panel[(first[k]+t)·width + j]
 //
-// over each block k, and each t below depth. With add, the sum is added to out.
-type tileFunc = func(out, panel, values []float32, first, at []int32, outStride, rowStep, depthStep, depth int, add bool)
+// over each block k, and each t below depth.
+type tileFunc = func(out, panel, values []float32, first, at []int32, rowStep, depthStep, depth int)
 
 // An elementsFunc is a tileFunc for one row of 1×1 blocks: out[j] = Σ values[k] · panel[first[k]·width + j].
 type elementsFunc = func(out, panel, values []float32, first []int32)
+
+// An outerFunc adds n outer products of operands in strips to a tile that is one strip wide:
+//
+//	out[i·outStride + j] += Σ dy[t·strip + i] · x[t·strip + j]
+type outerFunc = func(out, dy, x []float32, outStride, n int)
 
 // A dotsFunc adds dot products of n terms, a multiple of [strip], between some rows of dy and chosen rows of x:
 //
@@ -25,7 +30,7 @@ type vectorFunc = func(out, x, values []float32, first []int32, area, depth int)
 // A variant is a kernel for one shape.
 type variant[F any] struct {
 	rows  int     // of a block, that one call computes
-	width int     // of the panel; for a vectorFunc, what the depth must be a multiple of
+	width int     // of its tile; for a vectorFunc, what the depth must be a multiple of
 	rate  float64 // benchmarked multiply-adds a nanosecond, on one core
 	run   F
 }
@@ -34,6 +39,7 @@ type variant[F any] struct {
 type Kernels struct {
 	tiles    []variant[tileFunc]
 	elements variant[elementsFunc]
+	outer    variant[outerFunc] // optional
 	dots     []variant[dotsFunc]
 	vectors  []variant[vectorFunc]
 	// denseRate is that of the engine's matrix product beside these kernels.
@@ -67,10 +73,11 @@ func (k *Kernels) panel(s Shape) (width int, rate float64) {
 }
 
 // outerTile is the tile that sums a block's gradient as outer products, or nil if none fits.
-func (k *Kernels) outerTile(s Shape) *variant[tileFunc] {
-	return first(k.tiles, func(v *variant[tileFunc]) bool {
-		return v.width == strip && s.BlockCols%strip == 0 && s.BlockRows%v.rows == 0
-	})
+func (k *Kernels) outerTile(s Shape) *variant[outerFunc] {
+	if k.outer.run == nil || s.BlockCols%strip != 0 || s.BlockRows%k.outer.rows != 0 {
+		return nil
+	}
+	return &k.outer
 }
 
 func (k *Kernels) dot(s Shape) *variant[dotsFunc] {

@@ -15,7 +15,7 @@ var scalarVector = variant[vectorFunc]{1, 1, 1.2, portableVector(1)}
 
 // portableTile takes a width that is a multiple of 8.
 func portableTile(rows, width int) tileFunc {
-	return func(out, panel, values []float32, first, at []int32, outStride, rowStep, depthStep, depth int, add bool) {
+	return func(out, panel, values []float32, first, at []int32, rowStep, depthStep, depth int) {
 		for i := range rows {
 			for j := 0; j < width; j += 8 {
 				var s0, s1, s2, s3, s4, s5, s6, s7 float32
@@ -28,13 +28,7 @@ func portableTile(rows, width int) tileFunc {
 						value, from = value+depthStep, from+width
 					}
 				}
-				sums, to := [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}, (*[8]float32)(out[i*outStride+j:])
-				if add {
-					for lane := range sums {
-						sums[lane] += to[lane]
-					}
-				}
-				*to = sums
+				*(*[8]float32)(out[i*width+j:]) = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
 			}
 		}
 	}
@@ -52,6 +46,21 @@ func portableElements(width int) elementsFunc {
 				s4, s5, s6, s7 = s4+w*x[4], s5+w*x[5], s6+w*x[6], s7+w*x[7]
 			}
 			*(*[8]float32)(out[j:]) = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+		}
+	}
+}
+
+// portableOuter is only a twin for checks: without vectors, dot products are faster.
+func portableOuter(rows int) outerFunc {
+	return func(out, dy, x []float32, outStride, n int) {
+		for i := range rows {
+			for j := range strip {
+				var sum float32
+				for t := range n {
+					sum += dy[t*strip+i] * x[t*strip+j]
+				}
+				out[i*outStride+j] += sum
+			}
 		}
 	}
 }

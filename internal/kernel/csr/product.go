@@ -73,7 +73,7 @@ func (m *product) sum(sums, panel []float32, features Range) {
 		line := lines.Line(row / s.BlockRows)
 		values := m.values[min(row%s.BlockRows*m.rowStep, len(m.values)):]
 		v.run(sums[(row-features.Begin)*v.width:], panel, values, lines.First[line.Begin:line.End], lines.At[line.Begin:line.End],
-			v.width, m.rowStep, m.depthStep, s.BlockCols, false)
+			m.rowStep, m.depthStep, s.BlockCols)
 	}
 }
 
