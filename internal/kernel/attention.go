@@ -32,29 +32,25 @@ const (
 // A head is one head of one row of the batch.
 type head[T Float] struct {
 	*Attention[T]
-	loops         *simd.Loops[T]
-	index         int // counts the heads of the whole batch
-	q, k, v       Matrix[T]
-	out, additive Matrix[T]
+	loops                  *simd.Loops[T]
+	batch, number          int
+	q, k, v, out, additive grid[T]
 }
 
-func (a *Attention[T]) head(loops *simd.Loops[T], index int) head[T] {
-	h := head[T]{Attention: a, loops: loops, index: index}
-	h.q, h.out = h.view(a.Q, a.Queries, a.Depth), h.view(a.Out, a.Queries, a.ValueDepth)
-	h.k, h.v = h.view(a.K, a.Keys, a.Depth), h.view(a.V, a.Keys, a.ValueDepth)
-	if len(a.Mask.Data) > 0 {
-		h.additive = h.view(a.Mask, a.Queries, a.Keys)
-	}
-	return h
+// find points h at a head, counting through the whole batch.
+func (h *head[T]) find(a *Attention[T], loops *simd.Loops[T], index int) {
+	h.Attention, h.loops, h.batch, h.number = a, loops, index/a.Heads, index%a.Heads
+	h.q, h.out = h.view(&a.Q, a.Queries*a.Depth), h.view(&a.Out, a.Queries*a.ValueDepth)
+	h.k, h.v = h.view(&a.K, a.Keys*a.Depth), h.view(&a.V, a.Keys*a.ValueDepth)
+	h.additive = h.view(&a.Mask, len(a.Mask.Data))
 }
 
-// view returns this head's matrix of x.
-func (h *head[T]) view(x Heads[T], rows, cols int) Matrix[T] {
-	m := Matrix[T]{nil, rows, cols, x.RowStride, 1}
-	if rows > 0 && cols > 0 {
-		m.Data = x.Data[h.index/h.Heads*x.BatchStride+h.index%h.Heads*x.HeadStride:]
+// view returns this head's matrix of x, which has size values. An empty one has no strides to follow.
+func (h *head[T]) view(x *Heads[T], size int) grid[T] {
+	if size == 0 {
+		return grid[T]{}
 	}
-	return m.checked("Attention")
+	return grid[T]{x.Data[h.batch*x.BatchStride+h.number*x.HeadStride:], x.RowStride}
 }
 
 // sees returns how many keys a query sees. It is negative for a query that comes before them all.
@@ -70,47 +66,48 @@ func (a *Attention[T]) work() float64 {
 	return float64(a.Batch*a.Heads) * float64(a.Queries) * float64(a.Keys) * float64(a.Depth+a.ValueDepth)
 }
 
-func (h *head[T]) logSumExp(query, rows int) []T {
-	at := h.index*h.Queries + query
-	return window(h.LogSumExp, at, at+rows)
+// perQuery returns the values for some of this head's queries, from a slice shaped like LogSumExp.
+func (h *head[T]) perQuery(values []T, query, rows int) []T {
+	at := (h.batch*h.Heads+h.number)*h.Queries + query
+	return window(values, at, at+rows)
 }
 
-// block describes scores, which begin at a query and a key, to the softmax loops.
-func (h *head[T]) block(scores Matrix[T], query, key int) simd.Block {
-	return simd.Block{
-		Rows: scores.Rows, Cols: scores.Cols, Stride: scores.RowStride, Causal: h.Causal, Visible: h.sees(query) - key,
-	}
+// A patch is a rectangle of a head's scores.
+type patch struct{ query, key, rows, cols int }
+
+// block describes a patch to the softmax loops.
+func (h *head[T]) block(p patch, stride int) simd.Block {
+	return simd.Block{Rows: p.rows, Cols: p.cols, Stride: stride, Causal: h.Causal, Visible: h.sees(p.query) - p.key}
 }
 
-// mask adds the mask to scores that begin at a query and a key, and returns the scale still to be applied.
-func (h *head[T]) mask(scores Matrix[T], query, key int) T {
-	if h.additive.Data == nil {
+// mask adds the mask to scores, and returns the scale that is still to be applied.
+func (h *head[T]) mask(scores grid[T], p patch) T {
+	if h.additive.data == nil {
 		return h.Scale
 	}
-	for i := range scores.Rows {
-		row := scores.row(i)
+	for i := range p.rows {
+		row := scores.row(i, p.cols)
 		h.loops.Scale(row, row, h.Scale)
-		h.loops.Add(row, row, h.additive.row(query + i)[key:key+len(row)])
+		h.loops.Add(row, row, h.additive.row(p.query+i, h.Keys)[p.key:p.key+p.cols])
 	}
 	return 1
 }
 
-// drop applies dropout to weights that begin at a query and a key.
-func (h *head[T]) drop(weights Matrix[T], query, key int) {
+func (h *head[T]) drop(weights grid[T], p patch) {
 	if h.Dropout.Rate == 0 {
 		return
 	}
-	for i := range weights.Rows {
-		row, place := weights.row(i), (h.index%h.Heads*h.Queries+query+i)*h.Keys+key
-		h.loops.Drop(row, row, h.Dropout.mask(h.index/h.Heads, place), false)
+	for i := range p.rows {
+		row, place := weights.row(i, p.cols), (h.number*h.Queries+p.query+i)*h.Keys+p.key
+		h.loops.Drop(row, row, h.Dropout.mask(h.batch, place), false)
 	}
 }
 
 // weigh turns the scores of all the keys that some queries see into their weights.
-func (h *head[T]) weigh(scores Matrix[T], query int) {
-	scale := h.mask(scores, query, 0)
-	h.loops.SoftmaxRows(h.block(scores, query, 0), scores.Data, scores.Data, h.logSumExp(query, scores.Rows), scale)
-	h.drop(scores, query, 0)
+func (h *head[T]) weigh(scores grid[T], p patch) {
+	scale := h.mask(scores, p)
+	h.loops.SoftmaxRows(h.block(p, scores.stride), scores.data, scores.data, h.perQuery(h.LogSumExp, p.query, p.rows), scale)
+	h.drop(scores, p)
 }
 
 // Attend writes a.Out, and a.LogSumExp unless that is nil. It holds the scores of a few queries at a time.
@@ -138,16 +135,18 @@ func Attend[T Float](e *Engine, a Attention[T]) {
 	room := newScratch[T](e, panelsSize(loops, a.Depth, a.Keys)+panelsSize(loops, a.Keys, a.ValueDepth)+strip*stride)
 	defer room.release(e)
 	e.team.Run(heads*parts, func(worker, task int) {
-		h := a.head(loops, task/parts)
-		keys, rest := packPanels(loops, room.of(worker), h.k.T())
-		values, rest := packPanels(loops, rest, h.v)
+		var h head[T]
+		var keysT, values panels[T]
+		h.find(&a, loops, task/parts)
+		rest := keysT.packTransposed(loops, room.of(worker), h.k, a.Keys, a.Depth)
+		scores := grid[T]{values.pack(loops, rest, h.v, a.Keys, a.ValueDepth), stride}
 		// Parts take turns, since under a causal mask later strips are longer.
 		for query := task % parts * strip; query < a.Queries; query += parts * strip {
 			rows := min(strip, a.Queries-query)
-			scores := Matrix[T]{rest, rows, max(a.sees(query+rows-1), 0), stride, 1}
-			keys.multiply(scores, h.q.Sub(query, 0, rows, a.Depth), 0, false)
-			h.weigh(scores, query)
-			values.multiply(h.out.Sub(query, 0, rows, a.ValueDepth), scores, 0, false)
+			cols := max(a.sees(query+rows-1), 0)
+			keysT.multiply(scores, h.q.below(query), rows, cols, a.Depth, false)
+			h.weigh(scores, patch{query, 0, rows, cols})
+			values.multiply(h.out.below(query), scores, rows, a.ValueDepth, cols, false)
 		}
 	})
 }
@@ -160,13 +159,14 @@ func attendVectors[T Float](e *Engine, a *Attention[T]) {
 	loops, room := simd.For[T](e.set), newScratch[T](e, a.Keys)
 	defer room.release(e)
 	e.team.Run(a.Batch*a.Heads, func(worker, task int) {
-		h := a.head(loops, task)
+		var h head[T]
+		h.find(a, loops, task)
 		for query := range a.Queries {
-			scores, out := room.of(worker)[:max(a.sees(query), 0)], h.out.row(query)
-			loops.DotRows(scores, h.k.Data, h.k.RowStride, h.q.row(query), false)
-			h.weigh(RowMajor(scores, 1, len(scores)), query)
+			scores, out := room.of(worker)[:max(a.sees(query), 0)], h.out.row(query, a.ValueDepth)
+			loops.DotRows(scores, h.k.data, h.k.stride, h.q.row(query, a.Depth), false)
+			h.weigh(grid[T]{scores, len(scores)}, patch{query, 0, 1, len(scores)})
 			clear(out)
-			loops.AxpyRows(out, h.v.Data, h.v.RowStride, scores)
+			loops.AxpyRows(out, h.v.data, h.v.stride, scores)
 		}
 	})
 }
@@ -174,35 +174,3 @@ func attendVectors[T Float](e *Engine, a *Attention[T]) {
 // scoreStride returns an odd number of cache lines that holds cols scores. At a power of two, the
 // values of a column would compete for one set of the cache.
 func scoreStride(cols int) int { return (ceilDiv(cols, lineValues) | 1) * lineValues }
-
-// panels is a right operand, packed whole for use inside one task.
-type panels[T Float] struct {
-	loops *simd.Loops[T]
-	data  []T
-	depth int
-}
-
-func panelsSize[T Float](loops *simd.Loops[T], depth, cols int) int {
-	return roundUp(depth*roundUp(cols, loops.Tile.Cols), lineValues)
-}
-
-// packPanels packs b at the start of room, and returns what is left of room.
-func packPanels[T Float](loops *simd.Loops[T], room []T, b Matrix[T]) (p panels[T], rest []T) {
-	size := panelsSize(loops, b.Rows, b.Cols)
-	loops.PackB(room, b.Data, b.Rows, b.Cols, b.RowStride, b.ColStride)
-	return panels[T]{loops, room[:size], b.Rows}, room[size:]
-}
-
-// multiply sets c = a·b, where b is as much of p as fits a and c, from the given row on.
-func (p panels[T]) multiply(c, a Matrix[T], firstRow int, add bool) {
-	if c.Cols == 0 {
-		return
-	}
-	width := p.loops.Tile.Cols
-	p.loops.Multiply(&simd.Product[T]{
-		Rows: c.Rows, Cols: c.Cols, Depth: a.Cols, Add: add,
-		C: c.Data, CStride: c.RowStride,
-		A: a.Data, ARowStride: a.RowStride, ADepthStride: a.ColStride,
-		B: p.data[firstRow*width:], BDepthStride: width, BPanelStride: width * p.depth,
-	})
-}

@@ -36,20 +36,22 @@ func AttendGrad[T Float](e *Engine, a Attention[T], dOut, dQ, dK, dV Heads[T]) {
 	// weights. Either way every sum runs over the same blocks in the same order.
 	if 2*heads > e.Threads() || g.queryBlocks == 1 {
 		e.team.Run(heads, func(worker, task int) {
-			h := g.head(loops, task)
+			h := headGrad[T]{pass: g, wantQ: true, wantKV: true}
+			h.find(loops, task)
 			h.findDots()
-			h.wantQ, h.wantKV = true, true
 			h.run(room.of(worker), 0, g.queryBlocks, 0, g.keyBlocks)
 		})
 		return
 	}
 	e.Run(heads, func(task int) {
-		h := g.head(loops, task)
+		h := headGrad[T]{pass: g}
+		h.find(loops, task)
 		h.findDots()
 	})
 	parts := g.keyBlocks + g.queryBlocks
 	e.team.Run(heads*parts, func(worker, task int) {
-		h := g.head(loops, task/parts)
+		h := headGrad[T]{pass: g}
+		h.find(loops, task/parts)
 		if part := task % parts; part < g.keyBlocks {
 			h.wantKV = true
 			h.run(room.of(worker), 0, g.queryBlocks, part, part+1)
@@ -76,27 +78,26 @@ func (g *attentionGrad[T]) plan(loops *simd.Loops[T]) (room int) {
 type headGrad[T Float] struct {
 	head[T]
 	pass             *attentionGrad[T]
-	dOut, dQ, dK, dV Matrix[T]
-	dots             []T
+	dOut, dQ, dK, dV grid[T]
 	wantQ, wantKV    bool
 
-	// The block in hand, which begins at query and key.
-	query, key           int
-	keysT, valuesT, keys panels[T]
-	weights, dScores     Matrix[T]
+	now                         patch // the block in hand
+	weights, dScores            grid[T]
+	keysT, valuesT, keys, other panels[T]
 }
 
-func (g *attentionGrad[T]) head(loops *simd.Loops[T], index int) headGrad[T] {
-	h := headGrad[T]{head: g.Attention.head(loops, index), pass: g, dots: g.dots[index*g.Queries:][:g.Queries]}
-	h.dQ, h.dOut = h.view(g.dQ, g.Queries, g.Depth), h.view(g.dOut, g.Queries, g.ValueDepth)
-	h.dK, h.dV = h.view(g.dK, g.Keys, g.Depth), h.view(g.dV, g.Keys, g.ValueDepth)
-	return h
+func (h *headGrad[T]) find(loops *simd.Loops[T], index int) {
+	g := h.pass
+	h.head.find(&g.Attention, loops, index)
+	h.dQ, h.dOut = h.view(&g.dQ, g.Queries*g.Depth), h.view(&g.dOut, g.Queries*g.ValueDepth)
+	h.dK, h.dV = h.view(&g.dK, g.Keys*g.Depth), h.view(&g.dV, g.Keys*g.ValueDepth)
 }
 
 // findDots computes the sum over keys that the softmax's gradient needs, which no one block could.
 func (h *headGrad[T]) findDots() {
-	for i := range h.dots {
-		h.dots[i] = h.loops.Dot(h.dOut.row(i), h.out.row(i))
+	dots := h.perQuery(h.pass.dots, 0, h.Queries)
+	for i := range dots {
+		dots[i] = h.loops.Dot(h.dOut.row(i, h.ValueDepth), h.out.row(i, h.ValueDepth))
 	}
 }
 
@@ -104,74 +105,77 @@ func (h *headGrad[T]) findDots() {
 // first: those reach every row of the outputs, and so can overwrite them.
 func (h *headGrad[T]) run(room []T, firstQueries, endQueries, firstKeys, endKeys int) {
 	g := h.pass
-	hidden := func(queryBlock int) bool { return h.key > 0 && h.sees((queryBlock+1)*g.queryBlock-1) <= h.key }
 	for keyBlock := firstKeys; keyBlock < endKeys; keyBlock++ {
-		if h.key = keyBlock * g.keyBlock; hidden(endQueries - 1) {
+		key := keyBlock * g.keyBlock
+		hidden := func(queryBlock int) bool { return key > 0 && h.sees((queryBlock+1)*g.queryBlock-1) <= key }
+		if hidden(endQueries - 1) {
 			return
 		}
-		keys := min(g.keyBlock, h.Keys-h.key)
-		k, v, rest := h.k.Sub(h.key, 0, keys, h.Depth), h.v.Sub(h.key, 0, keys, h.ValueDepth), room
-		h.keysT, rest = packPanels(h.loops, rest, k.T())
-		h.valuesT, rest = packPanels(h.loops, rest, v.T())
+		keys := min(g.keyBlock, h.Keys-key)
+		rest := h.keysT.packTransposed(h.loops, room, h.k.below(key), keys, h.Depth)
+		rest = h.valuesT.packTransposed(h.loops, rest, h.v.below(key), keys, h.ValueDepth)
 		if h.wantQ {
-			h.keys, rest = packPanels(h.loops, rest, k)
+			rest = h.keys.pack(h.loops, rest, h.k.below(key), keys, h.Depth)
 		}
 		for queryBlock := endQueries - 1; queryBlock >= firstQueries && !hidden(queryBlock); queryBlock-- {
-			h.query = queryBlock * g.queryBlock
-			queries := min(g.queryBlock, h.Queries-h.query)
-			size := queries * g.width
-			h.weights, h.dScores = Matrix[T]{rest, queries, keys, g.width, 1}, Matrix[T]{rest[size:], queries, keys, g.width, 1}
-			for row := 0; row < queries; row += g.strip {
-				h.queryStrip(row, min(g.strip, queries-row))
-			}
-			if h.wantKV {
-				add := queryBlock < g.queryBlocks-1
-				h.sumOverQueries(h.dV, h.weights, h.dOut, rest[2*size:], add)
-				h.sumOverQueries(h.dK, h.dScores, h.q, rest[2*size:], add)
-			}
+			query := queryBlock * g.queryBlock
+			h.now = patch{query, key, min(g.queryBlock, h.Queries-query), keys}
+			h.doBlock(rest, queryBlock < g.queryBlocks-1)
 		}
+	}
+}
+
+func (h *headGrad[T]) doBlock(room []T, addKV bool) {
+	g := h.pass
+	size := h.now.rows * g.width
+	h.weights, h.dScores = grid[T]{room[:size], g.width}, grid[T]{room[size : 2*size], g.width}
+	for row := 0; row < h.now.rows; row += g.strip {
+		h.queryStrip(row, min(g.strip, h.now.rows-row))
+	}
+	if h.wantKV {
+		h.sumOverQueries(h.dV, h.weights, h.dOut, h.ValueDepth, room[2*size:], addKV)
+		h.sumOverQueries(h.dK, h.dScores, h.q, h.Depth, room[2*size:], addKV)
 	}
 }
 
 // visible returns how many of the block's keys one of its rows sees.
 func (h *headGrad[T]) visible(row int) int {
-	return max(min(h.sees(h.query+row)-h.key, h.weights.Cols), 0)
+	return max(min(h.sees(h.now.query+row)-h.now.key, h.now.cols), 0)
 }
 
 // queryStrip fills some rows of the block's weights and dScores, and adds their share to dQ.
 func (h *headGrad[T]) queryStrip(row, rows int) {
-	query, cols := h.query+row, h.visible(row+rows-1)
-	weights, dScores := h.weights.Sub(row, 0, rows, cols), h.dScores.Sub(row, 0, rows, cols)
-	if cols > 0 {
+	g, p := h.pass, patch{h.now.query + row, h.now.key, rows, h.visible(row + rows - 1)}
+	weights, dScores := h.weights.below(row), h.dScores.below(row)
+	if p.cols > 0 {
 		// sumOverQueries reads whole strips of keys, so the hidden end of the last must be zeroed too.
-		block := h.block(weights, query, h.key)
-		block.Cols = min(roundUp(cols, h.pass.strip), h.weights.Cols)
+		block := h.block(patch{p.query, p.key, rows, min(roundUp(p.cols, g.strip), h.now.cols)}, g.width)
 
-		h.keysT.multiply(weights, h.q.Sub(query, 0, rows, h.Depth), 0, false)
-		scale := h.mask(weights, query, h.key)
-		h.loops.ExpRows(block, weights.Data, weights.Data, h.logSumExp(query, rows), scale)
-		h.valuesT.multiply(dScores, h.dOut.Sub(query, 0, rows, h.ValueDepth), 0, false)
-		h.drop(dScores, query, h.key)
-		h.loops.SoftmaxGradRows(block, dScores.Data, dScores.Data, weights.Data, h.dots[query:query+rows], h.Scale, false)
-		h.drop(weights, query, h.key)
+		h.keysT.multiply(weights, h.q.below(p.query), rows, p.cols, h.Depth, false)
+		h.valuesT.multiply(dScores, h.dOut.below(p.query), rows, p.cols, h.ValueDepth, false)
+		h.loops.ExpRows(block, weights.data, weights.data, h.perQuery(h.LogSumExp, p.query, rows), h.mask(weights, p))
+		h.drop(dScores, p)
+		h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, h.perQuery(g.dots, p.query, rows), h.Scale, false)
+		h.drop(weights, p)
 	}
-	if h.wantQ && (cols > 0 || h.key == 0) {
-		h.keys.multiply(h.dQ.Sub(query, 0, rows, h.Depth), dScores, 0, h.key > 0)
+	if h.wantQ && (p.cols > 0 || p.key == 0) {
+		h.keys.multiply(h.dQ.below(p.query), dScores, rows, h.Depth, p.cols, p.key > 0)
 	}
 }
 
-// sumOverQueries adds blockᵀ·x to the block's rows of out, where x has a row for each query.
-func (h *headGrad[T]) sumOverQueries(out, block, x Matrix[T], room []T, add bool) {
-	packed, _ := packPanels(h.loops, room, x.Sub(h.query, 0, block.Rows, x.Cols))
-	first := 0 // the first query that sees the strip
-	for col := 0; col < block.Cols; col += h.pass.strip {
-		for first < block.Rows && h.visible(first) <= col {
-			first++
+// sumOverQueries sets the block's rows of out to blockᵀ·x, where x has cols values for each query.
+func (h *headGrad[T]) sumOverQueries(out, block, x grid[T], cols int, room []T, add bool) {
+	queries, strip := h.now.rows, h.pass.strip
+	h.other.pack(h.loops, room, x.below(h.now.query), queries, cols)
+	for col := 0; col < h.now.cols; col += strip {
+		first := 0 // the first query that sees the strip
+		if h.Causal {
+			first = min(max(h.now.key+col+1-h.sees(h.now.query), 0), queries)
 		}
-		if add && first == block.Rows {
+		if add && first == queries {
 			return
 		}
-		keys := min(h.pass.strip, block.Cols-col)
-		packed.multiply(out.Sub(h.key+col, 0, keys, out.Cols), block.Sub(first, col, block.Rows-first, keys).T(), first, add)
+		scores := grid[T]{window(block.data, col, len(block.data)), block.stride}
+		h.other.multiplyTransposed(out.below(h.now.key+col), scores, min(strip, h.now.cols-col), cols, first, queries, add)
 	}
 }
