@@ -15,6 +15,8 @@
 // A [Grouping] divides the replicas into equal groups, and a [Group] runs collectives within one of them.
 // A [Variable] has one value for each group, held whole or in shards, in memory or in a [RemoteBuffer], which is a file.
 //
+// To train a model on replicas, or with less memory than it needs, give it to [Place]: nothing else about it changes.
+//
 // Every replica must make its groups and variables in the same order, and make the same calls on each in the same order.
 //
 // A job fails as a whole. When a replica returns an error or dies, when members disagree about a collective, or when

@@ -16,7 +16,7 @@ type Keeper interface {
 	ResetState(p *Param) error
 
 	// BeginPass is called when a pass first uses one of the parameters.
-	BeginPass(ctx context.Context) error
+	BeginPass(ctx context.Context, training bool) error
 	// Pin returns p's values, which stay valid until Unpin.
 	Pin(p *Param) (array.Buffer, error)
 	Unpin(p *Param)

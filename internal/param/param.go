@@ -104,6 +104,13 @@ func (p *Param) SetKeeper(keeper Keeper) {
 	clear(p.slots)
 }
 
+// Release takes the parameter back from its keeper, with these values. Its
+// gradient and optimizer state are lost.
+func (p *Param) Release(values array.Buffer) {
+	p.SetKeeper(nil)
+	p.slots[Values] = values
+}
+
 // Optimizer returns the optimizer whose state the parameter holds.
 func (p *Param) Optimizer() any { return p.optimizer }
 

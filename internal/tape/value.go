@@ -84,7 +84,7 @@ func (t *Tape) join(keeper param.Keeper) {
 	if t.keeper != nil {
 		Fail("Use", nil, "one pass can't use the parameters of two placements: place a struct that holds both models")
 	}
-	Stop(keeper.BeginPass(t.ctx))
+	Stop(keeper.BeginPass(t.ctx, t.training))
 	t.keeper = keeper
 }
 

@@ -1,0 +1,193 @@
+package device
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/placeplan"
+	"github.com/gradus-ml/gradus/internal/scratch"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// PlaceOptions says where a module's training state goes.
+type PlaceOptions struct {
+	// Replica is this member of a data-parallel job, or nil when alone.
+	Replica *Replica
+	// Stage is what the replicas shard, as in ZeRO: 0 nothing, 1 the optimizer
+	// state, 2 the gradients too, 3 the parameters too.
+	Stage int
+	// ShardSize is the number of neighbouring replicas that share one copy of
+	// what is sharded; 0 means all of them.
+	ShardSize int
+
+	// Memory, unless 0, is the bytes that this replica may use for parameters,
+	// gradients, optimizer state and the activations that blocks save. What
+	// doesn't fit goes to disk: first optimizer state, then gradients, parameters
+	// and activations. The block at work and the rest of the process are extra.
+	Memory int64
+	// Activations is how many bytes of activations a pass is expected to save,
+	// for which room is made if it can be. Otherwise they get what is left.
+	Activations int64
+	// SpillDir is the folder for what goes to disk; "" means the user's cache folder.
+	SpillDir string
+
+	// Runtime must be that of the module's tape; nil means tensor.DefaultRuntime.
+	Runtime *tensor.Runtime
+	// Warn, if set, is told of a choice that works but does harm.
+	Warn func(message string)
+}
+
+// Placement holds a module's training state across replicas and on disk.
+type Placement keeper
+
+// Place takes over a module's parameters. Call it on each replica's own module,
+// before making the optimizer, and before nn.Init or loading if the whole model
+// may not fit in memory. All replicas must then give it the same values.
+//
+// The module, its tape and its optimizer work as before, one pass at a time,
+// and gradients are averaged over the replicas. Training passes, steps and saves
+// are collective, and at stage 3 predictions too: every replica makes the same
+// calls. A collective pass that fails on one replica ends the job.
+//
+// Each element of a slice in the module, such as a transformer layer, is a
+// block, which is gathered or read from disk just before it is used. The other
+// parameters stay whole throughout a pass. A replica may skip parameters or
+// blocks, but one that goes back to an earlier block needs the others to do so too.
+func Place(module any, options PlaceOptions) (*Placement, error) {
+	if options.Runtime == nil {
+		options.Runtime = tensor.DefaultRuntime()
+	}
+	k := &keeper{engine: (*kernel.Engine)(options.Runtime), replica: options.Replica, replicas: 1, seats: map[*param.Param]seat{}}
+	if k.replica != nil {
+		k.replicas = k.replica.Count()
+	}
+	var err error
+	k.plan, err = placeplan.Make(module, placeplan.Options{
+		Replicas: k.replicas, Stage: options.Stage, ShardSize: options.ShardSize,
+		Memory: options.Memory, Activations: options.Activations,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range k.plan.Buckets() {
+		for _, p := range b.Params {
+			if p.Keeper() != nil {
+				return nil, errors.New("the module is already placed: close that placement first")
+			}
+		}
+	}
+	if err := k.makeGroups(); err != nil {
+		return nil, err
+	}
+	if options.Memory > 0 {
+		if err := k.openDisk(options); err != nil {
+			return nil, err
+		}
+	}
+	k.fetches.onError, k.stores.onError = k.failJob, k.failJob
+	if err := k.takeOver(); err != nil {
+		return nil, errors.Join(err, k.closeDisk())
+	}
+	return (*Placement)(k), nil
+}
+
+// Hold(true) makes the passes that follow only add to this replica's gradients,
+// and saves sending them; call Hold(false) before a step's last pass. It changes
+// no result beyond rounding, and does nothing where gradients are sharded.
+func (p *Placement) Hold(hold bool) { p.hold = hold }
+
+// Close deletes what is on disk. If the parameters were neither sharded nor
+// spilled the module keeps its values; otherwise, save it first.
+func (p *Placement) Close() error {
+	k := (*keeper)(p)
+	if errors.Is(k.broken, errClosed) {
+		return nil
+	}
+	_ = k.drain() // Whatever failed has been reported by the pass or step that it belonged to.
+	whole := k.broken == nil
+	for _, b := range k.buckets {
+		whole = whole && b.values.direct()
+	}
+	if k.broken = errClosed; whole {
+		for p, at := range k.seats {
+			p.Release(at.bucket.values.view(at.lo, at.hi))
+		}
+	}
+	return k.closeDisk()
+}
+
+var errClosed = errors.New("the module's placement is closed, and its parameters were sharded or on disk: load them into a new module")
+
+func (k *keeper) makeGroups() error {
+	if k.replicas == 1 {
+		return nil
+	}
+	shards, err := NewGrouping(k.replicas, 1, k.plan.Shards)
+	if err != nil {
+		return err
+	}
+	groupings := []Grouping{shards, shards, shards.Transpose(), k.replica.All()}
+	for i, group := range []**Group{&k.gatherers, &k.reducers, &k.copies, &k.everyone} {
+		if *group, err = k.replica.Group(groupings[i]); err != nil {
+			return err
+		}
+	}
+	k.shard = k.gatherers.Index()
+	return nil
+}
+
+func (k *keeper) openDisk(options PlaceOptions) error {
+	dir, err := scratch.Resolve(options.SpillDir)
+	if err != nil {
+		return err
+	}
+	if k.plan.Disk > 0 && options.Warn != nil && scratch.InMemory(dir) {
+		options.Warn(fmt.Sprintf("%s is kept in memory, so spilling there saves none: choose a folder on a real disk", dir))
+	}
+	if err := scratch.CheckSpace(dir, k.plan.Disk); err != nil {
+		return err
+	}
+	k.file, err = scratch.Create(dir, "spill")
+	return err
+}
+
+func (k *keeper) closeDisk() error {
+	if k.file == nil {
+		return nil
+	}
+	return k.file.Close()
+}
+
+// takeOver makes the shelves, and moves in the values that parameters already have.
+func (k *keeper) takeOver() error {
+	for i, planned := range k.plan.Buckets() {
+		b := &bucket{Bucket: planned, block: i - 1, written: make([]bool, len(planned.Params))}
+		b.lo, b.hi = k.share(b, k.shard)
+		b.values = k.newShelf(b, k.plan.ShardedValues, b.ValuesOnDisk)
+		b.gradient = k.newShelf(b, k.plan.ShardedGradient, b.GradientOnDisk)
+		for s := range b.state {
+			b.state[s] = k.newShelf(b, k.plan.ShardedState, b.StateOnDisk)
+		}
+		k.buckets = append(k.buckets, b)
+		for j, p := range b.Params {
+			k.seats[p] = seat{b, j, b.Offsets[j], b.Offsets[j] + p.Len()}
+			if p.Version() == 0 {
+				continue
+			}
+			values := p.Memory(param.Values)
+			if err := k.Fill(p, param.Values, func(offset int, piece array.Buffer) error {
+				array.Convert(piece, values.Range(offset, offset+piece.Len()))
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	for p := range k.seats {
+		p.SetKeeper(k)
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package device
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/param"
+)
+
+// reducing reports whether this pass combines the replicas' gradients.
+func (k *keeper) reducing() bool { return k.replicas > 1 && (!k.hold || k.plan.ShardedGradient) }
+
+func (b *bucket) hasGradient() bool { return slices.ContainsFunc(b.Params, (*param.Param).HasGrad) }
+func (b *bucket) trainable() bool   { return slices.ContainsFunc(b.Params, (*param.Param).Trainable) }
+
+// BeginBackward implements param.Keeper.
+func (k *keeper) BeginBackward(expected []*param.Param) error {
+	k.turn()
+	for _, b := range k.buckets {
+		if ctx := k.ctx; b.scattered && b.hasGradient() {
+			// Backward adds to all of it, so all of it must be right again.
+			if err := k.stores.add(func() error {
+				return k.whole(&b.gradient, func(all array.Buffer) error { return k.reducers.allGather(ctx, all) })
+			}).wait(); err != nil {
+				return err
+			}
+		}
+		b.scattered = false
+		for i, p := range b.Params {
+			b.written[i] = p.HasGrad() && !b.gradient.sharded
+		}
+	}
+	for _, p := range expected {
+		k.seats[p].bucket.pending++
+	}
+	return k.closeFinished()
+}
+
+// open makes a bucket's whole gradient ready to be added to.
+func (k *keeper) open(b *bucket) error {
+	switch {
+	case b.work.DType() != 0:
+		return nil
+	case b.gradient.direct():
+		b.work = b.gradient.memory
+		return nil
+	}
+	// At most one borrowed gradient is on its way while another is worked on.
+	if err := k.prevClose.wait(); err != nil {
+		return err
+	}
+	b.work = k.borrow(b.Len)
+	if slices.Contains(b.written, true) {
+		return b.gradient.read(b.work, 0)
+	}
+	return nil
+}
+
+// Gradient implements param.Keeper.
+func (k *keeper) Gradient(p *param.Param) (gradient array.Buffer, add bool, err error) {
+	at := k.seats[p]
+	b := at.bucket
+	if err := k.open(b); err != nil {
+		return array.Buffer{}, false, err
+	}
+	add, b.written[at.index] = b.written[at.index], true
+	return b.work.Range(at.lo, at.hi), add, nil
+}
+
+// GradientDone implements param.Keeper.
+func (k *keeper) GradientDone(p *param.Param) error {
+	k.seats[p].bucket.pending--
+	return k.closeFinished()
+}
+
+// closeFinished sends off the buckets that are done, in an order that is the
+// same on every replica: the last block first, and the root last.
+func (k *keeper) closeFinished() error {
+	for ; k.closed < len(k.buckets); k.closed++ {
+		b := k.buckets[len(k.buckets)-1-k.closed]
+		// The others gather a block before they reduce it, so we must have joined that first.
+		if b.pending > 0 || b.values.sharded && b != k.root() && k.stop(b.block) >= k.toured {
+			break
+		}
+		if err := k.close(k.ctx, b, k.reducing()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// close reduces a bucket's gradient if asked, and puts it on its shelf, in the background.
+func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
+	if reduce = reduce && b.trainable(); !reduce && b.work.DType() == 0 {
+		return nil
+	}
+	if err := k.open(b); err != nil {
+		return err
+	}
+	work := b.work
+	b.work, b.scattered = array.Buffer{}, reduce && k.plan.Shards > 1 && !b.gradient.sharded
+	if b.gradient.direct() && !reduce {
+		return nil
+	}
+	closing := k.stores.add(func() error {
+		if !b.gradient.direct() {
+			defer k.giveBack(work)
+		}
+		if reduce {
+			if err := k.reduce(ctx, b, work); err != nil {
+				return err
+			}
+		}
+		if b.gradient.sharded {
+			return k.addToShard(b, work)
+		}
+		return b.gradient.write(work, 0)
+	})
+	if !b.gradient.direct() {
+		k.prevClose, k.lastClose = k.lastClose, closing
+	}
+	return nil
+}
+
+// reduce leaves the replicas' mean in this replica's share of work.
+func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error {
+	for i, p := range b.Params {
+		lo, hi := b.Offsets[i], b.Len
+		if i+1 < len(b.Offsets) {
+			hi = b.Offsets[i+1]
+		}
+		if b.written[i] {
+			lo += p.Len() // only the padding
+		}
+		clear(work.Range(lo, hi).Bytes())
+	}
+	if err := k.reducers.reduceScatter(ctx, work, Sum); err != nil {
+		return err
+	}
+	own := work.Range(b.lo, b.hi)
+	if err := k.copies.allReduce(ctx, own, Sum); err != nil {
+		return err
+	}
+	sum := array.Elements[float32](own)
+	kernel.Scale(k.engine.Serial(), sum, sum, 1/float32(k.replicas), false)
+	return nil
+}
+
+// addToShard adds this replica's share of work to what earlier passes left.
+func (k *keeper) addToShard(b *bucket, work array.Buffer) error {
+	for _, p := range b.Params {
+		at := k.seats[p]
+		err := k.chunks(&b.gradient, max(at.lo, b.lo), min(at.hi, b.hi), func(lo int, piece array.Buffer) error {
+			if p.HasGrad() {
+				if err := b.gradient.read(piece, lo); err != nil {
+					return err
+				}
+			}
+			fresh := array.Elements[float32](work.Range(lo, lo+piece.Len()))
+			kernel.Scale(k.engine.Serial(), array.Elements[float32](piece), fresh, 1, p.HasGrad())
+			return b.gradient.write(piece, lo)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteGradients marks the parameters that have a gradient: after a reduction, on any replica.
+func (k *keeper) noteGradients(ctx context.Context, reduced bool) error {
+	flags := make([]int32, 0, len(k.seats))
+	for _, b := range k.buckets {
+		for i, p := range b.Params {
+			if flags = append(flags, 0); b.written[i] || p.HasGrad() {
+				flags[len(flags)-1] = 1
+			}
+		}
+	}
+	if k.unreduced = k.replicas > 1 && !reduced; reduced {
+		if err := k.everyone.allReduce(ctx, array.Wrap(flags), Max); err != nil {
+			return err
+		}
+	}
+	for _, b := range k.buckets {
+		for _, p := range b.Params {
+			p.SetHasGrad(flags[0] == 1)
+			flags = flags[1:]
+		}
+	}
+	return nil
+}
+
+// Settle implements param.Keeper. It has work only if the last pass was held.
+func (k *keeper) Settle() error {
+	if k.broken != nil || !k.unreduced {
+		return k.broken
+	}
+	ctx := context.Background()
+	for _, b := range slices.Backward(k.buckets) {
+		for i, p := range b.Params {
+			b.written[i] = p.HasGrad()
+		}
+		if err := k.close(ctx, b, true); err != nil {
+			k.failJob(err)
+			_ = k.drain()
+			return err
+		}
+	}
+	if err := k.drain(); err != nil {
+		return err
+	}
+	return k.noteGradients(ctx, true)
+}

@@ -1,0 +1,44 @@
+package device
+
+// queue runs jobs one after another, beside the goroutine that adds them. After
+// a failure it skips the rest until drained. Empty, it has no goroutine.
+type queue struct {
+	last    *job
+	onError func(error)
+}
+
+type job struct {
+	done chan struct{}
+	err  error
+}
+
+func (q *queue) add(work func() error) *job {
+	before, j := q.last, &job{done: make(chan struct{})}
+	q.last = j
+	go func() {
+		defer close(j.done)
+		if j.err = before.wait(); j.err != nil {
+			return
+		}
+		if j.err = work(); j.err != nil {
+			q.onError(j.err)
+		}
+	}()
+	return j
+}
+
+// drain waits for all jobs, and returns the first failure.
+func (q *queue) drain() error {
+	last := q.last
+	q.last = nil
+	return last.wait()
+}
+
+// wait returns the failure of the job or of one before it. A nil job has succeeded.
+func (j *job) wait() error {
+	if j == nil {
+		return nil
+	}
+	<-j.done
+	return j.err
+}

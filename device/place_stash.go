@@ -1,0 +1,80 @@
+package device
+
+import (
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/param"
+)
+
+// stashWrite is an activation on its way to the disk.
+type stashWrite struct {
+	job *job
+	end int64 // the pass's stashed bytes, up to and with this one
+}
+
+// stashBacklog is how many bytes may wait to be written while the next block runs.
+const stashBacklog = 16 << 20
+
+// Stash implements param.Keeper.
+func (k *keeper) Stash(activation array.Buffer) (param.Stashed, error) {
+	bytes := int64(len(activation.Bytes()))
+	if limit := k.plan.KeptActivations; limit < 0 || k.keptBytes+bytes <= limit {
+		k.keptBytes += bytes
+		return nil, nil
+	}
+	for len(k.stashes) > 0 && k.stashes[0].end+stashBacklog < k.stashedBytes {
+		if err := k.stashes[0].job.wait(); err != nil {
+			return nil, err
+		}
+		k.stashes = k.stashes[1:]
+	}
+	s := &stashed{keeper: k, dtype: activation.DType(), n: activation.Len(), offset: k.fileSize + k.stashedBytes}
+	s.written = k.stores.add(func() error {
+		defer k.giveBack(activation)
+		_, err := k.file.WriteAt(activation.Bytes(), s.offset)
+		return err
+	})
+	k.stashedBytes += pageAligned(bytes)
+	k.stashes = append(k.stashes, stashWrite{s.written, k.stashedBytes})
+	return s, nil
+}
+
+// stashed is an activation in the spill file.
+type stashed struct {
+	keeper *keeper
+	dtype  array.DType
+	n      int
+	offset int64
+
+	written, read *job
+	buffer        array.Buffer
+}
+
+func (s *stashed) Prefetch() {
+	if s.read != nil {
+		return
+	}
+	s.buffer = array.Borrow(s.keeper.engine.Pool(), s.dtype, s.n)
+	s.read = s.keeper.fetches.add(func() error {
+		if err := s.written.wait(); err != nil {
+			return err
+		}
+		_, err := s.keeper.file.ReadAt(s.buffer.Bytes(), s.offset)
+		return err
+	})
+}
+
+func (s *stashed) Take() (array.Buffer, error) {
+	s.Prefetch()
+	if err := s.read.wait(); err != nil {
+		s.keeper.giveBack(s.buffer)
+		return array.Buffer{}, err
+	}
+	return s.buffer, nil
+}
+
+func (s *stashed) Drop() {
+	if s.read != nil {
+		_ = s.read.wait() // A failure stays in the queue.
+		s.keeper.giveBack(s.buffer)
+	}
+}

@@ -1,0 +1,164 @@
+package device
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/placeplan"
+)
+
+// batch is parts of one bucket that an optimizer sees together.
+type batch struct {
+	bucket *bucket
+	parts  []param.Part
+	ranges [][2]int // of each part, in the bucket
+	size   int
+	last   bool // of its bucket
+
+	staging []array.Buffer
+	loaded  *job
+}
+
+// batches cuts this replica's share of the parameters, into chunks where the disk is involved.
+func (k *keeper) batches(params []*param.Param, updating bool) []*batch {
+	chosen := make(map[*param.Param]bool, len(params))
+	for _, p := range params {
+		chosen[p] = true
+	}
+	var all []*batch
+	for _, b := range k.buckets {
+		limit, involved := b.Len, false
+		if b.GradientOnDisk || updating && (b.ValuesOnDisk || b.StateOnDisk) {
+			limit = placeplan.Chunk
+		}
+		open := &batch{bucket: b}
+		for _, p := range b.Params {
+			involved = involved || chosen[p]
+			at := k.seats[p]
+			for lo, hi := max(at.lo, b.lo), min(at.hi, b.hi); chosen[p] && lo < hi; lo += limit {
+				n := min(limit, hi-lo)
+				if open.size+n > limit {
+					all, open = append(all, open), &batch{bucket: b}
+				}
+				open.parts, open.ranges = append(open.parts, param.Part{Param: p}), append(open.ranges, [2]int{lo, lo + n})
+				open.size += n
+			}
+		}
+		if open.last = true; involved {
+			all = append(all, open)
+		}
+	}
+	return all
+}
+
+// prepare points the parts at their memory, and starts reading what is on disk.
+func (k *keeper) prepare(t *batch, updating bool) {
+	var reads []func() error
+	bring := func(slot param.Slot, set func(part *param.Part, buffer array.Buffer)) {
+		s := t.bucket.shelfOf(slot)
+		var rest array.Buffer
+		if s.file != nil {
+			rest = k.borrow(placeplan.Chunk)
+			t.staging = append(t.staging, rest)
+		}
+		for i, r := range t.ranges {
+			if s.file == nil {
+				set(&t.parts[i], s.view(r[0], r[1]))
+				continue
+			}
+			buffer := rest.Range(0, r[1]-r[0])
+			rest = rest.Range(buffer.Len(), rest.Len())
+			set(&t.parts[i], buffer)
+			reads = append(reads, func() error { return s.read(buffer, r[0]) })
+		}
+	}
+	bring(param.Gradient, func(part *param.Part, buffer array.Buffer) { part.Gradient = buffer })
+	if updating && len(t.parts) > 0 {
+		bring(param.Values, func(part *param.Part, buffer array.Buffer) { part.Values = buffer })
+		for i := range t.parts[0].Param.States() {
+			bring(param.State(i), func(part *param.Part, buffer array.Buffer) { part.State = append(part.State, buffer) })
+		}
+	}
+	for _, read := range reads {
+		t.loaded = k.fetches.add(read)
+	}
+}
+
+// store writes an updated batch back, and after a bucket's last shares its new values.
+func (k *keeper) store(t *batch) error {
+	b := t.bucket
+	for i, part := range t.parts {
+		if err := b.values.write(part.Values, t.ranges[i][0]); err != nil {
+			return err
+		}
+		for s, state := range part.State {
+			if err := b.state[s].write(state, t.ranges[i][0]); err != nil {
+				return err
+			}
+		}
+	}
+	if !t.last || k.plan.Shards == 1 || b.values.sharded {
+		return nil
+	}
+	return k.whole(&b.values, func(all array.Buffer) error { return k.reducers.allGather(context.Background(), all) })
+}
+
+// sweep shows visit each batch, while the next is read and the one before is written.
+func (k *keeper) sweep(params []*param.Param, updating bool, visit func([]param.Part)) error {
+	if k.broken != nil {
+		return k.broken
+	}
+	batches := k.batches(params, updating)
+	var stored *job
+	for i, t := range batches {
+		if i == 0 {
+			k.prepare(t, updating)
+		}
+		if i+1 < len(batches) {
+			k.prepare(batches[i+1], updating)
+		}
+		if t.loaded.wait() != nil {
+			break
+		}
+		visit(t.parts)
+		if len(t.staging) > 0 && stored.wait() != nil {
+			break
+		}
+		stored = k.stores.add(func() (err error) {
+			if updating {
+				err = k.store(t)
+			}
+			for _, buffer := range t.staging {
+				k.giveBack(buffer)
+			}
+			return err
+		})
+	}
+	return k.drain()
+}
+
+// Gradients implements param.Keeper.
+func (k *keeper) Gradients(params []*param.Param, visit func([]param.Part)) error {
+	return k.sweep(params, false, visit)
+}
+
+// Update implements param.Keeper.
+func (k *keeper) Update(params []*param.Param, visit func([]param.Part)) error {
+	err := k.sweep(params, true, visit)
+	if err != nil && k.broken == nil {
+		k.broken = fmt.Errorf("an update failed halfway, so the model can be neither used nor saved: %w", err)
+	}
+	return err
+}
+
+// Total implements param.Keeper.
+func (k *keeper) Total(x float64) (float64, error) {
+	total := []float64{x}
+	if k.plan.Shards == 1 {
+		return x, nil
+	}
+	err := k.gatherers.allReduce(context.Background(), array.Wrap(total), Sum)
+	return total[0], err
+}
