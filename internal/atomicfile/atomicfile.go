@@ -50,15 +50,43 @@ func WriteBytes(path string, contents []byte) error {
 // to path, which must not exist. write must sync the files it makes, as Write does.
 func WriteDir(path string, write func(dir string) error) error {
 	path = filepath.Clean(path)
-	temp := tempName(path)
+	return stage(path, tempName(path), write, publish)
+}
+
+// WriteInto is WriteDir for a folder that may exist. The files then move into
+// it one by one, but only once all are written.
+func WriteInto(path string, write func(dir string) error) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return WriteDir(path, write)
+	}
+	return stage(path, tempName(filepath.Join(path, "new")), write, moveFiles)
+}
+
+func stage(path, temp string, write func(dir string) error, finish func(temp, path string) error) error {
 	if err := os.Mkdir(temp, 0o777); err != nil {
 		return describe(path, err)
 	}
 	defer os.RemoveAll(temp)
 	if err := write(temp); err != nil {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && filepath.Dir(failure.Path) == temp {
+			failure.Path = filepath.Join(path, filepath.Base(failure.Path))
+		}
 		return err
 	}
-	return describe(path, publish(temp, path))
+	return describe(path, finish(temp, path))
+}
+
+func moveFiles(from, to string) error {
+	entries, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := os.Rename(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return SyncDir(to)
 }
 
 // IsTemporary reports whether name is that of an unfinished write, which only

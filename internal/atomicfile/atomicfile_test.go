@@ -84,7 +84,7 @@ func TestFolderAppearsWholeOrNotAtAll(t *testing.T) {
 	parent := t.TempDir()
 	path := filepath.Join(parent, "out")
 	write := func(failure error) error {
-		return WriteDir(path+"/", func(dir string) error {
+		return WriteInto(path+"/", func(dir string) error {
 			return errors.Join(WriteBytes(filepath.Join(dir, "a"), []byte("a")), failure)
 		})
 	}
@@ -95,9 +95,21 @@ func TestFolderAppearsWholeOrNotAtAll(t *testing.T) {
 	if err := write(nil); err != nil {
 		t.Fatal(err)
 	}
-	if write(nil) == nil {
+	if WriteDir(path, func(string) error { return nil }) == nil {
 		t.Error("an existing folder was replaced")
 	}
+	for _, name := range []string{"a", "b"} {
+		if err := WriteBytes(filepath.Join(path, name), []byte("old")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_ = write(io.ErrShortWrite)
+	expect(t, filepath.Join(path, "a"), "old")
+	if err := write(nil); err != nil {
+		t.Fatal(err)
+	}
 	expect(t, filepath.Join(path, "a"), "a")
+	expect(t, filepath.Join(path, "b"), "old")
+	expectEntries(t, path, 2)
 	expectEntries(t, parent, 1)
 }

@@ -89,6 +89,9 @@ func IsFileName(name string) bool {
 	return filePattern.MatchString(name) && filepath.IsLocal(name)
 }
 
+// IsOriginal reports whether name is one of OpenAI's four GPT-2 models, or DistilGPT2.
+func IsOriginal(name string) bool { return synonym(name) != "" }
+
 // synonym returns the other name of a model that is older than the hub's owners, or "".
 func synonym(name string) string {
 	for _, full := range []string{

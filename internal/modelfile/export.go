@@ -1,0 +1,190 @@
+package modelfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gradus-ml/gradus/internal/atomicfile"
+	"github.com/gradus-ml/gradus/internal/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/llmc"
+	"github.com/gradus-ml/gradus/internal/numio"
+	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/runstore"
+	"github.com/gradus-ml/gradus/internal/weightio"
+	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+// ExportOptions configures [Export] and [File.Convert].
+type ExportOptions struct {
+	Tokenizer *tokenizer.Tokenizer // for a Hugging Face folder; may be nil
+	BF16      bool
+	Overwrite bool // or else a model at the path is an error that is [fs.ErrExist]
+	Discard   bool // read the weights and write nothing, as all replicas but one must
+}
+
+// FormatOf returns the format that is written to a path.
+func FormatOf(path string) Format {
+	if strings.EqualFold(filepath.Ext(path), ".bin") {
+		return LLMC
+	}
+	return HuggingFace
+}
+
+// export is a dense GPT-2 on its way out.
+type export struct {
+	ExportOptions
+	config      gpt2.Config
+	paddedVocab int // 0 for llm.c's usual
+	sources     map[string]weightio.Source
+}
+
+// Export writes a model in the format of [FormatOf]. Sparse layers are written dense.
+func Export(ctx context.Context, path string, model *gpt2.Model, options ExportOptions) error {
+	sources, err := sourcesOf(model)
+	if err != nil {
+		return blame(path, err)
+	}
+	return export{ExportOptions: options, config: model.Config(), sources: sources}.write(ctx, path)
+}
+
+// Convert is [Export] of the stored model, with its own tokenizer. Only a run
+// is loaded; other files pass through a tensor at a time.
+func (f *File) Convert(ctx context.Context, path string, options ExportOptions) error {
+	if f.Recipe.Kind != recipe.GPT2 {
+		return fmt.Errorf("%s: it is a %s model, and llm.c's and Hugging Face's files describe only GPT-2; use the run folder itself",
+			f.Name, f.Recipe.Kind)
+	}
+	options.Tokenizer, _ = f.Tokenizer() // its loss is warned of below
+	e := export{options, f.Recipe.Config, f.paddedVocab, map[string]weightio.Source{}}
+	for name, stored := range f.tensors {
+		e.sources[name] = stored.Source()
+	}
+	if f.save != nil {
+		model, err := f.Model(ctx)
+		if err != nil {
+			return err
+		}
+		if e.sources, err = sourcesOf(model.(*gpt2.Model)); err != nil {
+			return blame(f.Name, err)
+		}
+	}
+	if err := e.write(ctx, path); err != nil {
+		return err
+	}
+	if f.noTokenizer != nil {
+		f.warnf("its tokenizer is not carried over: %v", f.noTokenizer)
+	} else if FormatOf(path) == LLMC && recipe.OfGPT2(e.config).Tokenizer != f.Recipe.Tokenizer {
+		f.warnf("llm.c's format has no place for its tokenizer, and the size of this vocabulary does not tell it")
+	}
+	return nil
+}
+
+func (e export) write(ctx context.Context, path string) error {
+	if path == "" {
+		return errors.New("the name to write the model to is empty")
+	}
+	if FormatOf(path) == LLMC {
+		return e.writeFile(ctx, path)
+	}
+	return e.writeFolder(ctx, path)
+}
+
+func (e export) writeFile(ctx context.Context, path string) error {
+	shape, err := llmcShape(e.config, e.paddedVocab)
+	if err != nil {
+		return blame(path, err)
+	}
+	header := llmc.Checkpoint{Version: llmc.VersionFloat32, Shape: shape}
+	if e.BF16 {
+		header.Version = llmc.VersionBF16
+	}
+	write := func(w io.Writer) error { return writeLLMC(ctx, w, header, e.sources) }
+	if e.Discard {
+		return write(io.Discard)
+	}
+	if err := e.prepare(path); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, write)
+}
+
+func (e export) writeFolder(ctx context.Context, dir string) error {
+	encoding := numio.F32
+	if e.BF16 {
+		encoding = numio.BF16
+	}
+	slots, err := slotsOf(e.config)
+	if err != nil {
+		return err
+	}
+	weights := func(w io.Writer) error { return writeSafetensors(ctx, w, slots, encoding, e.sources) }
+	if e.Discard {
+		return weights(io.Discard)
+	}
+	files, err := e.smallFiles(encoding)
+	if err != nil {
+		return blame(dir, err)
+	}
+	names := []string{weightsFile}
+	for _, file := range files {
+		names = append(names, file.Name)
+	}
+	if err := e.prepareFolder(filepath.Clean(dir), names); err != nil {
+		return err
+	}
+	return atomicfile.WriteInto(dir, func(temp string) error {
+		for _, file := range files {
+			if err := atomicfile.WriteBytes(filepath.Join(temp, file.Name), file.Data); err != nil {
+				return err
+			}
+		}
+		return atomicfile.Write(filepath.Join(temp, weightsFile), weights)
+	})
+}
+
+func (e export) smallFiles(encoding numio.Encoding) ([]hftokenizer.File, error) {
+	config, err := formatConfig(e.config, e.Tokenizer, encoding)
+	files := []hftokenizer.File{{Name: configFile, Data: config}}
+	if t := e.Tokenizer; t != nil {
+		if t.VocabSize() > e.config.Vocab {
+			return nil, fmt.Errorf("the %s tokenizer has %d tokens, and the model only %d", t.Name(), t.VocabSize(), e.config.Vocab)
+		}
+		files = append(files, hftokenizer.Files(t, e.config.Context)...)
+	}
+	return files, err
+}
+
+func (e export) prepareFolder(dir string, names []string) error {
+	info, err := os.Stat(dir)
+	switch {
+	case err != nil && filepath.Ext(dir) == ".safetensors":
+		return fmt.Errorf("%s: a Hugging Face model is a folder, with its %s inside; name the folder", dir, weightsFile)
+	case err != nil:
+		return e.prepare(dir)
+	case !info.IsDir():
+		return fmt.Errorf("%s: it is a file; name a folder, or a .bin file for llm.c's format", dir)
+	case runstore.IsRun(dir):
+		return fmt.Errorf("%s: it holds a run, which is never written over; name another folder", dir)
+	}
+	for _, name := range names {
+		if err := e.prepare(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare makes sure that path can be written, and that nothing is lost unasked.
+func (e export) prepare(path string) error {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !e.Overwrite {
+		return blame(path, fs.ErrExist)
+	}
+	return os.MkdirAll(filepath.Dir(path), 0o777)
+}

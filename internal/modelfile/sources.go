@@ -1,0 +1,42 @@
+package modelfile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gradus-ml/gradus/internal/fields"
+	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/weightio"
+	"github.com/gradus-ml/gradus/model/gpt2"
+)
+
+// sourcesOf returns a model's weights as those of the dense GPT-2 of its config.
+func sourcesOf(model *gpt2.Model) (map[string]weightio.Source, error) {
+	tree, err := fields.Walk(model)
+	if err != nil {
+		return nil, err
+	}
+	sources := map[string]weightio.Source{}
+	for _, p := range tree.Params {
+		if p.Param.Version() == 0 {
+			return nil, fmt.Errorf("%s: %w", p.Name, param.ErrNoValues)
+		}
+		sources[p.Name] = weightio.FromParam(p.Param)
+	}
+	slots, err := slotsOf(model.Config())
+	if err != nil {
+		return nil, err
+	}
+	surplus := maps.Clone(sources)
+	for _, s := range slots {
+		if !slices.Equal(sources[s.name].Shape, s.shape) {
+			return nil, fmt.Errorf("the model is no longer a plain GPT-2: it has no %s of shape %v", s.name, s.shape)
+		}
+		delete(surplus, s.name)
+	}
+	if len(surplus) > 0 {
+		return nil, fmt.Errorf("the model is no longer a plain GPT-2: the format has no place for %s", firstOf(slices.Collect(maps.Keys(surplus))))
+	}
+	return sources, nil
+}
