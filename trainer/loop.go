@@ -1,0 +1,190 @@
+package trainer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/optim"
+)
+
+// loop is the state of one call of Train.
+type loop struct {
+	Options
+	model     any
+	loss      Loss
+	optimizer *optim.Optimizer
+	team      team
+
+	stop context.Context // the caller's
+	work context.Context // for passes: stop when alone, and endless among replicas
+
+	tape, scoringTape *autograd.Tape
+
+	row            int64 // the first of the next update
+	began, savedAt time.Time
+}
+
+func newLoop(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer, options Options) (*loop, error) {
+	team, err := newTeam(options.Replica)
+	if err != nil {
+		return nil, err
+	}
+	l := &loop{
+		Options: options, model: model, loss: loss, optimizer: optimizer, team: team, stop: ctx, work: ctx,
+		tape:        autograd.NewTape(options.Tape),
+		scoringTape: autograd.NewTape(autograd.TapeOptions{Runtime: options.Tape.Runtime}),
+	}
+	if team.size > 1 {
+		l.work = context.WithoutCancel(ctx)
+	}
+	l.row = int64(l.step()) * int64(l.updateRows())
+	if l.Folder != nil {
+		if err := l.Folder.load(model, optimizer); err != nil {
+			return nil, err
+		}
+		if l.Folder.step == l.step() {
+			l.row = l.Folder.row
+		}
+	}
+	l.began, l.savedAt = time.Now(), time.Now()
+	return l, l.checkTeam()
+}
+
+// checkTeam turns what would be a confusing mismatch of collectives into a plain error.
+func (l *loop) checkTeam() error {
+	err := l.team.insistOn("the replicas start from different saves: all must see the same run folder", int64(l.step()), l.row)
+	if err != nil {
+		return err
+	}
+	return l.team.insistOn("the replicas were given different options: all need the same",
+		int64(l.Batch), int64(l.Accum), int64(l.Steps), l.ValidationRows, int64(l.ValidateEvery), int64(l.SaveEvery), int64(l.SampleEvery),
+		oneIf(l.Folder != nil && l.Folder.dir != ""), oneIf(l.Validation != nil), oneIf(l.Sample != nil))
+}
+
+func (l *loop) step() int       { return l.optimizer.Steps() }
+func (l *loop) passRows() int   { return l.Batch * l.team.size }
+func (l *loop) updateRows() int { return l.passRows() * l.Accum }
+
+func (l *loop) stepsDone() bool { return l.Steps >= 0 && l.step() >= l.Steps }
+
+func (l *loop) run() error {
+	if l.step() == 0 {
+		if err := l.validate(); err != nil {
+			return err
+		}
+	}
+	if err := l.checkStop(); err != nil {
+		return err
+	}
+	if l.stepsDone() {
+		return l.save()
+	}
+	for {
+		if err := l.update(); err != nil {
+			return err
+		}
+		if last, err := l.afterUpdate(); last || err != nil {
+			return err
+		}
+	}
+}
+
+// afterUpdate does what is due. Validation comes before the save, to keep a diverged model out of it.
+func (l *loop) afterUpdate() (last bool, err error) {
+	stopped := l.stop.Err() != nil
+	last = l.stepsDone() || l.MaxTime > 0 && time.Since(l.began) >= l.MaxTime
+	timedSave := l.SaveInterval > 0 && time.Since(l.savedAt) >= l.SaveInterval
+	if err := l.team.vote(&stopped, &last, &timedSave); err != nil {
+		return last, err
+	}
+	if stopped {
+		return last, ErrStopped
+	}
+	due := func(every int) bool { return last || every > 0 && l.step()%every == 0 }
+	if due(l.ValidateEvery) {
+		err = l.validate()
+	}
+	if err == nil && (timedSave || due(l.SaveEvery)) {
+		err = l.save()
+	}
+	if err == nil && l.Sample != nil && due(l.SampleEvery) {
+		err = l.orStopped(l.Sample(l.work, l.step()))
+	}
+	return last, err
+}
+
+// checkStop returns ErrStopped on all replicas if any was told to stop.
+func (l *loop) checkStop() error {
+	stopped := l.stop.Err() != nil
+	if err := l.team.vote(&stopped); err != nil || !stopped {
+		return err
+	}
+	return ErrStopped
+}
+
+// orStopped takes the error of work that leaves the weights alone, and so may fail without harm.
+func (l *loop) orStopped(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case l.work.Err() != nil && (errors.Is(err, l.work.Err()) || errors.Is(err, context.Cause(l.work))):
+		return ErrStopped
+	}
+	return harmless{err}
+}
+
+// harmless is a failure after which the last finished update is still whole.
+type harmless struct{ error }
+
+func (h harmless) Unwrap() error { return h.error }
+
+// conclude saves what can be saved after the loop has ended with err.
+func (l *loop) conclude(err error) error {
+	if errors.Is(err, ErrStopped) {
+		l.optimizer.ClearGradients()
+		if err := l.save(); err != nil {
+			return err
+		}
+		if cause := context.Cause(l.stop); cause != nil {
+			return fmt.Errorf("%w: %w", ErrStopped, cause)
+		}
+		return fmt.Errorf("%w by another replica", ErrStopped)
+	}
+	// Among replicas a save needs the others, who know nothing of this failure.
+	if errors.As(err, new(harmless)) && l.team.size == 1 && l.step() > 0 {
+		return errors.Join(err, l.save())
+	}
+	return err
+}
+
+func (l *loop) save() error {
+	if l.Folder == nil || !l.Folder.lacks(l.step()) {
+		return nil
+	}
+	began := time.Now()
+	if err := l.Folder.save(l.model, l.optimizer, l.row); err != nil {
+		return err
+	}
+	// No replica may leave before the save is whole: a launcher would end the writer.
+	if _, err := l.team.sum(0); err != nil {
+		return err
+	}
+	l.savedAt = time.Now()
+	l.report(Event{Kind: Saved, Step: l.step(), Elapsed: l.savedAt.Sub(began), Path: l.Folder.Dir()})
+	return nil
+}
+
+func (l *loop) report(event Event) {
+	if l.team.index != 0 {
+		return
+	}
+	if l.Folder != nil {
+		l.Folder.record(event)
+	}
+	if l.Report != nil {
+		l.Report(event)
+	}
+}

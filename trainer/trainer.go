@@ -1,0 +1,159 @@
+// Package trainer is the training loop, for any model: accumulation, a schedule,
+// validation, saves, exact resuming and replicas.
+//
+// It takes a module, its loss and its optimizer:
+//
+//	rows, err := corpus.Shuffled(64, seed)
+//	...
+//	folder, err := trainer.Create("runs/first", trainer.FolderOptions{}) // or trainer.Resume
+//	...
+//	defer folder.Close()
+//	err = trainer.Train(ctx, model, model.Loss, opt, trainer.Options{
+//		Rows: rows, Batch: 8, Steps: 1000,
+//		Folder: folder, SaveInterval: 10 * time.Minute,
+//		Report: func(e trainer.Event) { fmt.Println(e.Kind, e.Step, e.Loss) },
+//	})
+//
+// # Rows
+//
+// An update takes the next Batch × Accum × replicas rows. Each pass is weighted
+// by the targets that it counts, and dropout depends on a row's place in the
+// update, so every way to cut the same rows gives the same update within rounding.
+//
+// # Stopping and resuming
+//
+// When the context ends, Train abandons the update under way and saves the last
+// finished one. Given a folder from [Resume] and the same options, it goes on bit
+// for bit as if it had never stopped.
+//
+// # Replicas
+//
+// Every replica places its own model with device.Place, and calls Train with the
+// same options and its own Replica and Placement. They agree on when to save and
+// stop, so it is enough to end one's context; the pass under way is then
+// finished first. Replica 0 alone writes. A replica whose Train fails must fail
+// the job, as device.Run and Replica.Abort do.
+package trainer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/device"
+	"github.com/gradus-ml/gradus/optim"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// Rows is a numbered stream of examples. *data.Rows is one.
+type Rows interface {
+	// Batch returns the n rows from first. A row depends on its number alone.
+	Batch(first int64, n int) (inputs, targets *tensor.Tensor, err error)
+	// Targets returns how many targets the loss of those rows is the mean of.
+	Targets(first int64, n int) int64
+}
+
+// Loss returns the mean loss of a batch's targets.
+type Loss func(inputs, targets *autograd.Var) *autograd.Var
+
+// A Hook is called on every replica, with the number of an update.
+type Hook func(ctx context.Context, step int) error
+
+// Options configures [Train]. It needs Rows, Batch and Steps. An interval of 0 means never.
+type Options struct {
+	// Rows is the training data, which never ends.
+	Rows Rows
+	// Batch is the rows in each replica's pass.
+	Batch int
+	// Accum is the passes in an update; 0 means 1.
+	Accum int
+	// Steps is the update to stop at, counted from the run's start. A negative number means no limit.
+	Steps int
+	// MaxTime, unless 0, ends this call's training after the first update that finishes later than this.
+	MaxTime time.Duration
+	// Schedule sets the optimizer's rate before each update, unless it is the zero value.
+	Schedule optim.Schedule
+	// Tape configures the passes. Validation is left out of its Profile.
+	Tape autograd.TapeOptions
+
+	// Validation's first ValidationRows rows are scored before the run's first
+	// update, every ValidateEvery updates, and at the end. It may be nil.
+	Validation     Rows
+	ValidationRows int64
+	ValidateEvery  int
+
+	// Folder, if set, is given the events, and a save every SaveEvery updates,
+	// SaveInterval after the one before, and at the end. If it comes from
+	// [Resume] or [Branch], Train first loads the model and the optimizer from it.
+	Folder       *Folder
+	SaveEvery    int
+	SaveInterval time.Duration
+
+	// Report, if set, is told of each event, on replica 0 alone.
+	Report func(Event)
+	// Sample, if set, is called every SampleEvery updates and at the end. It must not change the model.
+	Sample      Hook
+	SampleEvery int
+	// BeforeStep is called before an update's first pass, and AfterStep once the weights have changed.
+	// Both are optional, and count as part of the update: no stop or save comes between it and AfterStep.
+	// They suit such work as regrowing a sparse pattern.
+	BeforeStep, AfterStep Hook
+
+	// Replica is this one, or nil when training alone.
+	Replica *device.Replica
+	// Placement is what device.Place returned for the model. Several replicas need it.
+	Placement *device.Placement
+}
+
+var (
+	// ErrStopped says that the context of this or another replica ended, and that
+	// the Folder, if there is one, has the last finished update.
+	ErrStopped = errors.New("training was stopped")
+	// ErrDiverged says that a loss, a gradient or a weight is not finite. Such a state is never saved.
+	ErrDiverged = errors.New("training diverged")
+)
+
+// Train updates model until Steps or MaxTime. The model must have its weights,
+// unless the Folder is resumed. Updates are numbered as the optimizer counts them.
+func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer, options Options) error {
+	if model == nil || loss == nil || optimizer == nil {
+		return errors.New("training needs a model, a loss and an optimizer")
+	}
+	if options.Accum == 0 {
+		options.Accum = 1
+	}
+	if err := options.check(); err != nil {
+		return err
+	}
+	l, err := newLoop(ctx, model, loss, optimizer, options)
+	if err != nil {
+		return err
+	}
+	defer optimizer.ClearGradients()
+	return l.conclude(l.run())
+}
+
+func (o Options) check() error {
+	replicas := 1
+	if o.Replica != nil {
+		replicas = o.Replica.Count()
+	}
+	switch {
+	case o.Rows == nil:
+		return errors.New("training needs Rows")
+	case o.Batch < 1 || o.Accum < 1 || float64(o.Batch)*float64(o.Accum)*float64(replicas) > math.MaxInt32:
+		return fmt.Errorf("an update can't have %d passes of %d rows on %d replicas", o.Accum, o.Batch, replicas)
+	case min(o.ValidateEvery, o.SaveEvery, o.SampleEvery) < 0 || min(o.MaxTime, o.SaveInterval) < 0:
+		return errors.New("an interval or a time limit is negative: use 0 for none")
+	case o.Validation != nil && o.ValidationRows < 1:
+		return errors.New("there is Validation data but no ValidationRows: say how many rows to score")
+	case replicas > 1 && o.Placement == nil:
+		return errors.New("several replicas need a Placement: call device.Place on each one's model")
+	case o.Folder != nil && (o.Folder.closed || o.Folder.options.writes() != (o.Replica == nil || o.Replica.Index() == 0)):
+		return errors.New("the Folder is closed or another replica's: give FolderOptions the same Replica")
+	}
+	return o.Schedule.Validate()
+}
