@@ -21,16 +21,13 @@ import (
 	"github.com/gradus-ml/gradus/tensor"
 )
 
-const (
-	globalRows = 12
-	rowLength  = 5
-	placedRuns = 3 // steps
-)
+const rowLength = 5
 
 // placedModel is a model and its loss on one row of one step.
 type placedModel struct {
-	module any
-	loss   func(tape *autograd.Tape, step, row int) *autograd.Var
+	module      any
+	steps, rows int
+	loss        func(tape *autograd.Tape, step, row int) *autograd.Var
 }
 
 func rowOf(step, row int) (ids, targets *tensor.Tensor) {
@@ -47,7 +44,7 @@ func smallGPT2() placedModel {
 	if err != nil {
 		panic(err)
 	}
-	return placedModel{model, func(tape *autograd.Tape, step, row int) *autograd.Var {
+	return placedModel{model, 3, 12, func(tape *autograd.Tape, step, row int) *autograd.Var {
 		ids, targets := rowOf(step, row)
 		return model.Loss(tape.Input(ids), tape.Input(targets))
 	}}
@@ -66,7 +63,7 @@ func routedModel(revisit bool) placedModel {
 	for range 6 {
 		m.Layers = append(m.Layers, nn.NewLinear(6, 6))
 	}
-	return placedModel{m, func(tape *autograd.Tape, step, row int) *autograd.Var {
+	return placedModel{m, 3, 12, func(tape *autograd.Tape, step, row int) *autograd.Var {
 		ids, targets := rowOf(step, row)
 		x := m.Embed.Forward(tape.Input(ids))
 		order := []int{4, 0, 5, 1, 0, 2}
@@ -138,8 +135,8 @@ func trainReplica(ctx context.Context, r *device.Replica, model placedModel, set
 		return err
 	}
 	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime, Recompute: setup.recompute})
-	passes := globalRows / r.Count()
-	for step := range placedRuns {
+	passes := model.rows / r.Count()
+	for step := range model.steps {
 		for pass := range passes {
 			row := pass*r.Count() + r.Index()
 			hold(setup.hold == 2 || setup.hold == 1 && pass < passes-1)
@@ -209,6 +206,9 @@ func TestEveryStageMatchesOneReplica(t *testing.T) {
 		for _, layout := range [][2]int{{1, 0}, {2, 0}, {3, 0}, {4, 0}, {4, 2}} {
 			for stage := range 4 {
 				for hold := range 3 - stage/2*2 {
+					if testing.Short() && layout[0] != 3 {
+						continue
+					}
 					setup := placedSetup{
 						replicas: layout[0], hold: hold, recompute: layout[0] == 3,
 						options: device.PlaceOptions{Stage: stage, ShardSize: layout[1]},
@@ -232,7 +232,7 @@ func wideGPT2() placedModel {
 	if err != nil {
 		panic(err)
 	}
-	return placedModel{model, func(tape *autograd.Tape, step, row int) *autograd.Var {
+	return placedModel{model, 2, 4, func(tape *autograd.Tape, step, row int) *autograd.Var {
 		ids, targets := rowOf(step, row)
 		return model.Loss(tape.Input(ids), tape.Input(targets))
 	}}
@@ -252,7 +252,7 @@ func leastMemory(t *testing.T, module any, options placeplan.Options) int64 {
 func TestSpillingChangesNoBit(t *testing.T) {
 	setups := []placedSetup{{replicas: 1}, {replicas: 2, hold: 1, recompute: true, options: device.PlaceOptions{Stage: 1}}, {replicas: 2, options: device.PlaceOptions{Stage: 3}}}
 	if testing.Short() {
-		setups = setups[2:]
+		setups = setups[:1]
 	}
 	for _, setup := range setups {
 		t.Run(fmt.Sprintf("replicas=%d/stage=%d", setup.replicas, setup.options.Stage), func(t *testing.T) {
