@@ -121,7 +121,7 @@ func Attend[T Float](e *Engine, a Attention[T]) {
 		attendVectors(e, &a)
 		return
 	}
-	tasks := e.wantTasks(a.work() / productGrain)
+	tasks := e.wantTasks(fewTasks, a.work()/productGrain)
 	if tasks == 1 {
 		e = e.serial
 	}
@@ -153,7 +153,7 @@ func Attend[T Float](e *Engine, a Attention[T]) {
 
 // attendVectors reads K and V in place, once for each query, as decoding against a cache needs.
 func attendVectors[T Float](e *Engine, a *Attention[T]) {
-	if e.wantTasks(a.work()/vectorChunk) == 1 {
+	if e.wantTasks(fewTasks, a.work()/vectorChunk) == 1 {
 		e = e.serial
 	}
 	loops, room := simd.For[T](e.set), newScratch[T](e, a.Keys)

@@ -22,7 +22,7 @@ type attentionGrad[T Float] struct {
 func AttendGrad[T Float](e *Engine, a Attention[T], dOut, dQ, dK, dV Heads[T]) {
 	heads, loops := a.Batch*a.Heads, simd.For[T](e.set)
 	sameLength("AttendGrad", heads*a.Queries, len(a.LogSumExp))
-	if e.wantTasks(a.work()/productGrain) == 1 {
+	if e.wantTasks(fewTasks, a.work()/productGrain) == 1 {
 		e = e.serial
 	}
 	g := &attentionGrad[T]{Attention: a, dOut: dOut, dQ: dQ, dK: dK, dV: dV}

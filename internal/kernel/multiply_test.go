@@ -54,9 +54,10 @@ type productCase struct {
 }
 
 func drawProduct(t *rapid.T) productCase {
+	anyLayout := rapid.IntRange(0, int(layouts)-1)
 	p := productCase{
-		rows: drawSize(t, "rows", 0, 30, 70, 131), cols: drawSize(t, "cols", 0, 40, 64, 211), depth: drawSize(t, "depth", 0, 40, 130),
-		a: rapid.SampledFrom([]layout{0, 1, 2, 3, 4, 5, 6}).Draw(t, "a"), b: rapid.SampledFrom([]layout{0, 1, 2, 3, 4, 5, 6}).Draw(t, "b"),
+		rows: drawSize(t, "rows", 0, 30, 70, 131), cols: drawSize(t, "cols", 0, 40, 64, 211),
+		depth: drawSize(t, "depth", 0, 40, 130), a: layout(anyLayout.Draw(t, "a")), b: layout(anyLayout.Draw(t, "b")),
 		c: rapid.SampledFrom([]layout{byRows, paddedRows}).Draw(t, "c"),
 	}
 	p.add, p.bias = rapid.Bool().Draw(t, "add"), rapid.Bool().Draw(t, "bias")
@@ -101,6 +102,8 @@ func checkMultiply[T Float](t failer, r rig, rng *rand.Rand, p productCase, ways
 	}
 }
 
+// The race detector would spend most of the suite's time in this loop.
+//
 //go:norace
 func plainDot(x, y []float64) (sum float64) {
 	for i, v := range x {
@@ -157,7 +160,7 @@ func TestLargeProductsOccupyManyCores(t *testing.T) {
 	for _, shape := range [][3]int{{256, 768, 768}, {64, 768, 3072}, {256, 768, 50257}, {50257, 768, 256}, {768, 768, 64}} {
 		rows, cols, depth := shape[0], shape[1], shape[2]
 		p := product[float32]{loops: &e.set.Loops, c: RowMajor[float32](nil, rows, cols), a: RowMajor[float32](nil, rows, depth)}
-		p.plan(e.wantTasks(float64(rows)*float64(cols)*float64(depth)/productGrain), threads)
+		p.plan(e.wantTasks(manyTasks, float64(rows)*float64(cols)*float64(depth)/productGrain), threads)
 		if tasks := p.rows.parts * p.cols.parts; tasks < threads {
 			t.Errorf("%v makes %d tasks", shape, tasks)
 		}

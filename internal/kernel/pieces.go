@@ -13,8 +13,11 @@ const (
 	heavyGrain = 4096 // for loops with an exponential, or several passes
 )
 
-// tasksPerThread leaves threads that finish early something to steal.
-const tasksPerThread = 4
+// How many tasks each thread gets, so that one which finishes early has something to steal.
+const (
+	fewTasks  = 4 // where each task repeats some work, or restarts a stream from memory
+	manyTasks = 8
+)
 
 // lineValues is a whole number of cache lines of any Float.
 const lineValues = 16
@@ -50,12 +53,12 @@ func (c cut) part(i int) (lo, hi int) {
 
 // wantTasks returns how many tasks to make of work that could fill at most worthwhile of them.
 // It depends on the number of threads, so it may only guide cuts that don't change bits.
-func (e *Engine) wantTasks(worthwhile float64) int {
+func (e *Engine) wantTasks(each int, worthwhile float64) int {
 	threads := e.Threads()
 	if threads == 1 || worthwhile < 2 {
 		return 1
 	}
-	tasks := int(min(worthwhile, float64(tasksPerThread*threads)))
+	tasks := int(min(worthwhile, float64(each*threads)))
 	if tasks > threads {
 		tasks -= tasks % threads
 	}

@@ -52,7 +52,7 @@ func cutDepth[T Float](loops *simd.Loops[T], depth int) cut {
 }
 
 func (p *product[T]) run(e *Engine) {
-	tasks := e.wantTasks(float64(p.c.Rows) * float64(p.c.Cols) * float64(p.a.Cols) / productGrain)
+	tasks := e.wantTasks(manyTasks, float64(p.c.Rows)*float64(p.c.Cols)*float64(p.a.Cols)/productGrain)
 	if tasks == 1 {
 		e = e.serial
 	}
@@ -194,7 +194,7 @@ func packShared[T Float](e *Engine, dst []T, m Matrix[T], right bool) {
 	if right {
 		length, unit = m.Cols, loops.Tile.Cols
 	}
-	lines := cutInto(length, unit, e.wantTasks(float64(m.Rows*m.Cols)/lightGrain))
+	lines := cutInto(length, unit, e.wantTasks(fewTasks, float64(m.Rows*m.Cols)/lightGrain))
 	if lines.parts == 1 {
 		packLines(loops, dst, m, right, 0, length)
 		return

@@ -27,7 +27,7 @@ func multiplyVectors[T Float](e *Engine, c, a, b Matrix[T], ep Epilogue[T]) {
 		multiplyVectors(e, c, dense, b, ep)
 		return
 	}
-	tasks := e.wantTasks(float64(b.Rows) * float64(b.Cols) / vectorChunk)
+	tasks := e.wantTasks(fewTasks, float64(b.Rows)*float64(b.Cols)/vectorChunk)
 	if b.RowStride != 1 {
 		tasks = min(tasks, e.Threads()) // each reads a piece of every row, and long pieces read faster
 	}

@@ -47,7 +47,7 @@ func sumBands[T Float](e *Engine, sums, x []T, cols, rows, band int, add bool) {
 		return
 	}
 	loops, bands := simd.For[T](e.set), len(sums)/cols
-	columns := cutInto(cols, lineValues, ceilDiv(e.wantTasks(float64(len(x))/lightGrain), bands))
+	columns := cutInto(cols, lineValues, ceilDiv(e.wantTasks(fewTasks, float64(len(x))/lightGrain), bands))
 	e.Run(bands*columns.parts, func(task int) {
 		i := task / columns.parts
 		lo, hi := columns.part(task % columns.parts)
