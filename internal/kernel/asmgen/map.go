@@ -13,54 +13,70 @@ const (
 )
 
 func mapKernels(t *vec.Target) {
-	mapKernel(t, "Exp", exp, func(_ *vec.Kernel, dy, x vec.Vec) vec.Vec { return dy.Mul(exp(x)) })
-	mapKernel(t, "Log", log, func(_ *vec.Kernel, dy, x vec.Vec) vec.Vec { return dy.Div(x) })
-	mapKernel(t, "Sqrt", vec.Vec.Sqrt, func(k *vec.Kernel, dy, x vec.Vec) vec.Vec {
-		return dy.Mul(k.Const(0.5)).Div(x.Sqrt())
-	})
-	mapKernel(t, "Abs", vec.Vec.Abs, func(k *vec.Kernel, dy, x vec.Vec) vec.Vec {
-		sign := x.Less(k.Zero()).Choose(k.Const(-1), k.Zero().Less(x).Choose(k.Const(1), x))
-		return dy.Mul(sign)
-	})
-	mapKernel(t, "ReLU", func(x vec.Vec) vec.Vec { return x.ZeroIf(x.AtMost(x.Kernel().Zero())) },
-		func(k *vec.Kernel, dy, x vec.Vec) vec.Vec { return dy.ZeroIf(x.AtMost(k.Zero())) })
-	mapKernel(t, "GELU", gelu, geluGrad)
-	mapKernel(t, "GELUErf", geluErf, geluErfGrad)
-	mapKernel(t, "SiLU", func(x vec.Vec) vec.Vec { return x.Mul(sigmoid(x, safeFloor)) },
-		func(_ *vec.Kernel, dy, x vec.Vec) vec.Vec {
-			value, slope := sigmoidAndSlope(x)
-			return dy.Mul(x.MulAdd(slope, value))
-		})
-	mapKernel(t, "Sigmoid", func(x vec.Vec) vec.Vec { return sigmoid(x, normalFloor) },
-		func(_ *vec.Kernel, dy, x vec.Vec) vec.Vec {
-			upper, lower := sigmoidParts(x, safeFloor)
-			return dy.Mul(upper.Mul(lower))
-		})
-	mapKernel(t, "Tanh", tanh, func(k *vec.Kernel, dy, x vec.Vec) vec.Vec {
-		upper, lower := sigmoidParts(x.Add(x), safeFloor)
-		return dy.Mul(upper.Mul(lower).Mul(k.Const(4)))
+	for _, f := range []struct {
+		name         string
+		value, slope func(x vec.Vec) vec.Vec
+	}{
+		{"Exp", exp, exp},
+		{"Log", log, func(x vec.Vec) vec.Vec { return x.Kernel().Const(1).Div(x) }},
+		{"Sqrt", vec.Vec.Sqrt, func(x vec.Vec) vec.Vec { return x.Kernel().Const(0.5).Div(x.Sqrt()) }},
+		{"Abs", vec.Vec.Abs, absSlope},
+		{"GELU", gelu, geluSlope},
+		{"GELUErf", geluErf, geluErfSlope},
+		{"SiLU", func(x vec.Vec) vec.Vec { return x.Mul(sigmoid(x, safeFloor)) }, siluSlope},
+		{"Sigmoid", func(x vec.Vec) vec.Vec { return sigmoid(x, normalFloor) }, sigmoidSlope},
+		{"Tanh", tanh, func(x vec.Vec) vec.Vec { return sigmoidSlope(x.Add(x)).Mul(x.Kernel().Const(4)) }},
+	} {
+		valueKernel(t, f.name, f.value)
+		gradKernel(t, f.name, f.slope, vec.Vec.Mul)
+	}
+	// ReLU's gradient selects, as PyTorch's does, so that an infinite dy at a dead unit gives 0.
+	ifPositive := func(v, x vec.Vec) vec.Vec { return v.ZeroIf(x.AtMost(x.Kernel().Zero())) }
+	valueKernel(t, "ReLU", func(x vec.Vec) vec.Vec { return ifPositive(x, x) })
+	gradKernel(t, "ReLU", func(x vec.Vec) vec.Vec { return x }, ifPositive)
+}
+
+func valueKernel(t *vec.Target, name string, value func(x vec.Vec) vec.Vec) {
+	t.Func("apply["+name+"]", "func(y, x []float32)", func(k *vec.Kernel) {
+		y, x := k.Ptr("y"), k.Ptr("x")
+		k.EachPaired(k.Len("y"), func(at vec.Span) vec.Vec { return value(at.Load(x)) },
+			func(at vec.Span, v vec.Vec) { at.Store(y, v) })
 	})
 }
 
-func mapKernel(t *vec.Target, name string, value func(x vec.Vec) vec.Vec, grad func(k *vec.Kernel, dy, x vec.Vec) vec.Vec) {
-	t.Func("apply["+name+"]", "func(y, x []float32)", func(k *vec.Kernel) {
-		y, x := k.Ptr("y"), k.Ptr("x")
-		k.Each(k.Len("y"), func(at vec.Span) { at.Store(y, value(at.Load(x))) })
-	})
+func gradKernel(t *vec.Target, name string, slope func(x vec.Vec) vec.Vec, chain func(dy, slope vec.Vec) vec.Vec) {
 	t.Func("applyGrad["+name+"]", "func(dx, dy, x []float32, add bool)", func(k *vec.Kernel) {
 		dx, dy, x, add := k.Ptr("dx"), k.Ptr("dy"), k.Ptr("x"), k.Flag("add")
-		k.Each(k.Len("dx"), func(at vec.Span) { at.Put(dx, grad(k, at.Load(dy), at.Load(x)), add) })
+		k.EachPaired(k.Len("dx"), func(at vec.Span) vec.Vec { return slope(at.Load(x)) },
+			func(at vec.Span, v vec.Vec) { at.Put(dx, chain(at.Load(dy), v), add) })
 	})
+}
+
+// absSlope keeps a 0 or a NaN.
+func absSlope(x vec.Vec) vec.Vec {
+	k := x.Kernel()
+	return x.Less(k.Zero()).Choose(k.Const(-1), k.Zero().Less(x).Choose(k.Const(1), x))
+}
+
+func sigmoidSlope(x vec.Vec) vec.Vec {
+	upper, lower := sigmoidParts(x, safeFloor)
+	return upper.Mul(lower)
+}
+
+func siluSlope(x vec.Vec) vec.Vec {
+	value, slope := sigmoidAndSlope(x)
+	return x.MulAdd(slope, value)
 }
 
 func gelu(x vec.Vec) vec.Vec {
 	return x.Mul(sigmoid(x.Mul(polynomial(x.Mul(x), geluLinear, geluCubic)), safeFloor))
 }
 
-func geluGrad(_ *vec.Kernel, dy, x vec.Vec) vec.Vec {
+func geluSlope(x vec.Vec) vec.Vec {
 	square := x.Mul(x)
-	value, slope := sigmoidAndSlope(x.Mul(polynomial(square, geluLinear, geluCubic)))
-	return dy.Mul(x.Mul(polynomial(square, geluLinear, 3*geluCubic)).MulAdd(slope, value))
+	inner, growth := x.Mul(polynomial(square, geluLinear, geluCubic)), x.Mul(polynomial(square, geluLinear, 3*geluCubic))
+	value, slope := sigmoidAndSlope(inner)
+	return growth.MulAdd(slope, value)
 }
 
 func geluErf(x vec.Vec) vec.Vec {
@@ -68,7 +84,7 @@ func geluErf(x vec.Vec) vec.Vec {
 	return x.Mul(cdf)
 }
 
-func geluErfGrad(k *vec.Kernel, dy, x vec.Vec) vec.Vec {
+func geluErfSlope(x vec.Vec) vec.Vec {
 	cdf, bell := normalCDF(x)
-	return dy.Mul(x.Mul(k.Const(1/(math.Sqrt2*math.SqrtPi))).MulAdd(bell, cdf))
+	return x.Mul(x.Kernel().Const(1/(math.Sqrt2*math.SqrtPi))).MulAdd(bell, cdf)
 }

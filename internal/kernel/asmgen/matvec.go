@@ -1,8 +1,12 @@
 package main
 
-import "github.com/gradus-ml/gradus/internal/kernel/asmgen/vec"
+import (
+	"math/bits"
 
-// rowsAtOnce is how many rows of a matrix are read side by side. Several streams keep more of memory's bandwidth busy.
+	"github.com/gradus-ml/gradus/internal/kernel/asmgen/vec"
+)
+
+// rowsAtOnce is how many rows of a matrix are read side by side, a power of two.
 const rowsAtOnce = 4
 
 func matrixVectorKernels(t *vec.Target) {
@@ -32,25 +36,44 @@ func eachRowGroup(k *vec.Kernel, count vec.Int, body func(rows []vec.Ptr)) {
 	}
 }
 
+// dotRows cuts the matrix into bands and reads a row of each at once. Long streams come from memory nearly twice as
+// fast as neighbouring rows do.
 func dotRows(k *vec.Kernel) {
-	const unroll = 2
-	y, x := k.Ptr("y"), k.Ptr("x")
-	eachRowGroup(k, k.Len("y"), func(rows []vec.Ptr) {
-		sums := k.Zeros(len(rows) * unroll)
-		k.EachUnrolled(k.Len("x"), unroll, func(at vec.Span) {
-			v := at.Load(x)
-			for i, row := range rows {
-				sums[i*unroll+at.Slot].Accumulate(at.Load(row), v)
+	y, x, a := k.Ptr("y"), k.Ptr("x"), k.Ptr("a")
+	band := k.Len("y").ShiftRight(bits.Len(rowsAtOnce) - 1)
+	walk := func(count vec.Int, bands int) {
+		k.Repeat(count, func() {
+			dots := dotsWith(k, x, rowPointers(a, band.Times(k.Int("stride")), bands))
+			out, add := y.Copy(), k.Flag("add")
+			for _, dot := range dots {
+				k.If(add, func() { dot.Set(dot.Add(out.At(0).Broadcast())) })
+				out.At(0).StoreFirst(dot)
+				out.Advance(band)
 			}
+			a.Advance(k.Int("stride"))
+			y.Advance(1)
 		})
-		add := k.Flag("add")
-		for i := range rows {
-			dot := pairwise(sums[i*unroll:][:unroll], vec.Vec.Add).SumLanes()
-			k.If(add, func() { dot.Set(dot.Add(y.At(i).Broadcast())) })
-			y.At(i).StoreFirst(dot)
+	}
+	walk(band, rowsAtOnce)
+	done := band.Times(rowsAtOnce - 1)
+	y.Advance(done)
+	a.Advance(done.Times(k.Int("stride")))
+	walk(k.Len("y").Minus(band.Times(rowsAtOnce)), 1)
+}
+
+func dotsWith(k *vec.Kernel, x vec.Ptr, rows []vec.Ptr) (dots []vec.Vec) {
+	const unroll = 2
+	sums := k.Zeros(len(rows) * unroll)
+	k.EachUnrolled(k.Len("x"), unroll, func(at vec.Span) {
+		v := at.Load(x)
+		for i, row := range rows {
+			sums[i*unroll+at.Slot].Accumulate(at.Load(row), v)
 		}
-		y.Advance(len(rows))
 	})
+	for i := range rows {
+		dots = append(dots, pairwise(sums[i*unroll:][:unroll], vec.Vec.Add).SumLanes())
+	}
+	return dots
 }
 
 func axpyRows(k *vec.Kernel) {
@@ -60,9 +83,11 @@ func axpyRows(k *vec.Kernel) {
 		for i := range rows {
 			factors = append(factors, x.At(i).Factor())
 		}
+		nextGroup := k.Int("stride").Times(rowsAtOnce)
 		k.Each(k.Len("y"), func(at vec.Span) {
-			sum := at.Load(y)
+			sum, ahead := at.Load(y), at.Start().Plus(nextGroup)
 			for i, row := range rows {
+				row.Index(ahead).Prefetch()
 				sum.AccumulateScaled(at.Load(row), factors[i])
 			}
 			at.Store(y, sum)

@@ -185,9 +185,13 @@ func peak(k *vec.Kernel, count int) {
 // copyPanels reads the source row by row, which suits the prefetcher.
 func copyPanels(k *vec.Kernel, width int) {
 	dst, src, panelSize := k.Ptr("dst"), k.Ptr("src"), k.Int("depth").Times(width)
+	ahead := k.Int("stride").Times(8) // rows
 	k.Repeat(k.Int("depth"), func() {
 		to, from := dst.Copy(), src.Copy()
 		k.Repeat(k.Int("count"), func() {
+			for j := 0; j < width; j += lineValues {
+				from.Index(ahead).Plus(j).Prefetch()
+			}
 			to.At(0).CopyFrom(from.At(0), width)
 			to.Advance(panelSize)
 			from.Advance(width)
@@ -199,6 +203,7 @@ func copyPanels(k *vec.Kernel, width int) {
 
 func transposeBlocks(k *vec.Kernel) {
 	dstStride, srcStride := k.Int("dstStride"), k.Int("srcStride")
+	nextBand := srcStride.Times(k.Lanes)
 	k.For(0, k.Int("rows"), k.Lanes, func(i vec.Int) {
 		to, band := k.Ptr("dst").Plus(i), k.Ptr("src").Plus(i.Times(srcStride))
 		k.For(0, k.Int("cols"), k.Lanes, func(j vec.Int) {
@@ -206,6 +211,7 @@ func transposeBlocks(k *vec.Kernel) {
 			var rows []vec.Vec
 			for range k.Lanes {
 				rows = append(rows, from.At(0).Load())
+				from.Index(nextBand).Prefetch()
 				from.Advance(srcStride)
 			}
 			for _, col := range k.Transpose(rows) {

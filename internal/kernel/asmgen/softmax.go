@@ -17,11 +17,17 @@ func shiftedExp(x, scale, shift vec.Vec) vec.Vec {
 
 func expSum(k *vec.Kernel) {
 	y, x, scale, shift := k.Ptr("y"), k.Ptr("x"), k.Float("scale"), k.Float("shift")
-	k.Result(total(k, k.Len("y"), func(at vec.Span, sum vec.Vec) {
-		e := shiftedExp(at.Load(x), scale, shift)
-		at.Store(y, e)
-		sum.Set(sum.Add(at.Pad(e, 0)))
-	}))
+	k.Result(storeAndSum(k, k.Len("y"), y, func(at vec.Span) vec.Vec { return shiftedExp(at.Load(x), scale, shift) }))
+}
+
+// storeAndSum writes n computed values to y, and returns their sum in every lane.
+func storeAndSum(k *vec.Kernel, n vec.Int, y vec.Ptr, compute func(at vec.Span) vec.Vec) vec.Vec {
+	sums := k.Zeros(2)
+	k.EachPaired(n, compute, func(at vec.Span, v vec.Vec) {
+		at.Store(y, v)
+		sums[at.Slot].Set(sums[at.Slot].Add(at.Pad(v, 0)))
+	})
+	return pairwise(sums, vec.Vec.Add).SumLanes()
 }
 
 // scoreRow is one row of a block of scores.
@@ -71,13 +77,7 @@ func softmaxRows(k *vec.Kernel) {
 			at.Store(y, score)
 			return score
 		}))
-		lanes := k.Zero()
-		k.Each(row.span, func(at vec.Span) {
-			e := expBounded(at.Load(y).Sub(shift), safeFloor)
-			at.Store(y, e)
-			lanes.Set(lanes.Add(at.Pad(e, 0)))
-		})
-		sum := lanes.SumLanes()
+		sum := storeAndSum(k, row.span, y, func(at vec.Span) vec.Vec { return expBounded(at.Load(y).Sub(shift), safeFloor) })
 		inverse := k.Const(1).Div(sum).ZeroIf(sum.Equal(k.Zero()))
 		k.Each(row.span, func(at vec.Span) { at.Store(y, at.Load(y).Mul(inverse)) })
 		row.clearRest(y)
@@ -89,10 +89,8 @@ func expRows(k *vec.Kernel) {
 	y, x, scale := k.Ptr("y"), k.Ptr("x"), k.Float("scale")
 	eachScoreRow(k, []vec.Ptr{y, x}, func(row scoreRow) {
 		shift := finiteShift(k.Ptr("shifts").Index(row.index).Broadcast())
-		k.Each(row.span, func(at vec.Span) {
-			e := shiftedExp(at.Load(x), scale, shift)
-			at.Store(y, row.sees(at).Choose(e, k.Zero()))
-		})
+		k.EachPaired(row.span, func(at vec.Span) vec.Vec { return shiftedExp(at.Load(x), scale, shift) },
+			func(at vec.Span, e vec.Vec) { at.Store(y, row.sees(at).Choose(e, k.Zero())) })
 		row.clearRest(y)
 	})
 }

@@ -79,11 +79,94 @@ TEXT ·applyExpAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VCMPPS       $0x11, Y2, Y0, Y6
+	VCMPPS       $0x11, Y3, Y1, Y7
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y2, Y0, Y8
+	VFMADD231PS  Y3, Y1, Y9
+	VSUBPS       Y4, Y8, Y2
+	VSUBPS       Y5, Y9, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VANDNPS      Y4, Y6, Y0
+	VANDNPS      Y5, Y7, Y1
+	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VMINPS       Y8, Y2, Y2
+	VMINPS       Y9, Y3, Y3
+	VPSLLD       $0x17, Y2, Y4
+	VPSLLD       $0x17, Y3, Y5
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VSUBPS       Y2, Y8, Y2
+	VSUBPS       Y3, Y9, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y0
@@ -122,11 +205,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -169,7 +252,7 @@ skip1:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -183,13 +266,167 @@ TEXT ·applyGradExpAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VBROADCASTSS constants<>+4(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VCMPPS       $0x11, Y2, Y0, Y6
+	VCMPPS       $0x11, Y3, Y1, Y7
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y2, Y0, Y8
+	VFMADD231PS  Y3, Y1, Y9
+	VSUBPS       Y4, Y8, Y2
+	VSUBPS       Y5, Y9, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VANDNPS      Y4, Y6, Y0
+	VANDNPS      Y5, Y7, Y1
+	VBROADCASTSS constants<>+48(SB), Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VMINPS       Y8, Y2, Y2
+	VMINPS       Y9, Y3, Y3
+	VPSLLD       $0x17, Y2, Y4
+	VPSLLD       $0x17, Y3, Y5
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VSUBPS       Y2, Y8, Y2
+	VSUBPS       Y3, Y9, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VADDPS       Y4, Y2, Y2
+	VADDPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      (CX)(DI*4), Y2
+	VMULPS       Y0, Y2, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y2
+	VADDPS       Y2, Y0, Y0
+
+skip3:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VBROADCASTSS constants<>+0(SB), Y1
+	VMINPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+4(SB), Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VCMPPS       $0x11, Y1, Y0, Y3
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMOVAPS      Y2, Y4
+	VFMADD231PS  Y1, Y0, Y4
+	VSUBPS       Y2, Y4, Y1
+	VBROADCASTSS constants<>+16(SB), Y2
+	VFNMADD231PS Y2, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y2
+	VFNMADD231PS Y2, Y1, Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+32(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VANDNPS      Y2, Y3, Y0
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMINPS       Y4, Y1, Y1
+	VPSLLD       $0x17, Y1, Y2
+	VMULPS       Y2, Y0, Y0
+	VSUBPS       Y1, Y4, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VADDPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+0(SB), Y2
 	VMINPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+4(SB), Y2
@@ -224,72 +461,17 @@ loop2:
 	VBROADCASTSS constants<>+44(SB), Y3
 	VADDPS       Y3, Y2, Y2
 	VMULPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VMULPS       Y1, Y2, Y1
 	CMPQ         BX, $+0
-	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
-
-skip3:
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ         DI, SI
-	JGE          skip4
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VBROADCASTSS constants<>+0(SB), Y3
-	VMINPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+4(SB), Y3
-	VBROADCASTSS constants<>+8(SB), Y4
-	VCMPPS       $0x11, Y3, Y2, Y5
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+12(SB), Y3
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y3, Y2, Y6
-	VSUBPS       Y4, Y6, Y3
-	VBROADCASTSS constants<>+16(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+20(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+24(SB), Y3
-	VBROADCASTSS constants<>+28(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+32(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+40(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VANDNPS      Y4, Y5, Y2
-	VBROADCASTSS constants<>+48(SB), Y3
-	VMINPS       Y6, Y3, Y3
-	VPSLLD       $0x17, Y3, Y4
-	VMULPS       Y4, Y2, Y2
-	VSUBPS       Y3, Y6, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VADDPS       Y4, Y3, Y3
-	VMULPS       Y3, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -301,11 +483,122 @@ TEXT ·applyLogAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+84(SB), Y3
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VMULPS       Y4, Y0, Y4
+	VMULPS       Y5, Y1, Y5
+	VBLENDVPS    Y2, Y4, Y0, Y4
+	VBLENDVPS    Y3, Y5, Y1, Y5
+	VBROADCASTSS constants<>+92(SB), Y6
+	VBROADCASTSS constants<>+92(SB), Y7
+	VPADDD       Y6, Y4, Y4
+	VPADDD       Y7, Y5, Y5
+	VPSRLD       $0x17, Y4, Y6
+	VPSRLD       $0x17, Y5, Y7
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS constants<>+96(SB), Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VBROADCASTSS constants<>+100(SB), Y10
+	VBROADCASTSS constants<>+100(SB), Y11
+	VBLENDVPS    Y2, Y8, Y10, Y2
+	VBLENDVPS    Y3, Y9, Y11, Y3
+	VSUBPS       Y2, Y6, Y2
+	VSUBPS       Y3, Y7, Y3
+	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+104(SB), Y7
+	VANDPS       Y6, Y4, Y4
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y7
+	VPADDD       Y6, Y4, Y4
+	VPADDD       Y7, Y5, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VSUBPS       Y6, Y4, Y6
+	VSUBPS       Y7, Y5, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y9, Y5, Y5
+	VDIVPS       Y4, Y6, Y4
+	VDIVPS       Y5, Y7, Y5
+	VMULPS       Y4, Y4, Y6
+	VMULPS       Y5, Y5, Y7
+	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+112(SB), Y9
+	VBROADCASTSS constants<>+116(SB), Y10
+	VBROADCASTSS constants<>+116(SB), Y11
+	VFMADD231PS  Y6, Y8, Y10
+	VFMADD231PS  Y7, Y9, Y11
+	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y9
+	VFMADD231PS  Y6, Y10, Y8
+	VFMADD231PS  Y7, Y11, Y9
+	VBROADCASTSS constants<>+124(SB), Y10
+	VBROADCASTSS constants<>+124(SB), Y11
+	VFMADD231PS  Y6, Y8, Y10
+	VFMADD231PS  Y7, Y9, Y11
+	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+128(SB), Y9
+	VFMADD231PS  Y6, Y10, Y8
+	VFMADD231PS  Y7, Y11, Y9
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VBROADCASTSS constants<>+20(SB), Y8
+	VBROADCASTSS constants<>+20(SB), Y9
+	VFMADD231PS  Y8, Y2, Y4
+	VFMADD231PS  Y9, Y3, Y5
+	VFMADD231PS  Y6, Y2, Y4
+	VFMADD231PS  Y7, Y3, Y5
+	VBROADCASTSS constants<>+132(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBLENDVPS    Y2, Y4, Y0, Y2
+	VBLENDVPS    Y3, Y5, Y1, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x11, Y4, Y0, Y4
+	VCMPPS       $0x11, Y5, Y1, Y5
+	VBROADCASTSS constants<>+136(SB), Y6
+	VBROADCASTSS constants<>+136(SB), Y7
+	VBLENDVPS    Y4, Y6, Y2, Y2
+	VBLENDVPS    Y5, Y7, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x00, Y4, Y0, Y0
+	VCMPPS       $0x00, Y5, Y1, Y1
+	VBROADCASTSS constants<>+140(SB), Y4
+	VBROADCASTSS constants<>+140(SB), Y5
+	VBLENDVPS    Y0, Y4, Y2, Y0
+	VBLENDVPS    Y1, Y5, Y3, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VBROADCASTSS constants<>+84(SB), Y1
 	VCMPPS       $0x11, Y1, Y0, Y1
@@ -358,11 +651,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -419,7 +712,7 @@ skip1:
 	VBLENDVPS    Y1, Y3, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -433,45 +726,84 @@ TEXT ·applyGradLogAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS (CX)(DI*4), Y0
-	VMOVUPS (DX)(DI*4), Y1
-	VDIVPS  Y1, Y0, Y0
-	CMPQ    BX, $+0
-	JEQ     skip3
-	VMOVUPS (AX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VDIVPS       Y0, Y2, Y0
+	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      (CX)(DI*4), Y2
+	VMULPS       Y0, Y2, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y2
+	VADDPS       Y2, Y0, Y0
 
 skip3:
 	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VBROADCASTSS constants<>+44(SB), Y1
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        SI, X1
 	VPBROADCASTD X1, Y1
 	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VDIVPS       Y2, Y1, Y1
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VDIVPS       Y1, Y2, Y1
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VMULPS       Y1, Y2, Y1
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -483,21 +815,38 @@ TEXT ·applySqrtAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
 	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS 32(CX)(BX*4), Y1
 	VSQRTPS Y0, Y0
+	VSQRTPS Y1, Y1
 	VMOVUPS Y0, (AX)(BX*4)
-	ADDQ    $+8, BX
+	VMOVUPS Y1, 32(AX)(BX*4)
+	ADDQ    $+16, BX
 	CMPQ    BX, SI
 	JLT     loop2
 
 skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS (CX)(BX*4), Y0
+	VSQRTPS Y0, Y0
+	VMOVUPS Y0, (AX)(BX*4)
+	ADDQ    $+8, BX
+	CMPQ    BX, SI
+	JLT     loop4
+
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -507,7 +856,7 @@ skip1:
 	VSQRTPS      Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -521,51 +870,88 @@ TEXT ·applyGradSqrtAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
 	VBROADCASTSS constants<>+144(SB), Y2
-	VMULPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+144(SB), Y3
+	VSQRTPS      Y0, Y0
 	VSQRTPS      Y1, Y1
-	VDIVPS       Y1, Y0, Y0
+	VDIVPS       Y0, Y2, Y0
+	VDIVPS       Y1, Y3, Y1
+	VMOVUPS      (CX)(DI*4), Y2
+	VMULPS       Y0, Y2, Y0
 	CMPQ         BX, $+0
 	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
+	VMOVUPS      (AX)(DI*4), Y2
+	VADDPS       Y2, Y0, Y0
 
 skip3:
 	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VBROADCASTSS constants<>+144(SB), Y1
+	VSQRTPS      Y0, Y0
+	VDIVPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        SI, X1
 	VPBROADCASTD X1, Y1
 	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VBROADCASTSS constants<>+144(SB), Y3
-	VMULPS       Y3, Y1, Y1
-	VSQRTPS      Y2, Y2
-	VDIVPS       Y2, Y1, Y1
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
+	VBROADCASTSS constants<>+144(SB), Y2
+	VSQRTPS      Y1, Y1
+	VDIVPS       Y1, Y2, Y1
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VMULPS       Y1, Y2, Y1
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -577,22 +963,41 @@ TEXT ·applyAbsAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y3
+	VANDPS       Y2, Y0, Y0
+	VANDPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VBROADCASTSS constants<>+148(SB), Y1
 	VANDPS       Y1, Y0, Y0
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -603,7 +1008,7 @@ skip1:
 	VANDPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -617,13 +1022,89 @@ TEXT ·applyGradAbsAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBROADCASTSS constants<>+152(SB), Y4
+	VBROADCASTSS constants<>+152(SB), Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y0, Y6, Y6
+	VCMPPS       $0x11, Y1, Y7, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VBLENDVPS    Y6, Y8, Y0, Y0
+	VBLENDVPS    Y7, Y9, Y1, Y1
+	VBLENDVPS    Y2, Y4, Y0, Y0
+	VBLENDVPS    Y3, Y5, Y1, Y1
+	VMOVUPS      (CX)(DI*4), Y2
+	VMULPS       Y0, Y2, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y2
+	VADDPS       Y2, Y0, Y0
+
+skip3:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VXORPS       Y1, Y1, Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VBROADCASTSS constants<>+152(SB), Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y0, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBLENDVPS    Y3, Y4, Y0, Y0
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VMOVUPS      (CX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
 	VXORPS       Y2, Y2, Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
 	VBROADCASTSS constants<>+152(SB), Y3
@@ -632,142 +1113,17 @@ loop2:
 	VBROADCASTSS constants<>+44(SB), Y5
 	VBLENDVPS    Y4, Y5, Y1, Y1
 	VBLENDVPS    Y2, Y3, Y1, Y1
-	VMULPS       Y1, Y0, Y0
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VMULPS       Y1, Y2, Y1
 	CMPQ         BX, $+0
-	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
-
-skip3:
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ         DI, SI
-	JGE          skip4
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x11, Y3, Y2, Y3
-	VBROADCASTSS constants<>+152(SB), Y4
-	VXORPS       Y5, Y5, Y5
-	VCMPPS       $0x11, Y2, Y5, Y5
-	VBROADCASTSS constants<>+44(SB), Y6
-	VBLENDVPS    Y5, Y6, Y2, Y2
-	VBLENDVPS    Y3, Y4, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
-	VZEROUPPER
-	RET
-
-// func applyReLUAVX2(y []float32, x []float32)
-// Requires: AVX, AVX2
-TEXT ·applyReLUAVX2(SB), NOSPLIT, $0-48
-	MOVQ y_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_len+8(FP), DX
-	MOVQ $+0, BX
-	MOVQ DX, SI
-	ANDQ $-8, SI
-	CMPQ BX, SI
-	JGE  skip1
-
-loop2:
-	VMOVUPS (CX)(BX*4), Y0
-	VXORPS  Y1, Y1, Y1
-	VCMPPS  $0x12, Y1, Y0, Y1
-	VANDNPS Y0, Y1, Y0
-	VMOVUPS Y0, (AX)(BX*4)
-	ADDQ    $+8, BX
-	CMPQ    BX, SI
-	JLT     loop2
-
-skip1:
-	CMPQ         BX, DX
-	JGE          skip3
-	SUBQ         BX, DX
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        DX, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(BX*4), Y0, Y1
-	VXORPS       Y2, Y2, Y2
-	VCMPPS       $0x12, Y2, Y1, Y2
-	VANDNPS      Y1, Y2, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func applyGradReLUAVX2(dx []float32, dy []float32, x []float32, add bool)
-// Requires: AVX, AVX2
-TEXT ·applyGradReLUAVX2(SB), NOSPLIT, $0-73
-	MOVQ    dx_base+0(FP), AX
-	MOVQ    dy_base+24(FP), CX
-	MOVQ    x_base+48(FP), DX
-	MOVBQZX add+72(FP), BX
-	MOVQ    dx_len+8(FP), SI
-	MOVQ    $+0, DI
-	MOVQ    SI, R8
-	ANDQ    $-8, R8
-	CMPQ    DI, R8
-	JGE     skip1
-
-loop2:
-	VMOVUPS (CX)(DI*4), Y0
-	VMOVUPS (DX)(DI*4), Y1
-	VXORPS  Y2, Y2, Y2
-	VCMPPS  $0x12, Y2, Y1, Y1
-	VANDNPS Y0, Y1, Y0
-	CMPQ    BX, $+0
-	JEQ     skip3
-	VMOVUPS (AX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip3:
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ         DI, SI
-	JGE          skip4
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x12, Y3, Y2, Y2
-	VANDNPS      Y1, Y2, Y1
-	CMPQ         BX, $+0
-	JEQ          skip5
-	VMASKMOVPS   (AX)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip5:
-	VMASKMOVPS Y1, Y0, (AX)(DI*4)
-
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -779,11 +1135,108 @@ TEXT ·applyGELUAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+156(SB), Y4
+	VBROADCASTSS constants<>+156(SB), Y5
+	VBROADCASTSS constants<>+160(SB), Y6
+	VBROADCASTSS constants<>+160(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VMULPS       Y6, Y0, Y2
+	VMULPS       Y7, Y1, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VBROADCASTSS constants<>+164(SB), Y5
+	VORPS        Y4, Y2, Y4
+	VORPS        Y5, Y3, Y5
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+168(SB), Y7
+	VBROADCASTSS constants<>+8(SB), Y8
+	VBROADCASTSS constants<>+8(SB), Y9
+	VCMPPS       $0x11, Y6, Y4, Y10
+	VCMPPS       $0x11, Y7, Y5, Y11
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+12(SB), Y6
+	VBROADCASTSS constants<>+12(SB), Y7
+	VMOVAPS      Y8, Y12
+	VMOVAPS      Y9, Y13
+	VFMADD231PS  Y6, Y4, Y12
+	VFMADD231PS  Y7, Y5, Y13
+	VSUBPS       Y8, Y12, Y6
+	VSUBPS       Y9, Y13, Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VBROADCASTSS constants<>+16(SB), Y9
+	VFNMADD231PS Y8, Y6, Y4
+	VFNMADD231PS Y9, Y7, Y5
+	VBROADCASTSS constants<>+20(SB), Y8
+	VBROADCASTSS constants<>+20(SB), Y9
+	VFNMADD231PS Y8, Y6, Y4
+	VFNMADD231PS Y9, Y7, Y5
+	VBROADCASTSS constants<>+24(SB), Y6
+	VBROADCASTSS constants<>+24(SB), Y7
+	VBROADCASTSS constants<>+28(SB), Y8
+	VBROADCASTSS constants<>+28(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+40(SB), Y6
+	VBROADCASTSS constants<>+40(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VANDNPS      Y8, Y10, Y4
+	VANDNPS      Y9, Y11, Y5
+	VPSLLD       $0x17, Y12, Y6
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VADDPS       Y4, Y6, Y8
+	VADDPS       Y5, Y7, Y9
+	VDIVPS       Y8, Y6, Y6
+	VDIVPS       Y9, Y7, Y7
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VCMPPS       $0x11, Y8, Y2, Y2
+	VCMPPS       $0x11, Y9, Y3, Y3
+	VBLENDVPS    Y2, Y4, Y6, Y2
+	VBLENDVPS    Y3, Y5, Y7, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMULPS       Y0, Y0, Y1
 	VBROADCASTSS constants<>+156(SB), Y2
@@ -829,11 +1282,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -883,7 +1336,7 @@ skip1:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -897,60 +1350,107 @@ TEXT ·applyGradGELUAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
-	VMULPS       Y1, Y1, Y2
-	VBROADCASTSS constants<>+156(SB), Y3
-	VBROADCASTSS constants<>+160(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VMULPS       Y4, Y1, Y3
-	VBROADCASTSS constants<>+164(SB), Y4
-	VORPS        Y4, Y3, Y4
-	VBROADCASTSS constants<>+168(SB), Y5
-	VBROADCASTSS constants<>+8(SB), Y6
-	VCMPPS       $0x11, Y5, Y4, Y7
-	VMAXPS       Y4, Y5, Y4
-	VBROADCASTSS constants<>+12(SB), Y5
-	VMOVAPS      Y6, Y8
-	VFMADD231PS  Y5, Y4, Y8
-	VSUBPS       Y6, Y8, Y5
-	VBROADCASTSS constants<>+16(SB), Y6
-	VFNMADD231PS Y6, Y5, Y4
-	VBROADCASTSS constants<>+20(SB), Y6
-	VFNMADD231PS Y6, Y5, Y4
-	VBROADCASTSS constants<>+24(SB), Y5
-	VBROADCASTSS constants<>+28(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+32(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VBROADCASTSS constants<>+36(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+40(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VBROADCASTSS constants<>+44(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VANDNPS      Y6, Y7, Y4
-	VPSLLD       $0x17, Y8, Y5
-	VMULPS       Y5, Y4, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VADDPS       Y4, Y5, Y6
-	VDIVPS       Y6, Y5, Y5
-	VMULPS       Y5, Y4, Y4
-	VXORPS       Y6, Y6, Y6
-	VCMPPS       $0x11, Y6, Y3, Y3
-	VBLENDVPS    Y3, Y4, Y5, Y3
-	VMULPS       Y4, Y5, Y4
-	VBROADCASTSS constants<>+172(SB), Y5
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+156(SB), Y4
+	VBROADCASTSS constants<>+156(SB), Y5
 	VBROADCASTSS constants<>+160(SB), Y6
-	VFMADD231PS  Y2, Y5, Y6
-	VMULPS       Y6, Y1, Y1
-	VFMADD231PS  Y4, Y1, Y3
-	VMULPS       Y3, Y0, Y0
+	VBROADCASTSS constants<>+160(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VMULPS       Y6, Y0, Y4
+	VMULPS       Y7, Y1, Y5
+	VBROADCASTSS constants<>+172(SB), Y6
+	VBROADCASTSS constants<>+172(SB), Y7
+	VBROADCASTSS constants<>+160(SB), Y8
+	VBROADCASTSS constants<>+160(SB), Y9
+	VFMADD231PS  Y2, Y6, Y8
+	VFMADD231PS  Y3, Y7, Y9
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y9, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y4, Y2
+	VORPS        Y3, Y5, Y3
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+168(SB), Y7
+	VBROADCASTSS constants<>+8(SB), Y8
+	VBROADCASTSS constants<>+8(SB), Y9
+	VCMPPS       $0x11, Y6, Y2, Y10
+	VCMPPS       $0x11, Y7, Y3, Y11
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y7, Y3
+	VBROADCASTSS constants<>+12(SB), Y6
+	VBROADCASTSS constants<>+12(SB), Y7
+	VMOVAPS      Y8, Y12
+	VMOVAPS      Y9, Y13
+	VFMADD231PS  Y6, Y2, Y12
+	VFMADD231PS  Y7, Y3, Y13
+	VSUBPS       Y8, Y12, Y6
+	VSUBPS       Y9, Y13, Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VBROADCASTSS constants<>+16(SB), Y9
+	VFNMADD231PS Y8, Y6, Y2
+	VFNMADD231PS Y9, Y7, Y3
+	VBROADCASTSS constants<>+20(SB), Y8
+	VBROADCASTSS constants<>+20(SB), Y9
+	VFNMADD231PS Y8, Y6, Y2
+	VFNMADD231PS Y9, Y7, Y3
+	VBROADCASTSS constants<>+24(SB), Y6
+	VBROADCASTSS constants<>+24(SB), Y7
+	VBROADCASTSS constants<>+28(SB), Y8
+	VBROADCASTSS constants<>+28(SB), Y9
+	VFMADD231PS  Y2, Y6, Y8
+	VFMADD231PS  Y3, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VFMADD231PS  Y2, Y8, Y6
+	VFMADD231PS  Y3, Y9, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VFMADD231PS  Y2, Y6, Y8
+	VFMADD231PS  Y3, Y7, Y9
+	VBROADCASTSS constants<>+40(SB), Y6
+	VBROADCASTSS constants<>+40(SB), Y7
+	VFMADD231PS  Y2, Y8, Y6
+	VFMADD231PS  Y3, Y9, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VFMADD231PS  Y2, Y6, Y8
+	VFMADD231PS  Y3, Y7, Y9
+	VANDNPS      Y8, Y10, Y2
+	VANDNPS      Y9, Y11, Y3
+	VPSLLD       $0x17, Y12, Y6
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y6, Y2, Y2
+	VMULPS       Y7, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VADDPS       Y2, Y6, Y8
+	VADDPS       Y3, Y7, Y9
+	VDIVPS       Y8, Y6, Y6
+	VDIVPS       Y9, Y7, Y7
+	VMULPS       Y6, Y2, Y2
+	VMULPS       Y7, Y3, Y3
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VCMPPS       $0x11, Y8, Y4, Y4
+	VCMPPS       $0x11, Y9, Y5, Y5
+	VBLENDVPS    Y4, Y2, Y6, Y4
+	VBLENDVPS    Y5, Y3, Y7, Y5
+	VMULPS       Y2, Y6, Y2
+	VMULPS       Y3, Y7, Y3
+	VFMADD231PS  Y2, Y0, Y4
+	VFMADD231PS  Y3, Y1, Y5
+	VMOVUPS      (CX)(DI*4), Y0
+	VMULPS       Y4, Y0, Y0
 	CMPQ         BX, $+0
 	JEQ          skip3
 	VMOVUPS      (AX)(DI*4), Y1
@@ -958,76 +1458,152 @@ loop2:
 
 skip3:
 	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y5, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+156(SB), Y2
+	VBROADCASTSS constants<>+160(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VMULPS       Y3, Y0, Y2
+	VBROADCASTSS constants<>+172(SB), Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VMULPS       Y4, Y0, Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VORPS        Y1, Y2, Y1
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VCMPPS       $0x11, Y3, Y1, Y5
+	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y6
+	VFMADD231PS  Y3, Y1, Y6
+	VSUBPS       Y4, Y6, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VFNMADD231PS Y4, Y3, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFNMADD231PS Y4, Y3, Y1
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y1, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y1, Y4, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y1, Y3, Y4
+	VANDNPS      Y4, Y5, Y1
+	VPSLLD       $0x17, Y6, Y3
+	VMULPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y3
+	VADDPS       Y1, Y3, Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y3, Y1, Y1
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VBLENDVPS    Y2, Y1, Y3, Y2
+	VMULPS       Y1, Y3, Y1
+	VFMADD231PS  Y1, Y0, Y2
+	VMOVUPS      (CX)(DI*4), Y0
+	VMULPS       Y2, Y0, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        SI, X1
 	VPBROADCASTD X1, Y1
 	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VMULPS       Y2, Y2, Y3
-	VBROADCASTSS constants<>+156(SB), Y4
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
+	VMULPS       Y1, Y1, Y2
+	VBROADCASTSS constants<>+156(SB), Y3
+	VBROADCASTSS constants<>+160(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VMULPS       Y4, Y1, Y3
+	VBROADCASTSS constants<>+172(SB), Y4
 	VBROADCASTSS constants<>+160(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VMULPS       Y5, Y2, Y4
-	VBROADCASTSS constants<>+164(SB), Y5
-	VORPS        Y5, Y4, Y5
-	VBROADCASTSS constants<>+168(SB), Y6
-	VBROADCASTSS constants<>+8(SB), Y7
-	VCMPPS       $0x11, Y6, Y5, Y8
-	VMAXPS       Y5, Y6, Y5
-	VBROADCASTSS constants<>+12(SB), Y6
-	VMOVAPS      Y7, Y9
-	VFMADD231PS  Y6, Y5, Y9
-	VSUBPS       Y7, Y9, Y6
-	VBROADCASTSS constants<>+16(SB), Y7
-	VFNMADD231PS Y7, Y6, Y5
-	VBROADCASTSS constants<>+20(SB), Y7
-	VFNMADD231PS Y7, Y6, Y5
-	VBROADCASTSS constants<>+24(SB), Y6
-	VBROADCASTSS constants<>+28(SB), Y7
-	VFMADD231PS  Y5, Y6, Y7
-	VBROADCASTSS constants<>+32(SB), Y6
-	VFMADD231PS  Y5, Y7, Y6
-	VBROADCASTSS constants<>+36(SB), Y7
-	VFMADD231PS  Y5, Y6, Y7
-	VBROADCASTSS constants<>+40(SB), Y6
-	VFMADD231PS  Y5, Y7, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
-	VFMADD231PS  Y5, Y6, Y7
-	VANDNPS      Y7, Y8, Y5
-	VPSLLD       $0x17, Y9, Y6
-	VMULPS       Y6, Y5, Y5
-	VBROADCASTSS constants<>+44(SB), Y6
-	VADDPS       Y5, Y6, Y7
-	VDIVPS       Y7, Y6, Y6
-	VMULPS       Y6, Y5, Y5
-	VXORPS       Y7, Y7, Y7
-	VCMPPS       $0x11, Y7, Y4, Y4
-	VBLENDVPS    Y4, Y5, Y6, Y4
-	VMULPS       Y5, Y6, Y5
-	VBROADCASTSS constants<>+172(SB), Y6
-	VBROADCASTSS constants<>+160(SB), Y7
-	VFMADD231PS  Y3, Y6, Y7
-	VMULPS       Y7, Y2, Y2
-	VFMADD231PS  Y5, Y2, Y4
-	VMULPS       Y4, Y1, Y1
+	VFMADD231PS  Y2, Y4, Y5
+	VMULPS       Y5, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VORPS        Y2, Y3, Y2
+	VBROADCASTSS constants<>+168(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VCMPPS       $0x11, Y4, Y2, Y6
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS constants<>+12(SB), Y4
+	VMOVAPS      Y5, Y7
+	VFMADD231PS  Y4, Y2, Y7
+	VSUBPS       Y5, Y7, Y4
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y5, Y4, Y2
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y5, Y4, Y2
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+32(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VANDNPS      Y5, Y6, Y2
+	VPSLLD       $0x17, Y7, Y4
+	VMULPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+44(SB), Y4
+	VADDPS       Y2, Y4, Y5
+	VDIVPS       Y5, Y4, Y4
+	VMULPS       Y4, Y2, Y2
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x11, Y5, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y4, Y3
+	VMULPS       Y2, Y4, Y2
+	VFMADD231PS  Y2, Y1, Y3
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
+	VMULPS       Y3, Y1, Y1
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1039,11 +1615,144 @@ TEXT ·applyGELUErfAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VBROADCASTSS constants<>+176(SB), Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+168(SB), Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y4, Y2, Y10
+	VFMADD231PS  Y5, Y3, Y11
+	VSUBPS       Y6, Y10, Y4
+	VSUBPS       Y7, Y11, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+40(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VANDNPS      Y6, Y8, Y2
+	VANDNPS      Y7, Y9, Y3
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VBROADCASTSS constants<>+148(SB), Y6
+	VBROADCASTSS constants<>+148(SB), Y7
+	VANDPS       Y6, Y0, Y6
+	VANDPS       Y7, Y1, Y7
+	VBROADCASTSS constants<>+180(SB), Y8
+	VBROADCASTSS constants<>+180(SB), Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VFMADD231PS  Y8, Y6, Y10
+	VFMADD231PS  Y9, Y7, Y11
+	VDIVPS       Y10, Y4, Y4
+	VDIVPS       Y11, Y5, Y5
+	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y7
+	VBROADCASTSS constants<>+188(SB), Y8
+	VBROADCASTSS constants<>+188(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+192(SB), Y6
+	VBROADCASTSS constants<>+192(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+200(SB), Y6
+	VBROADCASTSS constants<>+200(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+204(SB), Y8
+	VBROADCASTSS constants<>+204(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+208(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y2, Y4, Y2
+	VMULPS       Y3, Y5, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x11, Y4, Y0, Y4
+	VCMPPS       $0x11, Y5, Y1, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VSUBPS       Y2, Y6, Y6
+	VSUBPS       Y3, Y7, Y7
+	VBLENDVPS    Y4, Y2, Y6, Y2
+	VBLENDVPS    Y5, Y3, Y7, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VMULPS       Y0, Y0, Y1
 	VBROADCASTSS constants<>+176(SB), Y2
@@ -1107,11 +1816,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -1179,7 +1888,7 @@ skip1:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1193,13 +1902,248 @@ TEXT ·applyGradGELUErfAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VMULPS       Y0, Y0, Y2
+	VMULPS       Y1, Y1, Y3
+	VBROADCASTSS constants<>+176(SB), Y4
+	VBROADCASTSS constants<>+176(SB), Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+168(SB), Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y4, Y2, Y10
+	VFMADD231PS  Y5, Y3, Y11
+	VSUBPS       Y6, Y10, Y4
+	VSUBPS       Y7, Y11, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+40(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VANDNPS      Y6, Y8, Y2
+	VANDNPS      Y7, Y9, Y3
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VBROADCASTSS constants<>+148(SB), Y6
+	VBROADCASTSS constants<>+148(SB), Y7
+	VANDPS       Y6, Y0, Y6
+	VANDPS       Y7, Y1, Y7
+	VBROADCASTSS constants<>+180(SB), Y8
+	VBROADCASTSS constants<>+180(SB), Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VFMADD231PS  Y8, Y6, Y10
+	VFMADD231PS  Y9, Y7, Y11
+	VDIVPS       Y10, Y4, Y4
+	VDIVPS       Y11, Y5, Y5
+	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y7
+	VBROADCASTSS constants<>+188(SB), Y8
+	VBROADCASTSS constants<>+188(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+192(SB), Y6
+	VBROADCASTSS constants<>+192(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+200(SB), Y6
+	VBROADCASTSS constants<>+200(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+204(SB), Y8
+	VBROADCASTSS constants<>+204(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+208(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y2, Y4, Y4
+	VMULPS       Y3, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y6, Y0, Y6
+	VCMPPS       $0x11, Y7, Y1, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VSUBPS       Y4, Y8, Y8
+	VSUBPS       Y5, Y9, Y9
+	VBLENDVPS    Y6, Y4, Y8, Y4
+	VBLENDVPS    Y7, Y5, Y9, Y5
+	VBROADCASTSS constants<>+216(SB), Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VMULPS       Y6, Y0, Y0
+	VMULPS       Y7, Y1, Y1
+	VFMADD231PS  Y2, Y0, Y4
+	VFMADD231PS  Y3, Y1, Y5
 	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMULPS       Y4, Y0, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip3:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y5, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMULPS       Y0, Y0, Y1
+	VBROADCASTSS constants<>+176(SB), Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+168(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y4
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMOVAPS      Y3, Y5
+	VFMADD231PS  Y2, Y1, Y5
+	VSUBPS       Y3, Y5, Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+32(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VANDNPS      Y3, Y4, Y1
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y3
+	VANDPS       Y3, Y0, Y3
+	VBROADCASTSS constants<>+180(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y4, Y3, Y5
+	VDIVPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+184(SB), Y3
+	VBROADCASTSS constants<>+188(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+192(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+196(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+200(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+204(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+208(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+212(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VSUBPS       Y2, Y4, Y4
+	VBLENDVPS    Y3, Y2, Y4, Y2
+	VBROADCASTSS constants<>+216(SB), Y3
+	VMULPS       Y3, Y0, Y0
+	VFMADD231PS  Y1, Y0, Y2
+	VMOVUPS      (CX)(DI*4), Y0
+	VMULPS       Y2, Y0, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
 	VMULPS       Y1, Y1, Y2
 	VBROADCASTSS constants<>+176(SB), Y3
 	VMULPS       Y3, Y2, Y2
@@ -1261,99 +2205,17 @@ loop2:
 	VBROADCASTSS constants<>+216(SB), Y4
 	VMULPS       Y4, Y1, Y1
 	VFMADD231PS  Y2, Y1, Y3
-	VMULPS       Y3, Y0, Y0
-	CMPQ         BX, $+0
-	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
-
-skip3:
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ         DI, SI
-	JGE          skip4
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
 	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VMULPS       Y2, Y2, Y3
-	VBROADCASTSS constants<>+176(SB), Y4
-	VMULPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+168(SB), Y4
-	VBROADCASTSS constants<>+8(SB), Y5
-	VCMPPS       $0x11, Y4, Y3, Y6
-	VMAXPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+12(SB), Y4
-	VMOVAPS      Y5, Y7
-	VFMADD231PS  Y4, Y3, Y7
-	VSUBPS       Y5, Y7, Y4
-	VBROADCASTSS constants<>+16(SB), Y5
-	VFNMADD231PS Y5, Y4, Y3
-	VBROADCASTSS constants<>+20(SB), Y5
-	VFNMADD231PS Y5, Y4, Y3
-	VBROADCASTSS constants<>+24(SB), Y4
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+32(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+36(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+40(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VANDNPS      Y5, Y6, Y3
-	VPSLLD       $0x17, Y7, Y4
-	VMULPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VBROADCASTSS constants<>+148(SB), Y5
-	VANDPS       Y5, Y2, Y5
-	VBROADCASTSS constants<>+180(SB), Y6
-	VBROADCASTSS constants<>+44(SB), Y7
-	VFMADD231PS  Y6, Y5, Y7
-	VDIVPS       Y7, Y4, Y4
-	VBROADCASTSS constants<>+184(SB), Y5
-	VBROADCASTSS constants<>+188(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+192(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VBROADCASTSS constants<>+196(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+200(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VBROADCASTSS constants<>+204(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+208(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VBROADCASTSS constants<>+212(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VMULPS       Y6, Y4, Y4
-	VMULPS       Y3, Y4, Y4
-	VXORPS       Y5, Y5, Y5
-	VCMPPS       $0x11, Y5, Y2, Y5
-	VBROADCASTSS constants<>+44(SB), Y6
-	VSUBPS       Y4, Y6, Y6
-	VBLENDVPS    Y5, Y4, Y6, Y4
-	VBROADCASTSS constants<>+216(SB), Y5
-	VMULPS       Y5, Y2, Y2
-	VFMADD231PS  Y3, Y2, Y4
-	VMULPS       Y4, Y1, Y1
+	VMULPS       Y3, Y1, Y1
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1365,11 +2227,98 @@ TEXT ·applySiLUAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y0, Y2
+	VORPS        Y3, Y1, Y3
+	VBROADCASTSS constants<>+168(SB), Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y4, Y2, Y10
+	VFMADD231PS  Y5, Y3, Y11
+	VSUBPS       Y6, Y10, Y4
+	VSUBPS       Y7, Y11, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+40(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VANDNPS      Y6, Y8, Y2
+	VANDNPS      Y7, Y9, Y3
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VADDPS       Y2, Y4, Y6
+	VADDPS       Y3, Y5, Y7
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y7, Y5, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y6, Y0, Y6
+	VCMPPS       $0x11, Y7, Y1, Y7
+	VBLENDVPS    Y6, Y2, Y4, Y2
+	VBLENDVPS    Y7, Y3, Y5, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VBROADCASTSS constants<>+164(SB), Y1
 	VORPS        Y1, Y0, Y1
@@ -1410,11 +2359,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -1459,7 +2408,7 @@ skip1:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1473,13 +2422,176 @@ TEXT ·applyGradSiLUAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y0, Y2
+	VORPS        Y3, Y1, Y3
+	VBROADCASTSS constants<>+168(SB), Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y4, Y2, Y10
+	VFMADD231PS  Y5, Y3, Y11
+	VSUBPS       Y6, Y10, Y4
+	VSUBPS       Y7, Y11, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+40(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VANDNPS      Y6, Y8, Y2
+	VANDNPS      Y7, Y9, Y3
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VADDPS       Y2, Y4, Y6
+	VADDPS       Y3, Y5, Y7
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y7, Y5, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y6, Y0, Y6
+	VCMPPS       $0x11, Y7, Y1, Y7
+	VBLENDVPS    Y6, Y2, Y4, Y6
+	VBLENDVPS    Y7, Y3, Y5, Y7
+	VMULPS       Y2, Y4, Y2
+	VMULPS       Y3, Y5, Y3
+	VFMADD231PS  Y2, Y0, Y6
+	VFMADD231PS  Y3, Y1, Y7
 	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMULPS       Y6, Y0, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip3:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y7, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VORPS        Y1, Y0, Y1
+	VBROADCASTSS constants<>+168(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y4
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMOVAPS      Y3, Y5
+	VFMADD231PS  Y2, Y1, Y5
+	VSUBPS       Y3, Y5, Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+32(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VANDNPS      Y3, Y4, Y1
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VADDPS       Y1, Y2, Y3
+	VDIVPS       Y3, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBLENDVPS    Y3, Y1, Y2, Y3
+	VMULPS       Y1, Y2, Y1
+	VFMADD231PS  Y1, Y0, Y3
+	VMOVUPS      (CX)(DI*4), Y0
+	VMULPS       Y3, Y0, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+164(SB), Y2
 	VORPS        Y2, Y1, Y2
 	VBROADCASTSS constants<>+168(SB), Y3
@@ -1517,75 +2629,17 @@ loop2:
 	VBLENDVPS    Y4, Y2, Y3, Y4
 	VMULPS       Y2, Y3, Y2
 	VFMADD231PS  Y2, Y1, Y4
-	VMULPS       Y4, Y0, Y0
-	CMPQ         BX, $+0
-	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
-
-skip3:
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ         DI, SI
-	JGE          skip4
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
 	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VBROADCASTSS constants<>+164(SB), Y3
-	VORPS        Y3, Y2, Y3
-	VBROADCASTSS constants<>+168(SB), Y4
-	VBROADCASTSS constants<>+8(SB), Y5
-	VCMPPS       $0x11, Y4, Y3, Y6
-	VMAXPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+12(SB), Y4
-	VMOVAPS      Y5, Y7
-	VFMADD231PS  Y4, Y3, Y7
-	VSUBPS       Y5, Y7, Y4
-	VBROADCASTSS constants<>+16(SB), Y5
-	VFNMADD231PS Y5, Y4, Y3
-	VBROADCASTSS constants<>+20(SB), Y5
-	VFNMADD231PS Y5, Y4, Y3
-	VBROADCASTSS constants<>+24(SB), Y4
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+32(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+36(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+40(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VANDNPS      Y5, Y6, Y3
-	VPSLLD       $0x17, Y7, Y4
-	VMULPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VADDPS       Y3, Y4, Y5
-	VDIVPS       Y5, Y4, Y4
-	VMULPS       Y4, Y3, Y3
-	VXORPS       Y5, Y5, Y5
-	VCMPPS       $0x11, Y5, Y2, Y5
-	VBLENDVPS    Y5, Y3, Y4, Y5
-	VMULPS       Y3, Y4, Y3
-	VFMADD231PS  Y3, Y2, Y5
-	VMULPS       Y5, Y1, Y1
+	VMULPS       Y4, Y1, Y1
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1597,11 +2651,96 @@ TEXT ·applySigmoidAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y0, Y2
+	VORPS        Y3, Y1, Y3
+	VBROADCASTSS constants<>+4(SB), Y4
+	VBROADCASTSS constants<>+4(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y4, Y2, Y10
+	VFMADD231PS  Y5, Y3, Y11
+	VSUBPS       Y6, Y10, Y4
+	VSUBPS       Y7, Y11, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+40(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VANDNPS      Y6, Y8, Y2
+	VANDNPS      Y7, Y9, Y3
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VADDPS       Y2, Y4, Y6
+	VADDPS       Y3, Y5, Y7
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y7, Y5, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y6, Y0, Y0
+	VCMPPS       $0x11, Y7, Y1, Y1
+	VBLENDVPS    Y0, Y2, Y4, Y0
+	VBLENDVPS    Y1, Y3, Y5, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VBROADCASTSS constants<>+164(SB), Y1
 	VORPS        Y1, Y0, Y1
@@ -1641,11 +2780,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -1689,7 +2828,7 @@ skip1:
 	VBLENDVPS    Y1, Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1703,13 +2842,164 @@ TEXT ·applyGradSigmoidAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y0, Y0
+	VORPS        Y3, Y1, Y1
+	VBROADCASTSS constants<>+168(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VCMPPS       $0x11, Y2, Y0, Y6
+	VCMPPS       $0x11, Y3, Y1, Y7
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y2, Y0, Y8
+	VFMADD231PS  Y3, Y1, Y9
+	VSUBPS       Y4, Y8, Y2
+	VSUBPS       Y5, Y9, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VANDNPS      Y4, Y6, Y0
+	VANDNPS      Y5, Y7, Y1
+	VPSLLD       $0x17, Y8, Y2
+	VPSLLD       $0x17, Y9, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VADDPS       Y0, Y2, Y4
+	VADDPS       Y1, Y3, Y5
+	VDIVPS       Y4, Y2, Y2
+	VDIVPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      (CX)(DI*4), Y2
+	VMULPS       Y0, Y2, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y2
+	VADDPS       Y2, Y0, Y0
+
+skip3:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constants<>+168(SB), Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VCMPPS       $0x11, Y1, Y0, Y3
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMOVAPS      Y2, Y4
+	VFMADD231PS  Y1, Y0, Y4
+	VSUBPS       Y2, Y4, Y1
+	VBROADCASTSS constants<>+16(SB), Y2
+	VFNMADD231PS Y2, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y2
+	VFNMADD231PS Y2, Y1, Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+32(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VANDNPS      Y2, Y3, Y0
+	VPSLLD       $0x17, Y4, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+44(SB), Y1
+	VADDPS       Y0, Y1, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
 	VBROADCASTSS constants<>+164(SB), Y2
 	VORPS        Y2, Y1, Y1
 	VBROADCASTSS constants<>+168(SB), Y2
@@ -1743,71 +3033,17 @@ loop2:
 	VDIVPS       Y3, Y2, Y2
 	VMULPS       Y2, Y1, Y1
 	VMULPS       Y1, Y2, Y1
-	VMULPS       Y1, Y0, Y0
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VMULPS       Y1, Y2, Y1
 	CMPQ         BX, $+0
-	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
-
-skip3:
-	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ         DI, SI
-	JGE          skip4
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VBROADCASTSS constants<>+164(SB), Y3
-	VORPS        Y3, Y2, Y2
-	VBROADCASTSS constants<>+168(SB), Y3
-	VBROADCASTSS constants<>+8(SB), Y4
-	VCMPPS       $0x11, Y3, Y2, Y5
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+12(SB), Y3
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y3, Y2, Y6
-	VSUBPS       Y4, Y6, Y3
-	VBROADCASTSS constants<>+16(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+20(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+24(SB), Y3
-	VBROADCASTSS constants<>+28(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+32(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+40(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VANDNPS      Y4, Y5, Y2
-	VPSLLD       $0x17, Y6, Y3
-	VMULPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+44(SB), Y3
-	VADDPS       Y2, Y3, Y4
-	VDIVPS       Y4, Y3, Y3
-	VMULPS       Y3, Y2, Y2
-	VMULPS       Y2, Y3, Y2
-	VMULPS       Y2, Y1, Y1
-	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1819,11 +3055,130 @@ TEXT ·applyTanhAVX2(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-8, SI
+	ANDQ $-16, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y3
+	VANDPS       Y2, Y0, Y2
+	VANDPS       Y3, Y1, Y3
+	VBROADCASTSS constants<>+220(SB), Y4
+	VBROADCASTSS constants<>+220(SB), Y5
+	VMULPS       Y4, Y2, Y4
+	VMULPS       Y5, Y3, Y5
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+168(SB), Y7
+	VBROADCASTSS constants<>+8(SB), Y8
+	VBROADCASTSS constants<>+8(SB), Y9
+	VCMPPS       $0x11, Y6, Y4, Y10
+	VCMPPS       $0x11, Y7, Y5, Y11
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+12(SB), Y6
+	VBROADCASTSS constants<>+12(SB), Y7
+	VMOVAPS      Y8, Y12
+	VMOVAPS      Y9, Y13
+	VFMADD231PS  Y6, Y4, Y12
+	VFMADD231PS  Y7, Y5, Y13
+	VSUBPS       Y8, Y12, Y6
+	VSUBPS       Y9, Y13, Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VBROADCASTSS constants<>+16(SB), Y9
+	VFNMADD231PS Y8, Y6, Y4
+	VFNMADD231PS Y9, Y7, Y5
+	VBROADCASTSS constants<>+20(SB), Y8
+	VBROADCASTSS constants<>+20(SB), Y9
+	VFNMADD231PS Y8, Y6, Y4
+	VFNMADD231PS Y9, Y7, Y5
+	VBROADCASTSS constants<>+24(SB), Y6
+	VBROADCASTSS constants<>+24(SB), Y7
+	VBROADCASTSS constants<>+28(SB), Y8
+	VBROADCASTSS constants<>+28(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+40(SB), Y6
+	VBROADCASTSS constants<>+40(SB), Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VANDNPS      Y8, Y10, Y4
+	VANDNPS      Y9, Y11, Y5
+	VPSLLD       $0x17, Y12, Y6
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VSUBPS       Y4, Y6, Y6
+	VSUBPS       Y5, Y7, Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VADDPS       Y4, Y8, Y4
+	VADDPS       Y5, Y9, Y5
+	VDIVPS       Y4, Y6, Y4
+	VDIVPS       Y5, Y7, Y5
+	VMULPS       Y2, Y2, Y6
+	VMULPS       Y3, Y3, Y7
+	VBROADCASTSS constants<>+224(SB), Y8
+	VBROADCASTSS constants<>+224(SB), Y9
+	VBROADCASTSS constants<>+228(SB), Y10
+	VBROADCASTSS constants<>+228(SB), Y11
+	VFMADD231PS  Y6, Y8, Y10
+	VFMADD231PS  Y7, Y9, Y11
+	VBROADCASTSS constants<>+232(SB), Y8
+	VBROADCASTSS constants<>+232(SB), Y9
+	VFMADD231PS  Y6, Y10, Y8
+	VFMADD231PS  Y7, Y11, Y9
+	VBROADCASTSS constants<>+236(SB), Y10
+	VBROADCASTSS constants<>+236(SB), Y11
+	VFMADD231PS  Y6, Y8, Y10
+	VFMADD231PS  Y7, Y9, Y11
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VFMADD231PS  Y6, Y10, Y8
+	VFMADD231PS  Y7, Y11, Y9
+	VMULPS       Y8, Y2, Y6
+	VMULPS       Y9, Y3, Y7
+	VBROADCASTSS constants<>+240(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y9
+	VCMPPS       $0x11, Y8, Y2, Y2
+	VCMPPS       $0x11, Y9, Y3, Y3
+	VBLENDVPS    Y2, Y6, Y4, Y2
+	VBLENDVPS    Y3, Y7, Y5, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VBROADCASTSS constants<>+164(SB), Y5
+	VANDPS       Y4, Y0, Y0
+	VANDPS       Y5, Y1, Y1
+	VORPS        Y0, Y2, Y0
+	VORPS        Y1, Y3, Y1
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      Y1, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Y0
 	VBROADCASTSS constants<>+148(SB), Y1
 	VANDPS       Y1, Y0, Y1
@@ -1880,11 +3235,11 @@ loop2:
 	VMOVUPS      Y0, (AX)(BX*4)
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        DX, X1
@@ -1945,7 +3300,7 @@ skip1:
 	VORPS        Y1, Y2, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1959,13 +3314,173 @@ TEXT ·applyGradTanhAVX2(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-8, R8
+	ANDQ    $-16, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Y0
-	VMOVUPS      (DX)(DI*4), Y1
+	VMOVUPS      (DX)(DI*4), Y0
+	VMOVUPS      32(DX)(DI*4), Y1
+	VADDPS       Y0, Y0, Y0
+	VADDPS       Y1, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y0, Y0
+	VORPS        Y3, Y1, Y1
+	VBROADCASTSS constants<>+168(SB), Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VCMPPS       $0x11, Y2, Y0, Y6
+	VCMPPS       $0x11, Y3, Y1, Y7
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y8
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y2, Y0, Y8
+	VFMADD231PS  Y3, Y1, Y9
+	VSUBPS       Y4, Y8, Y2
+	VSUBPS       Y5, Y9, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+20(SB), Y4
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y4, Y2, Y0
+	VFNMADD231PS Y5, Y3, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y0, Y2, Y4
+	VFMADD231PS  Y1, Y3, Y5
+	VANDNPS      Y4, Y6, Y0
+	VANDNPS      Y5, Y7, Y1
+	VPSLLD       $0x17, Y8, Y2
+	VPSLLD       $0x17, Y9, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VADDPS       Y0, Y2, Y4
+	VADDPS       Y1, Y3, Y5
+	VDIVPS       Y4, Y2, Y2
+	VDIVPS       Y5, Y3, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+244(SB), Y2
+	VBROADCASTSS constants<>+244(SB), Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      (CX)(DI*4), Y2
+	VMULPS       Y0, Y2, Y0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Y2
+	VADDPS       Y2, Y0, Y0
+
+skip3:
+	VMOVUPS Y0, (AX)(DI*4)
+	VMOVUPS 32(CX)(DI*4), Y0
+	VMULPS  Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Y0
+	VADDPS       Y0, Y0, Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS constants<>+168(SB), Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VCMPPS       $0x11, Y1, Y0, Y3
+	VMAXPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+12(SB), Y1
+	VMOVAPS      Y2, Y4
+	VFMADD231PS  Y1, Y0, Y4
+	VSUBPS       Y2, Y4, Y1
+	VBROADCASTSS constants<>+16(SB), Y2
+	VFNMADD231PS Y2, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y2
+	VFNMADD231PS Y2, Y1, Y0
+	VBROADCASTSS constants<>+24(SB), Y1
+	VBROADCASTSS constants<>+28(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+32(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VBROADCASTSS constants<>+40(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VFMADD231PS  Y0, Y1, Y2
+	VANDNPS      Y2, Y3, Y0
+	VPSLLD       $0x17, Y4, Y1
+	VMULPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+44(SB), Y1
+	VADDPS       Y0, Y1, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VMULPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+244(SB), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (CX)(DI*4), Y1
+	VMULPS       Y0, Y1, Y0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
 	VADDPS       Y1, Y1, Y1
 	VBROADCASTSS constants<>+164(SB), Y2
 	VORPS        Y2, Y1, Y1
@@ -2002,74 +3517,169 @@ loop2:
 	VMULPS       Y1, Y2, Y1
 	VBROADCASTSS constants<>+244(SB), Y2
 	VMULPS       Y2, Y1, Y1
-	VMULPS       Y1, Y0, Y0
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VMULPS       Y1, Y2, Y1
 	CMPQ         BX, $+0
-	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Y1
-	VADDPS       Y1, Y0, Y0
+	JEQ          skip9
+	VMASKMOVPS   (AX)(DI*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip9:
+	VMASKMOVPS Y1, Y0, (AX)(DI*4)
+
+skip8:
+	VZEROUPPER
+	RET
+
+// func applyReLUAVX2(y []float32, x []float32)
+// Requires: AVX, AVX2
+TEXT ·applyReLUAVX2(SB), NOSPLIT, $0-48
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_len+8(FP), DX
+	MOVQ $+0, BX
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip1
+
+loop2:
+	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS 32(CX)(BX*4), Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VCMPPS  $0x12, Y2, Y0, Y2
+	VCMPPS  $0x12, Y3, Y1, Y3
+	VANDNPS Y0, Y2, Y0
+	VANDNPS Y1, Y3, Y1
+	VMOVUPS Y0, (AX)(BX*4)
+	VMOVUPS Y1, 32(AX)(BX*4)
+	ADDQ    $+16, BX
+	CMPQ    BX, SI
+	JLT     loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS (CX)(BX*4), Y0
+	VXORPS  Y1, Y1, Y1
+	VCMPPS  $0x12, Y1, Y0, Y1
+	VANDNPS Y0, Y1, Y0
+	VMOVUPS Y0, (AX)(BX*4)
+	ADDQ    $+8, BX
+	CMPQ    BX, SI
+	JLT     loop4
+
+skip3:
+	CMPQ         BX, DX
+	JGE          skip5
+	SUBQ         BX, DX
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        DX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	VXORPS       Y2, Y2, Y2
+	VCMPPS       $0x12, Y2, Y1, Y2
+	VANDNPS      Y1, Y2, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func applyGradReLUAVX2(dx []float32, dy []float32, x []float32, add bool)
+// Requires: AVX, AVX2
+TEXT ·applyGradReLUAVX2(SB), NOSPLIT, $0-73
+	MOVQ    dx_base+0(FP), AX
+	MOVQ    dy_base+24(FP), CX
+	MOVQ    x_base+48(FP), DX
+	MOVBQZX add+72(FP), BX
+	MOVQ    dx_len+8(FP), SI
+	MOVQ    $+0, DI
+	MOVQ    SI, R8
+	ANDQ    $-16, R8
+	CMPQ    DI, R8
+	JGE     skip1
+
+loop2:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS 32(DX)(DI*4), Y1
+	VMOVUPS (CX)(DI*4), Y2
+	VXORPS  Y3, Y3, Y3
+	VCMPPS  $0x12, Y3, Y0, Y0
+	VANDNPS Y2, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip3
+	VMOVUPS (AX)(DI*4), Y2
+	VADDPS  Y2, Y0, Y0
 
 skip3:
 	VMOVUPS Y0, (AX)(DI*4)
-	ADDQ    $+8, DI
+	VMOVUPS 32(CX)(DI*4), Y0
+	VXORPS  Y2, Y2, Y2
+	VCMPPS  $0x12, Y2, Y1, Y1
+	VANDNPS Y0, Y1, Y0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 32(AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip4:
+	VMOVUPS Y0, 32(AX)(DI*4)
+	ADDQ    $+16, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS (DX)(DI*4), Y0
+	VMOVUPS (CX)(DI*4), Y1
+	VXORPS  Y2, Y2, Y2
+	VCMPPS  $0x12, Y2, Y0, Y0
+	VANDNPS Y1, Y0, Y0
+	CMPQ    BX, $+0
+	JEQ     skip7
+	VMOVUPS (AX)(DI*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip7:
+	VMOVUPS Y0, (AX)(DI*4)
+	ADDQ    $+8, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	VMOVUPS      constants<>+52(SB), Y0
 	VMOVQ        SI, X1
 	VPBROADCASTD X1, Y1
 	VPCMPGTD     Y0, Y1, Y0
-	VMASKMOVPS   (CX)(DI*4), Y0, Y1
-	VMASKMOVPS   (DX)(DI*4), Y0, Y2
-	VADDPS       Y2, Y2, Y2
-	VBROADCASTSS constants<>+164(SB), Y3
-	VORPS        Y3, Y2, Y2
-	VBROADCASTSS constants<>+168(SB), Y3
-	VBROADCASTSS constants<>+8(SB), Y4
-	VCMPPS       $0x11, Y3, Y2, Y5
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+12(SB), Y3
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y3, Y2, Y6
-	VSUBPS       Y4, Y6, Y3
-	VBROADCASTSS constants<>+16(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+20(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+24(SB), Y3
-	VBROADCASTSS constants<>+28(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+32(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+40(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VANDNPS      Y4, Y5, Y2
-	VPSLLD       $0x17, Y6, Y3
-	VMULPS       Y3, Y2, Y2
-	VBROADCASTSS constants<>+44(SB), Y3
-	VADDPS       Y2, Y3, Y4
-	VDIVPS       Y4, Y3, Y3
-	VMULPS       Y3, Y2, Y2
-	VMULPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+244(SB), Y3
-	VMULPS       Y3, Y2, Y2
-	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   (DX)(DI*4), Y0, Y1
+	VMASKMOVPS   (CX)(DI*4), Y0, Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x12, Y3, Y1, Y1
+	VANDNPS      Y2, Y1, Y1
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMASKMOVPS   (AX)(DI*4), Y0, Y2
 	VADDPS       Y2, Y1, Y1
 
-skip5:
+skip9:
 	VMASKMOVPS Y1, Y0, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -2899,148 +4509,80 @@ TEXT ·expSumAVX2(SB), NOSPLIT, $0-60
 	MOVQ         y_len+8(FP), DX
 	VXORPS       Y2, Y2, Y2
 	VXORPS       Y3, Y3, Y3
-	VXORPS       Y4, Y4, Y4
-	VXORPS       Y5, Y5, Y5
 	MOVQ         $+0, BX
 	MOVQ         DX, SI
-	ANDQ         $-32, SI
+	ANDQ         $-16, SI
 	CMPQ         BX, SI
 	JGE          skip1
 
 loop2:
-	VMOVUPS      (CX)(BX*4), Y6
-	VMULPS       Y0, Y6, Y6
-	VSUBPS       Y1, Y6, Y6
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y0, Y5, Y5
+	VSUBPS       Y1, Y4, Y4
+	VSUBPS       Y1, Y5, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
 	VBROADCASTSS constants<>+0(SB), Y7
-	VMINPS       Y6, Y7, Y6
+	VMINPS       Y4, Y6, Y4
+	VMINPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+168(SB), Y6
 	VBROADCASTSS constants<>+168(SB), Y7
 	VBROADCASTSS constants<>+8(SB), Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+8(SB), Y9
+	VCMPPS       $0x11, Y6, Y4, Y10
+	VCMPPS       $0x11, Y7, Y5, Y11
+	VMAXPS       Y4, Y6, Y4
+	VMAXPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+12(SB), Y6
 	VBROADCASTSS constants<>+12(SB), Y7
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y7, Y6, Y10
-	VSUBPS       Y8, Y10, Y7
+	VMOVAPS      Y8, Y12
+	VMOVAPS      Y9, Y13
+	VFMADD231PS  Y6, Y4, Y12
+	VFMADD231PS  Y7, Y5, Y13
+	VSUBPS       Y8, Y12, Y6
+	VSUBPS       Y9, Y13, Y7
 	VBROADCASTSS constants<>+16(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
+	VBROADCASTSS constants<>+16(SB), Y9
+	VFNMADD231PS Y8, Y6, Y4
+	VFNMADD231PS Y9, Y7, Y5
 	VBROADCASTSS constants<>+20(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
+	VBROADCASTSS constants<>+20(SB), Y9
+	VFNMADD231PS Y8, Y6, Y4
+	VFNMADD231PS Y9, Y7, Y5
+	VBROADCASTSS constants<>+24(SB), Y6
 	VBROADCASTSS constants<>+24(SB), Y7
 	VBROADCASTSS constants<>+28(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
+	VBROADCASTSS constants<>+28(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y6
 	VBROADCASTSS constants<>+32(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
 	VBROADCASTSS constants<>+36(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VBROADCASTSS constants<>+40(SB), Y6
 	VBROADCASTSS constants<>+40(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
+	VFMADD231PS  Y4, Y8, Y6
+	VFMADD231PS  Y5, Y9, Y7
 	VBROADCASTSS constants<>+44(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VANDNPS      Y8, Y9, Y6
-	VPSLLD       $0x17, Y10, Y7
-	VMULPS       Y7, Y6, Y6
-	VMOVUPS      Y6, (AX)(BX*4)
-	VADDPS       Y6, Y2, Y2
-	VMOVUPS      32(CX)(BX*4), Y6
-	VMULPS       Y0, Y6, Y6
-	VSUBPS       Y1, Y6, Y6
-	VBROADCASTSS constants<>+0(SB), Y7
-	VMINPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+168(SB), Y7
-	VBROADCASTSS constants<>+8(SB), Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VMAXPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+12(SB), Y7
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y7, Y6, Y10
-	VSUBPS       Y8, Y10, Y7
-	VBROADCASTSS constants<>+16(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+20(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+24(SB), Y7
-	VBROADCASTSS constants<>+28(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+32(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+40(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+44(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VANDNPS      Y8, Y9, Y6
-	VPSLLD       $0x17, Y10, Y7
-	VMULPS       Y7, Y6, Y6
-	VMOVUPS      Y6, 32(AX)(BX*4)
-	VADDPS       Y6, Y3, Y3
-	VMOVUPS      64(CX)(BX*4), Y6
-	VMULPS       Y0, Y6, Y6
-	VSUBPS       Y1, Y6, Y6
-	VBROADCASTSS constants<>+0(SB), Y7
-	VMINPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+168(SB), Y7
-	VBROADCASTSS constants<>+8(SB), Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VMAXPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+12(SB), Y7
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y7, Y6, Y10
-	VSUBPS       Y8, Y10, Y7
-	VBROADCASTSS constants<>+16(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+20(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+24(SB), Y7
-	VBROADCASTSS constants<>+28(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+32(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+40(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+44(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VANDNPS      Y8, Y9, Y6
-	VPSLLD       $0x17, Y10, Y7
-	VMULPS       Y7, Y6, Y6
-	VMOVUPS      Y6, 64(AX)(BX*4)
-	VADDPS       Y6, Y4, Y4
-	VMOVUPS      96(CX)(BX*4), Y6
-	VMULPS       Y0, Y6, Y6
-	VSUBPS       Y1, Y6, Y6
-	VBROADCASTSS constants<>+0(SB), Y7
-	VMINPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+168(SB), Y7
-	VBROADCASTSS constants<>+8(SB), Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VMAXPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+12(SB), Y7
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y7, Y6, Y10
-	VSUBPS       Y8, Y10, Y7
-	VBROADCASTSS constants<>+16(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+20(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+24(SB), Y7
-	VBROADCASTSS constants<>+28(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+32(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+40(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+44(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VANDNPS      Y8, Y9, Y6
-	VPSLLD       $0x17, Y10, Y7
-	VMULPS       Y7, Y6, Y6
-	VMOVUPS      Y6, 96(AX)(BX*4)
-	VADDPS       Y6, Y5, Y5
-	ADDQ         $+32, BX
+	VBROADCASTSS constants<>+44(SB), Y9
+	VFMADD231PS  Y4, Y6, Y8
+	VFMADD231PS  Y5, Y7, Y9
+	VANDNPS      Y8, Y10, Y4
+	VANDNPS      Y9, Y11, Y5
+	VPSLLD       $0x17, Y12, Y6
+	VPSLLD       $0x17, Y13, Y7
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VMOVUPS      Y4, (AX)(BX*4)
+	VADDPS       Y4, Y2, Y2
+	VMOVUPS      Y5, 32(AX)(BX*4)
+	VADDPS       Y5, Y3, Y3
+	ADDQ         $+16, BX
 	CMPQ         BX, SI
 	JLT          loop2
 
@@ -3051,39 +4593,39 @@ skip1:
 	JGE  skip3
 
 loop4:
-	VMOVUPS      (CX)(BX*4), Y6
-	VMULPS       Y0, Y6, Y6
-	VSUBPS       Y1, Y6, Y6
-	VBROADCASTSS constants<>+0(SB), Y7
-	VMINPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+168(SB), Y7
-	VBROADCASTSS constants<>+8(SB), Y8
-	VCMPPS       $0x11, Y7, Y6, Y9
-	VMAXPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+12(SB), Y7
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y7, Y6, Y10
-	VSUBPS       Y8, Y10, Y7
-	VBROADCASTSS constants<>+16(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+20(SB), Y8
-	VFNMADD231PS Y8, Y7, Y6
-	VBROADCASTSS constants<>+24(SB), Y7
-	VBROADCASTSS constants<>+28(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+32(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VBROADCASTSS constants<>+40(SB), Y7
-	VFMADD231PS  Y6, Y8, Y7
-	VBROADCASTSS constants<>+44(SB), Y8
-	VFMADD231PS  Y6, Y7, Y8
-	VANDNPS      Y8, Y9, Y6
-	VPSLLD       $0x17, Y10, Y7
-	VMULPS       Y7, Y6, Y6
-	VMOVUPS      Y6, (AX)(BX*4)
-	VADDPS       Y6, Y2, Y2
+	VMOVUPS      (CX)(BX*4), Y4
+	VMULPS       Y0, Y4, Y4
+	VSUBPS       Y1, Y4, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VMINPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VCMPPS       $0x11, Y5, Y4, Y7
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y8
+	VFMADD231PS  Y5, Y4, Y8
+	VSUBPS       Y6, Y8, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VBROADCASTSS constants<>+20(SB), Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VANDNPS      Y6, Y7, Y4
+	VPSLLD       $0x17, Y8, Y5
+	VMULPS       Y5, Y4, Y4
+	VMOVUPS      Y4, (AX)(BX*4)
+	VADDPS       Y4, Y2, Y2
 	ADDQ         $+8, BX
 	CMPQ         BX, SI
 	JLT          loop4
@@ -3092,54 +4634,52 @@ skip3:
 	CMPQ         BX, DX
 	JGE          skip5
 	SUBQ         BX, DX
-	VMOVUPS      constants<>+52(SB), Y6
-	VMOVQ        DX, X7
-	VPBROADCASTD X7, Y7
-	VPCMPGTD     Y6, Y7, Y6
-	VMASKMOVPS   (CX)(BX*4), Y6, Y7
-	VMULPS       Y0, Y7, Y0
+	VMOVUPS      constants<>+52(SB), Y4
+	VMOVQ        DX, X5
+	VPBROADCASTD X5, Y5
+	VPCMPGTD     Y4, Y5, Y4
+	VMASKMOVPS   (CX)(BX*4), Y4, Y5
+	VMULPS       Y0, Y5, Y0
 	VSUBPS       Y1, Y0, Y0
 	VBROADCASTSS constants<>+0(SB), Y1
 	VMINPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+168(SB), Y1
-	VBROADCASTSS constants<>+8(SB), Y7
-	VCMPPS       $0x11, Y1, Y0, Y8
+	VBROADCASTSS constants<>+8(SB), Y5
+	VCMPPS       $0x11, Y1, Y0, Y6
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS constants<>+12(SB), Y1
-	VMOVAPS      Y7, Y9
-	VFMADD231PS  Y1, Y0, Y9
-	VSUBPS       Y7, Y9, Y1
-	VBROADCASTSS constants<>+16(SB), Y7
-	VFNMADD231PS Y7, Y1, Y0
-	VBROADCASTSS constants<>+20(SB), Y7
-	VFNMADD231PS Y7, Y1, Y0
+	VMOVAPS      Y5, Y7
+	VFMADD231PS  Y1, Y0, Y7
+	VSUBPS       Y5, Y7, Y1
+	VBROADCASTSS constants<>+16(SB), Y5
+	VFNMADD231PS Y5, Y1, Y0
+	VBROADCASTSS constants<>+20(SB), Y5
+	VFNMADD231PS Y5, Y1, Y0
 	VBROADCASTSS constants<>+24(SB), Y1
-	VBROADCASTSS constants<>+28(SB), Y7
-	VFMADD231PS  Y0, Y1, Y7
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD231PS  Y0, Y1, Y5
 	VBROADCASTSS constants<>+32(SB), Y1
-	VFMADD231PS  Y0, Y7, Y1
-	VBROADCASTSS constants<>+36(SB), Y7
-	VFMADD231PS  Y0, Y1, Y7
+	VFMADD231PS  Y0, Y5, Y1
+	VBROADCASTSS constants<>+36(SB), Y5
+	VFMADD231PS  Y0, Y1, Y5
 	VBROADCASTSS constants<>+40(SB), Y1
-	VFMADD231PS  Y0, Y7, Y1
-	VBROADCASTSS constants<>+44(SB), Y7
-	VFMADD231PS  Y0, Y1, Y7
-	VANDNPS      Y7, Y8, Y0
-	VPSLLD       $0x17, Y9, Y1
+	VFMADD231PS  Y0, Y5, Y1
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y0, Y1, Y5
+	VANDNPS      Y5, Y6, Y0
+	VPSLLD       $0x17, Y7, Y1
 	VMULPS       Y1, Y0, Y0
-	VMASKMOVPS   Y0, Y6, (AX)(BX*4)
+	VMASKMOVPS   Y0, Y4, (AX)(BX*4)
 	VMOVUPS      constants<>+52(SB), Y1
-	VMOVQ        DX, X6
-	VPBROADCASTD X6, Y6
-	VPCMPGTD     Y1, Y6, Y1
-	VXORPS       Y6, Y6, Y6
-	VBLENDVPS    Y1, Y0, Y6, Y0
+	VMOVQ        DX, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     Y1, Y4, Y1
+	VXORPS       Y4, Y4, Y4
+	VBLENDVPS    Y1, Y0, Y4, Y0
 	VADDPS       Y0, Y2, Y2
 
 skip5:
 	VADDPS     Y3, Y2, Y0
-	VADDPS     Y5, Y4, Y1
-	VADDPS     Y1, Y0, Y0
 	VPERM2F128 $0x01, Y0, Y0, Y1
 	VADDPS     Y1, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y1
@@ -3288,57 +4828,86 @@ skip10:
 	VCMPPS       $0x00, Y1, Y0, Y1
 	VANDNPS      Y0, Y1, Y0
 	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
-	ANDQ         $-8, R8
+	ANDQ         $-16, R8
 	CMPQ         SI, R8
 	JGE          skip11
 
 loop12:
-	VMOVUPS      (AX)(SI*4), Y2
-	VSUBPS       Y0, Y2, Y2
-	VBROADCASTSS constants<>+168(SB), Y3
-	VBROADCASTSS constants<>+8(SB), Y4
-	VCMPPS       $0x11, Y3, Y2, Y5
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS constants<>+12(SB), Y3
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y3, Y2, Y6
-	VSUBPS       Y4, Y6, Y3
-	VBROADCASTSS constants<>+16(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+20(SB), Y4
-	VFNMADD231PS Y4, Y3, Y2
-	VBROADCASTSS constants<>+24(SB), Y3
-	VBROADCASTSS constants<>+28(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+32(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+36(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VBROADCASTSS constants<>+40(SB), Y3
-	VFMADD231PS  Y2, Y4, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VFMADD231PS  Y2, Y3, Y4
-	VANDNPS      Y4, Y5, Y2
-	VPSLLD       $0x17, Y6, Y3
-	VMULPS       Y3, Y2, Y2
-	VMOVUPS      Y2, (AX)(SI*4)
-	VADDPS       Y2, Y1, Y1
-	ADDQ         $+8, SI
+	VMOVUPS      (AX)(SI*4), Y3
+	VMOVUPS      32(AX)(SI*4), Y4
+	VSUBPS       Y0, Y3, Y3
+	VSUBPS       Y0, Y4, Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VBROADCASTSS constants<>+8(SB), Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VCMPPS       $0x11, Y6, Y4, Y10
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y6, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VBROADCASTSS constants<>+12(SB), Y6
+	VMOVAPS      Y7, Y11
+	VMOVAPS      Y8, Y12
+	VFMADD231PS  Y5, Y3, Y11
+	VFMADD231PS  Y6, Y4, Y12
+	VSUBPS       Y7, Y11, Y5
+	VSUBPS       Y8, Y12, Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VFNMADD231PS Y7, Y5, Y3
+	VFNMADD231PS Y8, Y6, Y4
+	VBROADCASTSS constants<>+20(SB), Y7
+	VBROADCASTSS constants<>+20(SB), Y8
+	VFNMADD231PS Y7, Y5, Y3
+	VFNMADD231PS Y8, Y6, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+24(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VBROADCASTSS constants<>+28(SB), Y8
+	VFMADD231PS  Y3, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y8
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VFMADD231PS  Y3, Y7, Y5
+	VFMADD231PS  Y4, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VFMADD231PS  Y3, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y8
+	VBROADCASTSS constants<>+40(SB), Y5
+	VBROADCASTSS constants<>+40(SB), Y6
+	VFMADD231PS  Y3, Y7, Y5
+	VFMADD231PS  Y4, Y8, Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VFMADD231PS  Y3, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y8
+	VANDNPS      Y7, Y9, Y3
+	VANDNPS      Y8, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VPSLLD       $0x17, Y12, Y6
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y6, Y4, Y4
+	VMOVUPS      Y3, (AX)(SI*4)
+	VADDPS       Y3, Y1, Y1
+	VMOVUPS      Y4, 32(AX)(SI*4)
+	VADDPS       Y4, Y2, Y2
+	ADDQ         $+16, SI
 	CMPQ         SI, R8
 	JLT          loop12
 
 skip11:
-	CMPQ         SI, DI
-	JGE          skip13
-	MOVQ         DI, R8
-	SUBQ         SI, R8
-	VMOVUPS      constants<>+52(SB), Y2
-	VMOVQ        R8, X3
-	VPBROADCASTD X3, Y3
-	VPCMPGTD     Y2, Y3, Y2
-	VMASKMOVPS   (AX)(SI*4), Y2, Y3
+	MOVQ DI, R8
+	ANDQ $-8, R8
+	CMPQ SI, R8
+	JGE  skip13
+
+loop14:
+	VMOVUPS      (AX)(SI*4), Y3
 	VSUBPS       Y0, Y3, Y3
 	VBROADCASTSS constants<>+168(SB), Y4
 	VBROADCASTSS constants<>+8(SB), Y5
@@ -3366,16 +4935,60 @@ skip11:
 	VANDNPS      Y5, Y6, Y3
 	VPSLLD       $0x17, Y7, Y4
 	VMULPS       Y4, Y3, Y3
-	VMASKMOVPS   Y3, Y2, (AX)(SI*4)
-	VMOVUPS      constants<>+52(SB), Y2
-	VMOVQ        R8, X4
-	VPBROADCASTD X4, Y4
-	VPCMPGTD     Y2, Y4, Y2
-	VXORPS       Y4, Y4, Y4
-	VBLENDVPS    Y2, Y3, Y4, Y2
-	VADDPS       Y2, Y1, Y1
+	VMOVUPS      Y3, (AX)(SI*4)
+	VADDPS       Y3, Y1, Y1
+	ADDQ         $+8, SI
+	CMPQ         SI, R8
+	JLT          loop14
 
 skip13:
+	CMPQ         SI, DI
+	JGE          skip15
+	MOVQ         DI, R8
+	SUBQ         SI, R8
+	VMOVUPS      constants<>+52(SB), Y3
+	VMOVQ        R8, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     Y3, Y4, Y3
+	VMASKMOVPS   (AX)(SI*4), Y3, Y4
+	VSUBPS       Y0, Y4, Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VCMPPS       $0x11, Y5, Y4, Y7
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y8
+	VFMADD231PS  Y5, Y4, Y8
+	VSUBPS       Y6, Y8, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VBROADCASTSS constants<>+20(SB), Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VANDNPS      Y6, Y7, Y4
+	VPSLLD       $0x17, Y8, Y5
+	VMULPS       Y5, Y4, Y4
+	VMASKMOVPS   Y4, Y3, (AX)(SI*4)
+	VMOVUPS      constants<>+52(SB), Y3
+	VMOVQ        R8, X5
+	VPBROADCASTD X5, Y5
+	VPCMPGTD     Y3, Y5, Y3
+	VXORPS       Y5, Y5, Y5
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VADDPS       Y3, Y1, Y1
+
+skip15:
+	VADDPS       Y2, Y1, Y1
 	VPERM2F128   $0x01, Y1, Y1, Y2
 	VADDPS       Y2, Y1, Y1
 	VPERMILPS    $0x4e, Y1, Y2
@@ -3391,19 +5004,19 @@ skip13:
 	MOVQ         DI, R8
 	ANDQ         $-8, R8
 	CMPQ         SI, R8
-	JGE          skip14
+	JGE          skip16
 
-loop15:
+loop17:
 	VMOVUPS (AX)(SI*4), Y3
 	VMULPS  Y2, Y3, Y3
 	VMOVUPS Y3, (AX)(SI*4)
 	ADDQ    $+8, SI
 	CMPQ    SI, R8
-	JLT     loop15
+	JLT     loop17
 
-skip14:
+skip16:
 	CMPQ         SI, DI
-	JGE          skip16
+	JGE          skip18
 	MOVQ         DI, R8
 	SUBQ         SI, R8
 	VMOVUPS      constants<>+52(SB), Y3
@@ -3414,7 +5027,7 @@ skip14:
 	VMULPS       Y2, Y4, Y2
 	VMASKMOVPS   Y2, Y3, (AX)(SI*4)
 
-skip16:
+skip18:
 	LEAQ   (AX)(DI*4), SI
 	VXORPS Y2, Y2, Y2
 	MOVQ   cols+80(FP), R8
@@ -3423,17 +5036,17 @@ skip16:
 	MOVQ   R8, R9
 	ANDQ   $-8, R9
 	CMPQ   DI, R9
-	JGE    skip17
+	JGE    skip19
 
-loop18:
+loop20:
 	VMOVUPS Y2, (SI)(DI*4)
 	ADDQ    $+8, DI
 	CMPQ    DI, R9
-	JLT     loop18
+	JLT     loop20
 
-skip17:
+skip19:
 	CMPQ         DI, R8
-	JGE          skip19
+	JGE          skip21
 	SUBQ         DI, R8
 	VMOVUPS      constants<>+52(SB), Y3
 	VMOVQ        R8, X4
@@ -3441,10 +5054,10 @@ skip17:
 	VPCMPGTD     Y3, Y4, Y3
 	VMASKMOVPS   Y2, Y3, (SI)(DI*4)
 
-skip19:
+skip21:
 	MOVQ         logSumExp_len+56(FP), SI
 	CMPQ         SI, $+0
-	JEQ          skip20
+	JEQ          skip22
 	MOVQ         logSumExp_base+48(FP), SI
 	VBROADCASTSS constants<>+84(SB), Y2
 	VCMPPS       $0x11, Y2, Y1, Y2
@@ -3497,7 +5110,7 @@ skip19:
 	VADDPS       Y1, Y0, Y0
 	VMOVSS       X0, (SI)(BX*4)
 
-skip20:
+skip22:
 	MOVQ stride+88(FP), SI
 	LEAQ (AX)(SI*4), AX
 	LEAQ (CX)(SI*4), CX
@@ -3550,11 +5163,104 @@ skip5:
 	VANDNPS      Y2, Y3, Y2
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
-	ANDQ         $-8, R8
+	ANDQ         $-16, R8
 	CMPQ         SI, R8
 	JGE          skip6
 
 loop7:
+	VMOVUPS      (CX)(SI*4), Y3
+	VMOVUPS      32(CX)(SI*4), Y4
+	VMULPS       Y0, Y3, Y3
+	VMULPS       Y0, Y4, Y4
+	VSUBPS       Y2, Y3, Y3
+	VSUBPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y6, Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+168(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VBROADCASTSS constants<>+8(SB), Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VCMPPS       $0x11, Y6, Y4, Y10
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y6, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VBROADCASTSS constants<>+12(SB), Y6
+	VMOVAPS      Y7, Y11
+	VMOVAPS      Y8, Y12
+	VFMADD231PS  Y5, Y3, Y11
+	VFMADD231PS  Y6, Y4, Y12
+	VSUBPS       Y7, Y11, Y5
+	VSUBPS       Y8, Y12, Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VBROADCASTSS constants<>+16(SB), Y8
+	VFNMADD231PS Y7, Y5, Y3
+	VFNMADD231PS Y8, Y6, Y4
+	VBROADCASTSS constants<>+20(SB), Y7
+	VBROADCASTSS constants<>+20(SB), Y8
+	VFNMADD231PS Y7, Y5, Y3
+	VFNMADD231PS Y8, Y6, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+24(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VBROADCASTSS constants<>+28(SB), Y8
+	VFMADD231PS  Y3, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y8
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBROADCASTSS constants<>+32(SB), Y6
+	VFMADD231PS  Y3, Y7, Y5
+	VFMADD231PS  Y4, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VFMADD231PS  Y3, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y8
+	VBROADCASTSS constants<>+40(SB), Y5
+	VBROADCASTSS constants<>+40(SB), Y6
+	VFMADD231PS  Y3, Y7, Y5
+	VFMADD231PS  Y4, Y8, Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VFMADD231PS  Y3, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y8
+	VANDNPS      Y7, Y9, Y3
+	VANDNPS      Y8, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VPSLLD       $0x17, Y12, Y6
+	VMULPS       Y5, Y3, Y3
+	VMULPS       Y6, Y4, Y4
+	VMOVUPS      constants<>+52(SB), Y5
+	MOVQ         SI, R9
+	ADDQ         $+0, R9
+	VMOVQ        R9, X6
+	VPBROADCASTD X6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPCMPGTD     Y5, Y1, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y3, Y6, Y3
+	VMOVUPS      Y3, (AX)(SI*4)
+	VMOVUPS      constants<>+52(SB), Y3
+	MOVQ         SI, R9
+	ADDQ         $+8, R9
+	VMOVQ        R9, X5
+	VPBROADCASTD X5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPCMPGTD     Y3, Y1, Y3
+	VXORPS       Y5, Y5, Y5
+	VBLENDVPS    Y3, Y4, Y5, Y3
+	VMOVUPS      Y3, 32(AX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, R8
+	JLT          loop7
+
+skip6:
+	MOVQ DI, R8
+	ANDQ $-8, R8
+	CMPQ SI, R8
+	JGE  skip8
+
+loop9:
 	VMOVUPS      (CX)(SI*4), Y3
 	VMULPS       Y0, Y3, Y3
 	VSUBPS       Y2, Y3, Y3
@@ -3598,11 +5304,11 @@ loop7:
 	VMOVUPS      Y3, (AX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, R8
-	JLT          loop7
+	JLT          loop9
 
-skip6:
+skip8:
 	CMPQ         SI, DI
-	JGE          skip8
+	JGE          skip10
 	MOVQ         DI, R8
 	SUBQ         SI, R8
 	VMOVUPS      constants<>+52(SB), Y3
@@ -3651,7 +5357,7 @@ skip6:
 	VBLENDVPS    Y1, Y2, Y4, Y1
 	VMASKMOVPS   Y1, Y3, (AX)(SI*4)
 
-skip8:
+skip10:
 	LEAQ   (AX)(DI*4), SI
 	VXORPS Y1, Y1, Y1
 	MOVQ   cols+80(FP), R8
@@ -3660,17 +5366,17 @@ skip8:
 	MOVQ   R8, R9
 	ANDQ   $-8, R9
 	CMPQ   DI, R9
-	JGE    skip9
+	JGE    skip11
 
-loop10:
+loop12:
 	VMOVUPS Y1, (SI)(DI*4)
 	ADDQ    $+8, DI
 	CMPQ    DI, R9
-	JLT     loop10
+	JLT     loop12
 
-skip9:
+skip11:
 	CMPQ         DI, R8
-	JGE          skip11
+	JGE          skip13
 	SUBQ         DI, R8
 	VMOVUPS      constants<>+52(SB), Y2
 	VMOVQ        R8, X3
@@ -3678,7 +5384,7 @@ skip9:
 	VPCMPGTD     Y2, Y3, Y2
 	VMASKMOVPS   Y1, Y2, (SI)(DI*4)
 
-skip11:
+skip13:
 	MOVQ stride+88(FP), SI
 	LEAQ (AX)(SI*4), AX
 	LEAQ (CX)(SI*4), CX
@@ -4342,17 +6048,21 @@ skip1:
 TEXT ·dotRowsAVX2(SB), NOSPLIT, $0-81
 	MOVQ y_base+0(FP), AX
 	MOVQ x_base+48(FP), CX
-	MOVQ y_len+8(FP), DX
-	MOVQ a_base+24(FP), BX
-	CMPQ DX, $+4
-	JLT  skip1
+	MOVQ a_base+24(FP), DX
+	MOVQ y_len+8(FP), BX
+	SARQ $0x02, BX
+	MOVQ BX, SI
+	CMPQ SI, $+0
+	JLE  skip1
 
 loop2:
-	MOVQ   stride+72(FP), SI
-	MOVQ   BX, DI
-	LEAQ   (DI)(SI*4), R8
-	LEAQ   (R8)(SI*4), R9
-	LEAQ   (R9)(SI*4), SI
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
+	LEAQ   (DI)(R8*4), R9
+	LEAQ   (R9)(R8*4), R10
+	LEAQ   (R10)(R8*4), R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -4361,76 +6071,75 @@ loop2:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   x_len+56(FP), R10
-	MOVQ   $+0, R11
-	MOVQ   R10, R12
-	ANDQ   $-16, R12
-	CMPQ   R11, R12
+	MOVQ   x_len+56(FP), R11
+	MOVQ   $+0, R12
+	MOVQ   R11, R13
+	ANDQ   $-16, R13
+	CMPQ   R12, R13
 	JGE    skip3
 
 loop4:
-	VMOVUPS     (CX)(R11*4), Y8
-	VMOVUPS     (DI)(R11*4), Y9
+	VMOVUPS     (CX)(R12*4), Y8
+	VMOVUPS     (DI)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y0
-	VMOVUPS     (R8)(R11*4), Y9
+	VMOVUPS     (R9)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y2
-	VMOVUPS     (R9)(R11*4), Y9
+	VMOVUPS     (R10)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y4
-	VMOVUPS     (SI)(R11*4), Y9
+	VMOVUPS     (R8)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y6
-	VMOVUPS     32(CX)(R11*4), Y8
-	VMOVUPS     32(DI)(R11*4), Y9
+	VMOVUPS     32(CX)(R12*4), Y8
+	VMOVUPS     32(DI)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y1
-	VMOVUPS     32(R8)(R11*4), Y9
+	VMOVUPS     32(R9)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y3
-	VMOVUPS     32(R9)(R11*4), Y9
+	VMOVUPS     32(R10)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y5
-	VMOVUPS     32(SI)(R11*4), Y9
+	VMOVUPS     32(R8)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y7
-	ADDQ        $+16, R11
-	CMPQ        R11, R12
+	ADDQ        $+16, R12
+	CMPQ        R12, R13
 	JLT         loop4
 
 skip3:
-	MOVQ R10, R12
-	ANDQ $-8, R12
-	CMPQ R11, R12
+	MOVQ R11, R13
+	ANDQ $-8, R13
+	CMPQ R12, R13
 	JGE  skip5
 
 loop6:
-	VMOVUPS     (CX)(R11*4), Y8
-	VMOVUPS     (DI)(R11*4), Y9
+	VMOVUPS     (CX)(R12*4), Y8
+	VMOVUPS     (DI)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y0
-	VMOVUPS     (R8)(R11*4), Y9
+	VMOVUPS     (R9)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y2
-	VMOVUPS     (R9)(R11*4), Y9
+	VMOVUPS     (R10)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y4
-	VMOVUPS     (SI)(R11*4), Y9
+	VMOVUPS     (R8)(R12*4), Y9
 	VFMADD231PS Y8, Y9, Y6
-	ADDQ        $+8, R11
-	CMPQ        R11, R12
+	ADDQ        $+8, R12
+	CMPQ        R12, R13
 	JLT         loop6
 
 skip5:
-	CMPQ         R11, R10
+	CMPQ         R12, R11
 	JGE          skip7
-	SUBQ         R11, R10
+	SUBQ         R12, R11
 	VMOVUPS      constants<>+52(SB), Y8
-	VMOVQ        R10, X9
+	VMOVQ        R11, X9
 	VPBROADCASTD X9, Y9
 	VPCMPGTD     Y8, Y9, Y8
-	VMASKMOVPS   (CX)(R11*4), Y8, Y9
-	VMASKMOVPS   (DI)(R11*4), Y8, Y10
+	VMASKMOVPS   (CX)(R12*4), Y8, Y9
+	VMASKMOVPS   (DI)(R12*4), Y8, Y10
 	VFMADD231PS  Y9, Y10, Y0
-	VMASKMOVPS   (R8)(R11*4), Y8, Y10
+	VMASKMOVPS   (R9)(R12*4), Y8, Y10
 	VFMADD231PS  Y9, Y10, Y2
-	VMASKMOVPS   (R9)(R11*4), Y8, Y10
+	VMASKMOVPS   (R10)(R12*4), Y8, Y10
 	VFMADD231PS  Y9, Y10, Y4
-	VMASKMOVPS   (SI)(R11*4), Y8, Y8
+	VMASKMOVPS   (R8)(R12*4), Y8, Y8
 	VFMADD231PS  Y9, Y8, Y6
 
 skip7:
-	MOVBQZX      add+80(FP), SI
 	VADDPS       Y1, Y0, Y0
 	VPERM2F128   $0x01, Y0, Y0, Y1
 	VADDPS       Y1, Y0, Y0
@@ -4438,118 +6147,134 @@ skip7:
 	VADDPS       Y1, Y0, Y0
 	VPERMILPS    $0xb1, Y0, Y1
 	VADDPS       Y1, Y0, Y0
-	CMPQ         SI, $+0
+	VADDPS       Y3, Y2, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y5, Y4, Y2
+	VPERM2F128   $0x01, Y2, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0x4e, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0xb1, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y7, Y6, Y3
+	VPERM2F128   $0x01, Y3, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0x4e, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0xb1, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
 	JEQ          skip8
-	VBROADCASTSS (AX), Y1
-	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (DI), Y4
+	VADDPS       Y4, Y0, Y0
 
 skip8:
-	VMOVSS       X0, (AX)
-	VADDPS       Y3, Y2, Y0
-	VPERM2F128   $0x01, Y0, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	CMPQ         SI, $+0
+	VMOVSS       X0, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
 	JEQ          skip9
-	VBROADCASTSS 4(AX), Y1
-	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (DI), Y0
+	VADDPS       Y0, Y1, Y1
 
 skip9:
-	VMOVSS       X0, 4(AX)
-	VADDPS       Y5, Y4, Y0
-	VPERM2F128   $0x01, Y0, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	CMPQ         SI, $+0
+	VMOVSS       X1, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
 	JEQ          skip10
-	VBROADCASTSS 8(AX), Y1
-	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (DI), Y0
+	VADDPS       Y0, Y2, Y2
 
 skip10:
-	VMOVSS       X0, 8(AX)
-	VADDPS       Y7, Y6, Y0
-	VPERM2F128   $0x01, Y0, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0x4e, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	VPERMILPS    $0xb1, Y0, Y1
-	VADDPS       Y1, Y0, Y0
-	CMPQ         SI, $+0
+	VMOVSS       X2, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
 	JEQ          skip11
-	VBROADCASTSS 12(AX), Y1
-	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (DI), Y0
+	VADDPS       Y0, Y3, Y3
 
 skip11:
-	VMOVSS X0, 12(AX)
-	LEAQ   16(AX), AX
-	MOVQ   stride+72(FP), SI
-	IMUL3Q $+4, SI, SI
-	LEAQ   (BX)(SI*4), BX
-	ADDQ   $-4, DX
-	CMPQ   DX, $+4
-	JGE    loop2
+	VMOVSS X3, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
+	LEAQ   4(AX), AX
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop2
 
 skip1:
-	CMPQ DX, $+1
-	JLT  skip12
+	MOVQ   BX, SI
+	IMUL3Q $+3, SI, SI
+	LEAQ   (AX)(SI*4), AX
+	MOVQ   stride+72(FP), DI
+	IMULQ  DI, SI
+	LEAQ   (DX)(SI*4), DX
+	MOVQ   y_len+8(FP), SI
+	MOVQ   BX, DI
+	IMUL3Q $+4, DI, DI
+	SUBQ   DI, SI
+	CMPQ   SI, $+0
+	JLE    skip12
 
 loop13:
-	MOVQ   stride+72(FP), SI
-	MOVQ   BX, SI
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
-	MOVQ   x_len+56(FP), DI
-	MOVQ   $+0, R8
-	MOVQ   DI, R9
-	ANDQ   $-16, R9
-	CMPQ   R8, R9
+	MOVQ   x_len+56(FP), R8
+	MOVQ   $+0, R9
+	MOVQ   R8, R10
+	ANDQ   $-16, R10
+	CMPQ   R9, R10
 	JGE    skip14
 
 loop15:
-	VMOVUPS     (CX)(R8*4), Y2
-	VMOVUPS     (SI)(R8*4), Y3
+	VMOVUPS     (CX)(R9*4), Y2
+	VMOVUPS     (DI)(R9*4), Y3
 	VFMADD231PS Y2, Y3, Y0
-	VMOVUPS     32(CX)(R8*4), Y2
-	VMOVUPS     32(SI)(R8*4), Y3
+	VMOVUPS     32(CX)(R9*4), Y2
+	VMOVUPS     32(DI)(R9*4), Y3
 	VFMADD231PS Y2, Y3, Y1
-	ADDQ        $+16, R8
-	CMPQ        R8, R9
+	ADDQ        $+16, R9
+	CMPQ        R9, R10
 	JLT         loop15
 
 skip14:
-	MOVQ DI, R9
-	ANDQ $-8, R9
-	CMPQ R8, R9
+	MOVQ R8, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
 	JGE  skip16
 
 loop17:
-	VMOVUPS     (CX)(R8*4), Y2
-	VMOVUPS     (SI)(R8*4), Y3
+	VMOVUPS     (CX)(R9*4), Y2
+	VMOVUPS     (DI)(R9*4), Y3
 	VFMADD231PS Y2, Y3, Y0
-	ADDQ        $+8, R8
-	CMPQ        R8, R9
+	ADDQ        $+8, R9
+	CMPQ        R9, R10
 	JLT         loop17
 
 skip16:
-	CMPQ         R8, DI
+	CMPQ         R9, R8
 	JGE          skip18
-	SUBQ         R8, DI
+	SUBQ         R9, R8
 	VMOVUPS      constants<>+52(SB), Y2
-	VMOVQ        DI, X3
+	VMOVQ        R8, X3
 	VPBROADCASTD X3, Y3
 	VPCMPGTD     Y2, Y3, Y2
-	VMASKMOVPS   (CX)(R8*4), Y2, Y3
-	VMASKMOVPS   (SI)(R8*4), Y2, Y2
+	VMASKMOVPS   (CX)(R9*4), Y2, Y3
+	VMASKMOVPS   (DI)(R9*4), Y2, Y2
 	VFMADD231PS  Y3, Y2, Y0
 
 skip18:
-	MOVBQZX      add+80(FP), SI
 	VADDPS       Y1, Y0, Y0
 	VPERM2F128   $0x01, Y0, Y0, Y1
 	VADDPS       Y1, Y0, Y0
@@ -4557,27 +6282,29 @@ skip18:
 	VADDPS       Y1, Y0, Y0
 	VPERMILPS    $0xb1, Y0, Y1
 	VADDPS       Y1, Y0, Y0
-	CMPQ         SI, $+0
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
 	JEQ          skip19
-	VBROADCASTSS (AX), Y1
+	VBROADCASTSS (DI), Y1
 	VADDPS       Y1, Y0, Y0
 
 skip19:
-	VMOVSS X0, (AX)
+	VMOVSS X0, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
 	LEAQ   4(AX), AX
-	MOVQ   stride+72(FP), SI
-	IMUL3Q $+1, SI, SI
-	LEAQ   (BX)(SI*4), BX
-	ADDQ   $-1, DX
-	CMPQ   DX, $+1
-	JGE    loop13
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop13
 
 skip12:
 	VZEROUPPER
 	RET
 
 // func axpyRowsAVX2(y []float32, a []float32, x []float32, stride int)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·axpyRowsAVX2(SB), NOSPLIT, $0-80
 	MOVQ y_base+0(FP), AX
 	MOVQ x_base+48(FP), CX
@@ -4596,46 +6323,62 @@ loop2:
 	VBROADCASTSS 4(CX), Y1
 	VBROADCASTSS 8(CX), Y2
 	VBROADCASTSS 12(CX), Y3
-	MOVQ         y_len+8(FP), R10
-	MOVQ         $+0, R11
-	MOVQ         R10, R12
-	ANDQ         $-8, R12
-	CMPQ         R11, R12
+	MOVQ         stride+72(FP), R10
+	IMUL3Q       $+4, R10, R10
+	MOVQ         y_len+8(FP), R11
+	MOVQ         $+0, R12
+	MOVQ         R11, R13
+	ANDQ         $-8, R13
+	CMPQ         R12, R13
 	JGE          skip3
 
 loop4:
-	VMOVUPS     (AX)(R11*4), Y4
-	VMOVUPS     (DI)(R11*4), Y5
+	VMOVUPS     (AX)(R12*4), Y4
+	MOVQ        R12, R14
+	ADDQ        $+0, R14
+	ADDQ        R10, R14
+	PREFETCHT0  (DI)(R14*4)
+	VMOVUPS     (DI)(R12*4), Y5
 	VFMADD231PS Y0, Y5, Y4
-	VMOVUPS     (R8)(R11*4), Y5
+	PREFETCHT0  (R8)(R14*4)
+	VMOVUPS     (R8)(R12*4), Y5
 	VFMADD231PS Y1, Y5, Y4
-	VMOVUPS     (R9)(R11*4), Y5
+	PREFETCHT0  (R9)(R14*4)
+	VMOVUPS     (R9)(R12*4), Y5
 	VFMADD231PS Y2, Y5, Y4
-	VMOVUPS     (SI)(R11*4), Y5
+	PREFETCHT0  (SI)(R14*4)
+	VMOVUPS     (SI)(R12*4), Y5
 	VFMADD231PS Y3, Y5, Y4
-	VMOVUPS     Y4, (AX)(R11*4)
-	ADDQ        $+8, R11
-	CMPQ        R11, R12
+	VMOVUPS     Y4, (AX)(R12*4)
+	ADDQ        $+8, R12
+	CMPQ        R12, R13
 	JLT         loop4
 
 skip3:
-	CMPQ         R11, R10
+	CMPQ         R12, R11
 	JGE          skip5
-	SUBQ         R11, R10
+	SUBQ         R12, R11
 	VMOVUPS      constants<>+52(SB), Y4
-	VMOVQ        R10, X5
+	VMOVQ        R11, X5
 	VPBROADCASTD X5, Y5
 	VPCMPGTD     Y4, Y5, Y4
-	VMASKMOVPS   (AX)(R11*4), Y4, Y5
-	VMASKMOVPS   (DI)(R11*4), Y4, Y6
+	VMASKMOVPS   (AX)(R12*4), Y4, Y5
+	MOVQ         R12, R11
+	ADDQ         $+0, R11
+	ADDQ         R10, R11
+	PREFETCHT0   (DI)(R11*4)
+	VMASKMOVPS   (DI)(R12*4), Y4, Y6
 	VFMADD231PS  Y0, Y6, Y5
-	VMASKMOVPS   (R8)(R11*4), Y4, Y0
+	PREFETCHT0   (R8)(R11*4)
+	VMASKMOVPS   (R8)(R12*4), Y4, Y0
 	VFMADD231PS  Y1, Y0, Y5
-	VMASKMOVPS   (R9)(R11*4), Y4, Y0
+	PREFETCHT0   (R9)(R11*4)
+	VMASKMOVPS   (R9)(R12*4), Y4, Y0
 	VFMADD231PS  Y2, Y0, Y5
-	VMASKMOVPS   (SI)(R11*4), Y4, Y0
+	PREFETCHT0   (SI)(R11*4)
+	VMASKMOVPS   (SI)(R12*4), Y4, Y0
 	VFMADD231PS  Y3, Y0, Y5
-	VMASKMOVPS   Y5, Y4, (AX)(R11*4)
+	VMASKMOVPS   Y5, Y4, (AX)(R12*4)
 
 skip5:
 	LEAQ   16(CX), CX
@@ -4654,34 +6397,44 @@ loop7:
 	MOVQ         stride+72(FP), SI
 	MOVQ         BX, SI
 	VBROADCASTSS (CX), Y0
-	MOVQ         y_len+8(FP), DI
-	MOVQ         $+0, R8
-	MOVQ         DI, R9
-	ANDQ         $-8, R9
-	CMPQ         R8, R9
+	MOVQ         stride+72(FP), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         y_len+8(FP), R8
+	MOVQ         $+0, R9
+	MOVQ         R8, R10
+	ANDQ         $-8, R10
+	CMPQ         R9, R10
 	JGE          skip8
 
 loop9:
-	VMOVUPS     (AX)(R8*4), Y1
-	VMOVUPS     (SI)(R8*4), Y2
+	VMOVUPS     (AX)(R9*4), Y1
+	MOVQ        R9, R11
+	ADDQ        $+0, R11
+	ADDQ        DI, R11
+	PREFETCHT0  (SI)(R11*4)
+	VMOVUPS     (SI)(R9*4), Y2
 	VFMADD231PS Y0, Y2, Y1
-	VMOVUPS     Y1, (AX)(R8*4)
-	ADDQ        $+8, R8
-	CMPQ        R8, R9
+	VMOVUPS     Y1, (AX)(R9*4)
+	ADDQ        $+8, R9
+	CMPQ        R9, R10
 	JLT         loop9
 
 skip8:
-	CMPQ         R8, DI
+	CMPQ         R9, R8
 	JGE          skip10
-	SUBQ         R8, DI
+	SUBQ         R9, R8
 	VMOVUPS      constants<>+52(SB), Y1
-	VMOVQ        DI, X2
+	VMOVQ        R8, X2
 	VPBROADCASTD X2, Y2
 	VPCMPGTD     Y1, Y2, Y1
-	VMASKMOVPS   (AX)(R8*4), Y1, Y2
-	VMASKMOVPS   (SI)(R8*4), Y1, Y3
+	VMASKMOVPS   (AX)(R9*4), Y1, Y2
+	MOVQ         R9, R8
+	ADDQ         $+0, R8
+	ADDQ         DI, R8
+	PREFETCHT0   (SI)(R8*4)
+	VMASKMOVPS   (SI)(R9*4), Y1, Y3
 	VFMADD231PS  Y0, Y3, Y2
-	VMASKMOVPS   Y2, Y1, (AX)(R8*4)
+	VMASKMOVPS   Y2, Y1, (AX)(R9*4)
 
 skip10:
 	LEAQ   4(CX), CX
@@ -7938,40 +9691,43 @@ skip1:
 	RET
 
 // func copyPanelsAAVX2(dst []float32, src []float32, count int, depth int, stride int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·copyPanelsAAVX2(SB), NOSPLIT, $0-72
 	MOVQ   dst_base+0(FP), AX
 	MOVQ   src_base+24(FP), CX
 	MOVQ   depth+56(FP), DX
 	IMUL3Q $+6, DX, DX
-	MOVQ   depth+56(FP), BX
-	CMPQ   BX, $+0
+	MOVQ   stride+64(FP), BX
+	IMUL3Q $+8, BX, BX
+	MOVQ   depth+56(FP), SI
+	CMPQ   SI, $+0
 	JLE    skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ CX, DI
-	MOVQ count+48(FP), R8
-	CMPQ R8, $+0
+	MOVQ AX, DI
+	MOVQ CX, R8
+	MOVQ count+48(FP), R9
+	CMPQ R9, $+0
 	JLE  skip3
 
 loop4:
-	VMOVUPS (DI), X0
-	VMOVUPS X0, (SI)
-	VMOVSD  16(DI), X0
-	VMOVSD  X0, 16(SI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    24(DI), DI
-	ADDQ    $-1, R8
-	CMPQ    R8, $+0
-	JGT     loop4
+	PREFETCHT0 (R8)(BX*4)
+	VMOVUPS    (R8), X0
+	VMOVUPS    X0, (DI)
+	VMOVSD     16(R8), X0
+	VMOVSD     X0, 16(DI)
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       24(R8), R8
+	ADDQ       $-1, R9
+	CMPQ       R9, $+0
+	JGT        loop4
 
 skip3:
 	LEAQ 24(AX), AX
-	MOVQ stride+64(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
+	MOVQ stride+64(FP), DI
+	LEAQ (CX)(DI*4), CX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
 	JGT  loop2
 
 skip1:
@@ -7979,40 +9735,43 @@ skip1:
 	RET
 
 // func copyPanelsBAVX2(dst []float32, src []float32, count int, depth int, stride int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·copyPanelsBAVX2(SB), NOSPLIT, $0-72
 	MOVQ   dst_base+0(FP), AX
 	MOVQ   src_base+24(FP), CX
 	MOVQ   depth+56(FP), DX
 	IMUL3Q $+16, DX, DX
-	MOVQ   depth+56(FP), BX
-	CMPQ   BX, $+0
+	MOVQ   stride+64(FP), BX
+	IMUL3Q $+8, BX, BX
+	MOVQ   depth+56(FP), SI
+	CMPQ   SI, $+0
 	JLE    skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ CX, DI
-	MOVQ count+48(FP), R8
-	CMPQ R8, $+0
+	MOVQ AX, DI
+	MOVQ CX, R8
+	MOVQ count+48(FP), R9
+	CMPQ R9, $+0
 	JLE  skip3
 
 loop4:
-	VMOVUPS (DI), Y0
-	VMOVUPS Y0, (SI)
-	VMOVUPS 32(DI), Y0
-	VMOVUPS Y0, 32(SI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    64(DI), DI
-	ADDQ    $-1, R8
-	CMPQ    R8, $+0
-	JGT     loop4
+	PREFETCHT0 (R8)(BX*4)
+	VMOVUPS    (R8), Y0
+	VMOVUPS    Y0, (DI)
+	VMOVUPS    32(R8), Y0
+	VMOVUPS    Y0, 32(DI)
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       64(R8), R8
+	ADDQ       $-1, R9
+	CMPQ       R9, $+0
+	JGT        loop4
 
 skip3:
 	LEAQ 64(AX), AX
-	MOVQ stride+64(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
+	MOVQ stride+64(FP), DI
+	LEAQ (CX)(DI*4), CX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
 	JGT  loop2
 
 skip1:
@@ -8020,45 +9779,55 @@ skip1:
 	RET
 
 // func transposeBlocksAVX2(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·transposeBlocksAVX2(SB), NOSPLIT, $0-80
-	MOVQ dstStride+64(FP), AX
-	MOVQ srcStride+72(FP), CX
-	MOVQ rows+48(FP), DX
-	MOVQ $+0, BX
-	CMPQ BX, DX
-	JGE  skip1
+	MOVQ   dstStride+64(FP), AX
+	MOVQ   srcStride+72(FP), CX
+	MOVQ   CX, DX
+	IMUL3Q $+8, DX, DX
+	MOVQ   rows+48(FP), BX
+	MOVQ   $+0, SI
+	CMPQ   SI, BX
+	JGE    skip1
 
 loop2:
-	MOVQ  dst_base+0(FP), SI
-	LEAQ  (SI)(BX*4), SI
-	MOVQ  src_base+24(FP), DI
-	MOVQ  BX, R8
-	IMULQ CX, R8
-	LEAQ  (DI)(R8*4), DI
-	MOVQ  cols+56(FP), R8
-	MOVQ  $+0, R9
-	CMPQ  R9, R8
+	MOVQ  dst_base+0(FP), DI
+	LEAQ  (DI)(SI*4), DI
+	MOVQ  src_base+24(FP), R8
+	MOVQ  SI, R9
+	IMULQ CX, R9
+	LEAQ  (R8)(R9*4), R8
+	MOVQ  cols+56(FP), R9
+	MOVQ  $+0, R10
+	CMPQ  R10, R9
 	JGE   skip3
 
 loop4:
-	LEAQ       (DI)(R9*4), R10
-	VMOVUPS    (R10), Y0
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y1
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y2
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y3
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y4
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y5
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y6
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y7
-	LEAQ       (R10)(CX*4), R10
+	LEAQ       (R8)(R10*4), R11
+	VMOVUPS    (R11), Y0
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y1
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y2
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y3
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y4
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y5
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y6
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y7
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
 	VUNPCKLPS  Y1, Y0, Y8
 	VUNPCKHPS  Y1, Y0, Y0
 	VUNPCKLPS  Y3, Y2, Y1
@@ -8083,29 +9852,29 @@ loop4:
 	VPERM2F128 $0x31, Y3, Y1, Y1
 	VPERM2F128 $0x20, Y4, Y0, Y3
 	VPERM2F128 $0x31, Y4, Y0, Y0
-	VMOVUPS    Y6, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y8, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y7, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y3, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y2, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y1, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y5, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y0, (SI)
-	LEAQ       (SI)(AX*4), SI
-	ADDQ       $+8, R9
-	CMPQ       R9, R8
+	VMOVUPS    Y6, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y8, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y7, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y3, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y2, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y1, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y5, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y0, (DI)
+	LEAQ       (DI)(AX*4), DI
+	ADDQ       $+8, R10
+	CMPQ       R10, R9
 	JLT        loop4
 
 skip3:
-	ADDQ $+8, BX
-	CMPQ BX, DX
+	ADDQ $+8, SI
+	CMPQ SI, BX
 	JLT  loop2
 
 skip1:

@@ -103,11 +103,96 @@ TEXT ·applyExpAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+0(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+4(SB), Z2
+	VBROADCASTSS constants<>+4(SB), Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMOVAPS      Z4, Z6
+	VMOVAPS      Z5, Z7
+	VFMADD231PS  Z2, Z0, Z6
+	VFMADD231PS  Z3, Z1, Z7
+	VSUBPS       Z4, Z6, Z2
+	VSUBPS       Z5, Z7, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
+	VXORPS       Z0, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z0, Z4, K1, Z0
+	VBLENDMPS    Z1, Z5, K2, Z1
+	VBROADCASTSS constants<>+48(SB), Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VMINPS       Z6, Z2, Z2
+	VMINPS       Z7, Z3, Z3
+	VPSLLD       $0x17, Z2, Z4
+	VPSLLD       $0x17, Z3, Z5
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VSUBPS       Z2, Z6, Z2
+	VSUBPS       Z3, Z7, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS constants<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z0
@@ -147,11 +232,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -193,7 +278,7 @@ skip1:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -207,113 +292,214 @@ TEXT ·applyGradExpAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
 	VBROADCASTSS constants<>+0(SB), Z2
-	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+0(SB), Z3
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+4(SB), Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x11, Z2, Z1, K1
-	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+4(SB), Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+12(SB), Z2
-	VMOVAPS      Z3, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VSUBPS       Z3, Z4, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMOVAPS      Z4, Z6
+	VMOVAPS      Z5, Z7
+	VFMADD231PS  Z2, Z0, Z6
+	VFMADD231PS  Z3, Z1, Z7
+	VSUBPS       Z4, Z6, Z2
+	VSUBPS       Z5, Z7, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
 	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
 	VBROADCASTSS constants<>+32(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+36(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
 	VBROADCASTSS constants<>+40(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
+	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z3, K1, Z1
+	VBLENDMPS    Z0, Z4, K1, Z0
+	VBLENDMPS    Z1, Z5, K2, Z1
 	VBROADCASTSS constants<>+48(SB), Z2
-	VMINPS       Z4, Z2, Z2
-	VPSLLD       $0x17, Z2, Z3
+	VBROADCASTSS constants<>+48(SB), Z3
+	VMINPS       Z6, Z2, Z2
+	VMINPS       Z7, Z3, Z3
+	VPSLLD       $0x17, Z2, Z4
+	VPSLLD       $0x17, Z3, Z5
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VSUBPS       Z2, Z6, Z2
+	VSUBPS       Z3, Z7, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z5, Z3, Z3
+	VMULPS       Z2, Z0, Z0
 	VMULPS       Z3, Z1, Z1
-	VSUBPS       Z2, Z4, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VADDPS       Z3, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(DI*4), Z2
+	VMULPS       Z0, Z2, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Z1
-	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z2
+	VADDPS       Z2, Z0, Z0
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z1, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VCMPPS       $0x11, Z1, Z0, K1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VSUBPS       Z2, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+24(SB), Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+32(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+40(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMINPS       Z3, Z1, Z1
+	VPSLLD       $0x17, Z1, Z2
+	VMULPS       Z2, Z0, Z0
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VBROADCASTSS constants<>+0(SB), Z2
-	VMINPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+4(SB), Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x11, Z2, Z1, K2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMOVAPS      Z3, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VSUBPS       Z3, Z4, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+32(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+36(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+40(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z3, K2, Z1
-	VBROADCASTSS constants<>+48(SB), Z2
-	VMINPS       Z4, Z2, Z2
-	VPSLLD       $0x17, Z2, Z3
-	VMULPS       Z3, Z1, Z1
-	VSUBPS       Z2, Z4, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VADDPS       Z3, Z2, Z2
-	VMULPS       Z2, Z1, Z1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VMINPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VSUBPS       Z2, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+24(SB), Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+32(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+40(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z0, Z2, K2, Z0
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMINPS       Z3, Z1, Z1
+	VPSLLD       $0x17, Z1, Z2
+	VMULPS       Z2, Z0, Z0
+	VSUBPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z2, Z1, Z1
 	VMULPS       Z1, Z0, Z0
+	VMOVUPS.Z    (CX)(DI*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -325,11 +511,122 @@ TEXT ·applyLogAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VBROADCASTSS constants<>+116(SB), Z3
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z3, Z1, Z3
+	VBLENDMPS    Z2, Z0, K1, Z2
+	VBLENDMPS    Z3, Z1, K2, Z3
+	VBROADCASTSS constants<>+124(SB), Z4
+	VBROADCASTSS constants<>+124(SB), Z5
+	VPADDD       Z4, Z2, Z2
+	VPADDD       Z5, Z3, Z3
+	VPSRLD       $0x17, Z2, Z4
+	VPSRLD       $0x17, Z3, Z5
+	VCVTDQ2PS    Z4, Z4
+	VCVTDQ2PS    Z5, Z5
+	VBROADCASTSS constants<>+128(SB), Z6
+	VBROADCASTSS constants<>+128(SB), Z7
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+132(SB), Z9
+	VBLENDMPS    Z6, Z8, K1, Z6
+	VBLENDMPS    Z7, Z9, K2, Z7
+	VSUBPS       Z6, Z4, Z4
+	VSUBPS       Z7, Z5, Z5
+	VBROADCASTSS constants<>+136(SB), Z6
+	VBROADCASTSS constants<>+136(SB), Z7
+	VANDPS       Z6, Z2, Z2
+	VANDPS       Z7, Z3, Z3
+	VBROADCASTSS constants<>+140(SB), Z6
+	VBROADCASTSS constants<>+140(SB), Z7
+	VPADDD       Z6, Z2, Z2
+	VPADDD       Z7, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VSUBPS       Z6, Z2, Z6
+	VSUBPS       Z7, Z3, Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z9, Z3, Z3
+	VDIVPS       Z2, Z6, Z2
+	VDIVPS       Z3, Z7, Z3
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS constants<>+144(SB), Z8
+	VBROADCASTSS constants<>+144(SB), Z9
+	VBROADCASTSS constants<>+148(SB), Z10
+	VBROADCASTSS constants<>+148(SB), Z11
+	VFMADD231PS  Z6, Z8, Z10
+	VFMADD231PS  Z7, Z9, Z11
+	VBROADCASTSS constants<>+152(SB), Z8
+	VBROADCASTSS constants<>+152(SB), Z9
+	VFMADD231PS  Z6, Z10, Z8
+	VFMADD231PS  Z7, Z11, Z9
+	VBROADCASTSS constants<>+156(SB), Z10
+	VBROADCASTSS constants<>+156(SB), Z11
+	VFMADD231PS  Z6, Z8, Z10
+	VFMADD231PS  Z7, Z9, Z11
+	VBROADCASTSS constants<>+160(SB), Z8
+	VBROADCASTSS constants<>+160(SB), Z9
+	VFMADD231PS  Z6, Z10, Z8
+	VFMADD231PS  Z7, Z11, Z9
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z9, Z3, Z3
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VBROADCASTSS constants<>+20(SB), Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFMADD231PS  Z8, Z4, Z2
+	VFMADD231PS  Z9, Z5, Z3
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z7, Z5, Z3
+	VBROADCASTSS constants<>+164(SB), Z4
+	VBROADCASTSS constants<>+164(SB), Z5
+	VCMPPS       $0x11, Z4, Z0, K1
+	VCMPPS       $0x11, Z5, Z1, K2
+	VBLENDMPS    Z2, Z0, K1, Z2
+	VBLENDMPS    Z3, Z1, K2, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VCMPPS       $0x11, Z4, Z0, K1
+	VCMPPS       $0x11, Z5, Z1, K2
+	VBROADCASTSS constants<>+168(SB), Z4
+	VBROADCASTSS constants<>+168(SB), Z5
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBLENDMPS    Z5, Z3, K2, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VCMPPS       $0x00, Z4, Z0, K1
+	VCMPPS       $0x00, Z5, Z1, K2
+	VBROADCASTSS constants<>+172(SB), Z0
+	VBROADCASTSS constants<>+172(SB), Z1
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VBLENDMPS    Z1, Z3, K2, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS constants<>+116(SB), Z1
 	VCMPPS       $0x11, Z1, Z0, K1
@@ -382,11 +679,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -441,7 +738,7 @@ skip1:
 	VBLENDMPS    Z0, Z1, K2, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -455,43 +752,82 @@ TEXT ·applyGradLogAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS (CX)(DI*4), Z0
-	VMOVUPS (DX)(DI*4), Z1
-	VDIVPS  Z1, Z0, Z0
-	CMPQ    BX, $+0
-	JEQ     skip3
-	VMOVUPS (AX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VDIVPS       Z0, Z2, Z0
+	VDIVPS       Z1, Z3, Z1
+	VMOVUPS      (CX)(DI*4), Z2
+	VMULPS       Z0, Z2, Z0
+	CMPQ         BX, $+0
+	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Z2
+	VADDPS       Z2, Z0, Z0
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z1, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
-	CMPQ      DI, SI
-	JGE       skip4
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS.Z (CX)(DI*4), K1, Z0
-	VMOVUPS.Z (DX)(DI*4), K1, Z1
-	VDIVPS    Z1, Z0, Z0
-	CMPQ      BX, $+0
-	JEQ       skip5
-	VMOVUPS.Z (AX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VBROADCASTSS constants<>+44(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      (CX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
 
 skip5:
+	CMPQ         DI, SI
+	JGE          skip8
+	SUBQ         DI, SI
+	LEAQ         constants<>+52(SB), R8
+	KMOVW        (R8)(SI*4), K1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+44(SB), Z1
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS.Z    (CX)(DI*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip9
+	VMOVUPS.Z    (AX)(DI*4), K1, Z1
+	VADDPS       Z1, Z0, Z0
+
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -503,21 +839,38 @@ TEXT ·applySqrtAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
 	VMOVUPS (CX)(BX*4), Z0
+	VMOVUPS 64(CX)(BX*4), Z1
 	VSQRTPS Z0, Z0
+	VSQRTPS Z1, Z1
 	VMOVUPS Z0, (AX)(BX*4)
-	ADDQ    $+16, BX
+	VMOVUPS Z1, 64(AX)(BX*4)
+	ADDQ    $+32, BX
 	CMPQ    BX, SI
 	JLT     loop2
 
 skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS (CX)(BX*4), Z0
+	VSQRTPS Z0, Z0
+	VMOVUPS Z0, (AX)(BX*4)
+	ADDQ    $+16, BX
+	CMPQ    BX, SI
+	JLT     loop4
+
+skip3:
 	CMPQ      BX, DX
-	JGE       skip3
+	JGE       skip5
 	SUBQ      BX, DX
 	LEAQ      constants<>+52(SB), SI
 	KMOVW     (SI)(DX*4), K1
@@ -525,7 +878,7 @@ skip1:
 	VSQRTPS   Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -539,49 +892,86 @@ TEXT ·applyGradSqrtAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
 	VBROADCASTSS constants<>+176(SB), Z2
-	VMULPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+176(SB), Z3
+	VSQRTPS      Z0, Z0
 	VSQRTPS      Z1, Z1
-	VDIVPS       Z1, Z0, Z0
+	VDIVPS       Z0, Z2, Z0
+	VDIVPS       Z1, Z3, Z1
+	VMOVUPS      (CX)(DI*4), Z2
+	VMULPS       Z0, Z2, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Z1
-	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z2
+	VADDPS       Z2, Z0, Z0
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z1, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VSQRTPS      Z0, Z0
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS      (CX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VBROADCASTSS constants<>+176(SB), Z2
-	VMULPS       Z2, Z0, Z0
-	VSQRTPS      Z1, Z1
-	VDIVPS       Z1, Z0, Z0
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VSQRTPS      Z0, Z0
+	VDIVPS       Z0, Z1, Z0
+	VMOVUPS.Z    (CX)(DI*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -593,22 +983,41 @@ TEXT ·applyAbsAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS constants<>+180(SB), Z1
 	VANDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -617,7 +1026,7 @@ skip1:
 	VANDPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -631,155 +1040,106 @@ TEXT ·applyGradAbsAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
 	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x11, Z2, Z1, K1
-	VBROADCASTSS constants<>+184(SB), Z2
 	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x11, Z1, Z3, K2
-	VBROADCASTSS constants<>+44(SB), Z3
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VBROADCASTSS constants<>+184(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VCMPPS       $0x11, Z0, Z4, K3
+	VCMPPS       $0x11, Z1, Z5, K4
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VBLENDMPS    Z4, Z0, K3, Z0
+	VBLENDMPS    Z5, Z1, K4, Z1
+	VBLENDMPS    Z2, Z0, K1, Z0
 	VBLENDMPS    Z3, Z1, K2, Z1
-	VBLENDMPS    Z2, Z1, K1, Z1
-	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(DI*4), Z2
+	VMULPS       Z0, Z2, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
+	VMOVUPS      (AX)(DI*4), Z2
+	VADDPS       Z2, Z0, Z0
+
+skip3:
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z1, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBROADCASTSS constants<>+184(SB), Z1
+	VXORPS       Z2, Z2, Z2
+	VCMPPS       $0x11, Z0, Z2, K2
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBLENDMPS    Z2, Z0, K2, Z0
+	VBLENDMPS    Z1, Z0, K1, Z0
+	VMOVUPS      (CX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
 	VMOVUPS      (AX)(DI*4), Z1
 	VADDPS       Z1, Z0, Z0
 
-skip3:
+skip7:
 	VMOVUPS Z0, (AX)(DI*4)
 	ADDQ    $+16, DI
 	CMPQ    DI, R8
-	JLT     loop2
+	JLT     loop6
 
-skip1:
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VXORPS       Z1, Z1, Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBROADCASTSS constants<>+184(SB), Z1
 	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x11, Z2, Z1, K2
-	VBROADCASTSS constants<>+184(SB), Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x11, Z1, Z3, K3
-	VBROADCASTSS constants<>+44(SB), Z3
-	VBLENDMPS    Z3, Z1, K3, Z1
-	VBLENDMPS    Z2, Z1, K2, Z1
-	VMULPS       Z1, Z0, Z0
+	VCMPPS       $0x11, Z0, Z2, K3
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBLENDMPS    Z2, Z0, K3, Z0
+	VBLENDMPS    Z1, Z0, K2, Z0
+	VMOVUPS.Z    (CX)(DI*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
-	VZEROUPPER
-	RET
-
-// func applyReLUAVX512(y []float32, x []float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·applyReLUAVX512(SB), NOSPLIT, $0-48
-	MOVQ y_base+0(FP), AX
-	MOVQ x_base+24(FP), CX
-	MOVQ y_len+8(FP), DX
-	MOVQ $+0, BX
-	MOVQ DX, SI
-	ANDQ $-16, SI
-	CMPQ BX, SI
-	JGE  skip1
-
-loop2:
-	VMOVUPS   (CX)(BX*4), Z0
-	VXORPS    Z1, Z1, Z1
-	VCMPPS    $0x12, Z1, Z0, K1
-	VXORPS    Z1, Z1, Z1
-	VBLENDMPS Z1, Z0, K1, Z0
-	VMOVUPS   Z0, (AX)(BX*4)
-	ADDQ      $+16, BX
-	CMPQ      BX, SI
-	JLT       loop2
-
-skip1:
-	CMPQ      BX, DX
-	JGE       skip3
-	SUBQ      BX, DX
-	LEAQ      constants<>+52(SB), SI
-	KMOVW     (SI)(DX*4), K1
-	VMOVUPS.Z (CX)(BX*4), K1, Z0
-	VXORPS    Z1, Z1, Z1
-	VCMPPS    $0x12, Z1, Z0, K2
-	VXORPS    Z1, Z1, Z1
-	VBLENDMPS Z1, Z0, K2, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
-
-skip3:
-	VZEROUPPER
-	RET
-
-// func applyGradReLUAVX512(dx []float32, dy []float32, x []float32, add bool)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·applyGradReLUAVX512(SB), NOSPLIT, $0-73
-	MOVQ    dx_base+0(FP), AX
-	MOVQ    dy_base+24(FP), CX
-	MOVQ    x_base+48(FP), DX
-	MOVBQZX add+72(FP), BX
-	MOVQ    dx_len+8(FP), SI
-	MOVQ    $+0, DI
-	MOVQ    SI, R8
-	ANDQ    $-16, R8
-	CMPQ    DI, R8
-	JGE     skip1
-
-loop2:
-	VMOVUPS   (CX)(DI*4), Z0
-	VMOVUPS   (DX)(DI*4), Z1
-	VXORPS    Z2, Z2, Z2
-	VCMPPS    $0x12, Z2, Z1, K1
-	VXORPS    Z1, Z1, Z1
-	VBLENDMPS Z1, Z0, K1, Z0
-	CMPQ      BX, $+0
-	JEQ       skip3
-	VMOVUPS   (AX)(DI*4), Z1
-	VADDPS    Z1, Z0, Z0
-
-skip3:
-	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop2
-
-skip1:
-	CMPQ      DI, SI
-	JGE       skip4
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS.Z (CX)(DI*4), K1, Z0
-	VMOVUPS.Z (DX)(DI*4), K1, Z1
-	VXORPS    Z2, Z2, Z2
-	VCMPPS    $0x12, Z2, Z1, K2
-	VXORPS    Z1, Z1, Z1
-	VBLENDMPS Z1, Z0, K2, Z0
-	CMPQ      BX, $+0
-	JEQ       skip5
-	VMOVUPS.Z (AX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip5:
-	VMOVUPS Z0, K1, (AX)(DI*4)
-
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -791,11 +1151,110 @@ TEXT ·applyGELUAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMULPS       Z0, Z0, Z2
+	VMULPS       Z1, Z1, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VBROADCASTSS constants<>+188(SB), Z5
+	VBROADCASTSS constants<>+192(SB), Z6
+	VBROADCASTSS constants<>+192(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VMULPS       Z6, Z0, Z2
+	VMULPS       Z7, Z1, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z5
+	VORPS        Z4, Z2, Z4
+	VORPS        Z5, Z3, Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+200(SB), Z7
+	VBROADCASTSS constants<>+8(SB), Z8
+	VBROADCASTSS constants<>+8(SB), Z9
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z7, Z5, K2
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z7, Z5
+	VBROADCASTSS constants<>+12(SB), Z6
+	VBROADCASTSS constants<>+12(SB), Z7
+	VMOVAPS      Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z6, Z4, Z10
+	VFMADD231PS  Z7, Z5, Z11
+	VSUBPS       Z8, Z10, Z6
+	VSUBPS       Z9, Z11, Z7
+	VBROADCASTSS constants<>+16(SB), Z8
+	VBROADCASTSS constants<>+16(SB), Z9
+	VFNMADD231PS Z8, Z6, Z4
+	VFNMADD231PS Z9, Z7, Z5
+	VBROADCASTSS constants<>+20(SB), Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFNMADD231PS Z8, Z6, Z4
+	VFNMADD231PS Z9, Z7, Z5
+	VBROADCASTSS constants<>+24(SB), Z6
+	VBROADCASTSS constants<>+24(SB), Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VBROADCASTSS constants<>+28(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+32(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+36(SB), Z8
+	VBROADCASTSS constants<>+36(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+40(SB), Z6
+	VBROADCASTSS constants<>+40(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z4, Z8, K1, Z4
+	VBLENDMPS    Z5, Z9, K2, Z5
+	VPSLLD       $0x17, Z10, Z6
+	VPSLLD       $0x17, Z11, Z7
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VADDPS       Z4, Z6, Z8
+	VADDPS       Z5, Z7, Z9
+	VDIVPS       Z8, Z6, Z6
+	VDIVPS       Z9, Z7, Z7
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VCMPPS       $0x11, Z8, Z2, K1
+	VCMPPS       $0x11, Z9, Z3, K2
+	VBLENDMPS    Z4, Z6, K1, Z2
+	VBLENDMPS    Z5, Z7, K2, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMULPS       Z0, Z0, Z1
 	VBROADCASTSS constants<>+188(SB), Z2
@@ -842,11 +1301,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -895,7 +1354,7 @@ skip1:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -909,61 +1368,109 @@ TEXT ·applyGradGELUAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
-	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+188(SB), Z3
-	VBROADCASTSS constants<>+192(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VMULPS       Z4, Z1, Z3
-	VBROADCASTSS constants<>+196(SB), Z4
-	VORPS        Z4, Z3, Z4
-	VBROADCASTSS constants<>+200(SB), Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VCMPPS       $0x11, Z5, Z4, K1
-	VMAXPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+12(SB), Z5
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  Z5, Z4, Z7
-	VSUBPS       Z6, Z7, Z5
-	VBROADCASTSS constants<>+16(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS constants<>+20(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VBROADCASTSS constants<>+32(SB), Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VBROADCASTSS constants<>+40(SB), Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VXORPS       Z4, Z4, Z4
-	VBLENDMPS    Z4, Z6, K1, Z4
-	VPSLLD       $0x17, Z7, Z5
-	VMULPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VADDPS       Z4, Z5, Z6
-	VDIVPS       Z6, Z5, Z5
-	VMULPS       Z5, Z4, Z4
-	VXORPS       Z6, Z6, Z6
-	VCMPPS       $0x11, Z6, Z3, K1
-	VBLENDMPS    Z4, Z5, K1, Z3
-	VMULPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+204(SB), Z5
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
+	VMULPS       Z0, Z0, Z2
+	VMULPS       Z1, Z1, Z3
+	VBROADCASTSS constants<>+188(SB), Z4
+	VBROADCASTSS constants<>+188(SB), Z5
 	VBROADCASTSS constants<>+192(SB), Z6
-	VFMADD231PS  Z2, Z5, Z6
-	VMULPS       Z6, Z1, Z1
-	VFMADD231PS  Z4, Z1, Z3
-	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS constants<>+192(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VMULPS       Z6, Z0, Z4
+	VMULPS       Z7, Z1, Z5
+	VBROADCASTSS constants<>+204(SB), Z6
+	VBROADCASTSS constants<>+204(SB), Z7
+	VBROADCASTSS constants<>+192(SB), Z8
+	VBROADCASTSS constants<>+192(SB), Z9
+	VFMADD231PS  Z2, Z6, Z8
+	VFMADD231PS  Z3, Z7, Z9
+	VMULPS       Z8, Z0, Z0
+	VMULPS       Z9, Z1, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z4, Z2
+	VORPS        Z3, Z5, Z3
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+200(SB), Z7
+	VBROADCASTSS constants<>+8(SB), Z8
+	VBROADCASTSS constants<>+8(SB), Z9
+	VCMPPS       $0x11, Z6, Z2, K1
+	VCMPPS       $0x11, Z7, Z3, K2
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z7, Z3
+	VBROADCASTSS constants<>+12(SB), Z6
+	VBROADCASTSS constants<>+12(SB), Z7
+	VMOVAPS      Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z6, Z2, Z10
+	VFMADD231PS  Z7, Z3, Z11
+	VSUBPS       Z8, Z10, Z6
+	VSUBPS       Z9, Z11, Z7
+	VBROADCASTSS constants<>+16(SB), Z8
+	VBROADCASTSS constants<>+16(SB), Z9
+	VFNMADD231PS Z8, Z6, Z2
+	VFNMADD231PS Z9, Z7, Z3
+	VBROADCASTSS constants<>+20(SB), Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFNMADD231PS Z8, Z6, Z2
+	VFNMADD231PS Z9, Z7, Z3
+	VBROADCASTSS constants<>+24(SB), Z6
+	VBROADCASTSS constants<>+24(SB), Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VBROADCASTSS constants<>+28(SB), Z9
+	VFMADD231PS  Z2, Z6, Z8
+	VFMADD231PS  Z3, Z7, Z9
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+32(SB), Z7
+	VFMADD231PS  Z2, Z8, Z6
+	VFMADD231PS  Z3, Z9, Z7
+	VBROADCASTSS constants<>+36(SB), Z8
+	VBROADCASTSS constants<>+36(SB), Z9
+	VFMADD231PS  Z2, Z6, Z8
+	VFMADD231PS  Z3, Z7, Z9
+	VBROADCASTSS constants<>+40(SB), Z6
+	VBROADCASTSS constants<>+40(SB), Z7
+	VFMADD231PS  Z2, Z8, Z6
+	VFMADD231PS  Z3, Z9, Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VFMADD231PS  Z2, Z6, Z8
+	VFMADD231PS  Z3, Z7, Z9
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z8, K1, Z2
+	VBLENDMPS    Z3, Z9, K2, Z3
+	VPSLLD       $0x17, Z10, Z6
+	VPSLLD       $0x17, Z11, Z7
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VADDPS       Z2, Z6, Z8
+	VADDPS       Z3, Z7, Z9
+	VDIVPS       Z8, Z6, Z6
+	VDIVPS       Z9, Z7, Z7
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VCMPPS       $0x11, Z8, Z4, K1
+	VCMPPS       $0x11, Z9, Z5, K2
+	VBLENDMPS    Z2, Z6, K1, Z4
+	VBLENDMPS    Z3, Z7, K2, Z5
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VFMADD231PS  Z2, Z0, Z4
+	VFMADD231PS  Z3, Z1, Z5
+	VMOVUPS      (CX)(DI*4), Z0
+	VMULPS       Z4, Z0, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
 	VMOVUPS      (AX)(DI*4), Z1
@@ -971,75 +1478,152 @@ loop2:
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z5, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+188(SB), Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VMULPS       Z3, Z0, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
+	VBROADCASTSS constants<>+192(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VMULPS       Z4, Z0, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z2, Z1
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VCMPPS       $0x11, Z3, Z1, K1
+	VMAXPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMOVAPS      Z4, Z5
+	VFMADD231PS  Z3, Z1, Z5
+	VSUBPS       Z4, Z5, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z3, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z3, Z1
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS  Z1, Z4, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS  Z1, Z4, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z4, K1, Z1
+	VPSLLD       $0x17, Z5, Z3
+	VMULPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z3
+	VADDPS       Z1, Z3, Z4
+	VDIVPS       Z4, Z3, Z3
+	VMULPS       Z3, Z1, Z1
+	VXORPS       Z4, Z4, Z4
+	VCMPPS       $0x11, Z4, Z2, K1
+	VBLENDMPS    Z1, Z3, K1, Z2
+	VMULPS       Z1, Z3, Z1
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS      (CX)(DI*4), Z0
+	VMULPS       Z2, Z0, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+188(SB), Z3
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+188(SB), Z2
+	VBROADCASTSS constants<>+192(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VMULPS       Z3, Z0, Z2
+	VBROADCASTSS constants<>+204(SB), Z3
 	VBROADCASTSS constants<>+192(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VMULPS       Z4, Z1, Z3
-	VBROADCASTSS constants<>+196(SB), Z4
-	VORPS        Z4, Z3, Z4
-	VBROADCASTSS constants<>+200(SB), Z5
-	VBROADCASTSS constants<>+8(SB), Z6
-	VCMPPS       $0x11, Z5, Z4, K2
-	VMAXPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+12(SB), Z5
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  Z5, Z4, Z7
-	VSUBPS       Z6, Z7, Z5
-	VBROADCASTSS constants<>+16(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS constants<>+20(SB), Z6
-	VFNMADD231PS Z6, Z5, Z4
-	VBROADCASTSS constants<>+24(SB), Z5
-	VBROADCASTSS constants<>+28(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VBROADCASTSS constants<>+32(SB), Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VBROADCASTSS constants<>+40(SB), Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
+	VFMADD231PS  Z1, Z3, Z4
+	VMULPS       Z4, Z0, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z2, Z1
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMAXPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMOVAPS      Z4, Z5
+	VFMADD231PS  Z3, Z1, Z5
+	VSUBPS       Z4, Z5, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z3, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z3, Z1
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS  Z1, Z4, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS  Z1, Z4, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z1, Z3, Z4
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z4, K2, Z1
+	VPSLLD       $0x17, Z5, Z3
+	VMULPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z3
+	VADDPS       Z1, Z3, Z4
+	VDIVPS       Z4, Z3, Z3
+	VMULPS       Z3, Z1, Z1
 	VXORPS       Z4, Z4, Z4
-	VBLENDMPS    Z4, Z6, K2, Z4
-	VPSLLD       $0x17, Z7, Z5
-	VMULPS       Z5, Z4, Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VADDPS       Z4, Z5, Z6
-	VDIVPS       Z6, Z5, Z5
-	VMULPS       Z5, Z4, Z4
-	VXORPS       Z6, Z6, Z6
-	VCMPPS       $0x11, Z6, Z3, K2
-	VBLENDMPS    Z4, Z5, K2, Z3
-	VMULPS       Z4, Z5, Z4
-	VBROADCASTSS constants<>+204(SB), Z5
-	VBROADCASTSS constants<>+192(SB), Z6
-	VFMADD231PS  Z2, Z5, Z6
-	VMULPS       Z6, Z1, Z1
-	VFMADD231PS  Z4, Z1, Z3
-	VMULPS       Z3, Z0, Z0
+	VCMPPS       $0x11, Z4, Z2, K2
+	VBLENDMPS    Z1, Z3, K2, Z2
+	VMULPS       Z1, Z3, Z1
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VMULPS       Z2, Z0, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1051,11 +1635,146 @@ TEXT ·applyGELUErfAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VMULPS       Z0, Z0, Z2
+	VMULPS       Z1, Z1, Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+208(SB), Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VCMPPS       $0x11, Z4, Z2, K1
+	VCMPPS       $0x11, Z5, Z3, K2
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VSUBPS       Z6, Z8, Z4
+	VSUBPS       Z7, Z9, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VBLENDMPS    Z3, Z7, K2, Z3
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VBROADCASTSS constants<>+180(SB), Z6
+	VBROADCASTSS constants<>+180(SB), Z7
+	VANDPS       Z6, Z0, Z6
+	VANDPS       Z7, Z1, Z7
+	VBROADCASTSS constants<>+212(SB), Z8
+	VBROADCASTSS constants<>+212(SB), Z9
+	VBROADCASTSS constants<>+44(SB), Z10
+	VBROADCASTSS constants<>+44(SB), Z11
+	VFMADD231PS  Z8, Z6, Z10
+	VFMADD231PS  Z9, Z7, Z11
+	VDIVPS       Z10, Z4, Z4
+	VDIVPS       Z11, Z5, Z5
+	VBROADCASTSS constants<>+216(SB), Z6
+	VBROADCASTSS constants<>+216(SB), Z7
+	VBROADCASTSS constants<>+220(SB), Z8
+	VBROADCASTSS constants<>+220(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+228(SB), Z8
+	VBROADCASTSS constants<>+228(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+236(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+240(SB), Z6
+	VBROADCASTSS constants<>+240(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+244(SB), Z8
+	VBROADCASTSS constants<>+244(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z2, Z4, Z2
+	VMULPS       Z3, Z5, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VCMPPS       $0x11, Z4, Z0, K1
+	VCMPPS       $0x11, Z5, Z1, K2
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VSUBPS       Z2, Z4, Z4
+	VSUBPS       Z3, Z5, Z5
+	VBLENDMPS    Z2, Z4, K1, Z2
+	VBLENDMPS    Z3, Z5, K2, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VMULPS       Z0, Z0, Z1
 	VBROADCASTSS constants<>+208(SB), Z2
@@ -1120,11 +1839,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -1191,7 +1910,7 @@ skip1:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1205,76 +1924,139 @@ TEXT ·applyGradGELUErfAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
-	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+208(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K1
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K1, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VBROADCASTSS constants<>+180(SB), Z4
-	VANDPS       Z4, Z1, Z4
-	VBROADCASTSS constants<>+212(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD231PS  Z5, Z4, Z6
-	VDIVPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+216(SB), Z4
-	VBROADCASTSS constants<>+220(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+224(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+228(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+232(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+236(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+240(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+244(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
+	VMULPS       Z0, Z0, Z2
+	VMULPS       Z1, Z1, Z3
+	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+208(SB), Z5
+	VMULPS       Z4, Z2, Z2
 	VMULPS       Z5, Z3, Z3
-	VMULPS       Z2, Z3, Z3
-	VXORPS       Z4, Z4, Z4
-	VCMPPS       $0x11, Z4, Z1, K1
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VCMPPS       $0x11, Z4, Z2, K1
+	VCMPPS       $0x11, Z5, Z3, K2
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VSUBPS       Z6, Z8, Z4
+	VSUBPS       Z7, Z9, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VBLENDMPS    Z3, Z7, K2, Z3
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
 	VBROADCASTSS constants<>+44(SB), Z4
-	VSUBPS       Z3, Z4, Z4
-	VBLENDMPS    Z3, Z4, K1, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
-	VMULPS       Z4, Z1, Z1
-	VFMADD231PS  Z2, Z1, Z3
-	VMULPS       Z3, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z5
+	VBROADCASTSS constants<>+180(SB), Z6
+	VBROADCASTSS constants<>+180(SB), Z7
+	VANDPS       Z6, Z0, Z6
+	VANDPS       Z7, Z1, Z7
+	VBROADCASTSS constants<>+212(SB), Z8
+	VBROADCASTSS constants<>+212(SB), Z9
+	VBROADCASTSS constants<>+44(SB), Z10
+	VBROADCASTSS constants<>+44(SB), Z11
+	VFMADD231PS  Z8, Z6, Z10
+	VFMADD231PS  Z9, Z7, Z11
+	VDIVPS       Z10, Z4, Z4
+	VDIVPS       Z11, Z5, Z5
+	VBROADCASTSS constants<>+216(SB), Z6
+	VBROADCASTSS constants<>+216(SB), Z7
+	VBROADCASTSS constants<>+220(SB), Z8
+	VBROADCASTSS constants<>+220(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+224(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+228(SB), Z8
+	VBROADCASTSS constants<>+228(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+232(SB), Z6
+	VBROADCASTSS constants<>+232(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+236(SB), Z8
+	VBROADCASTSS constants<>+236(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+240(SB), Z6
+	VBROADCASTSS constants<>+240(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+244(SB), Z8
+	VBROADCASTSS constants<>+244(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VMULPS       Z8, Z4, Z4
+	VMULPS       Z9, Z5, Z5
+	VMULPS       Z2, Z4, Z4
+	VMULPS       Z3, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z6, Z0, K1
+	VCMPPS       $0x11, Z7, Z1, K2
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VSUBPS       Z4, Z6, Z6
+	VSUBPS       Z5, Z7, Z7
+	VBLENDMPS    Z4, Z6, K1, Z4
+	VBLENDMPS    Z5, Z7, K2, Z5
+	VBROADCASTSS constants<>+248(SB), Z6
+	VBROADCASTSS constants<>+248(SB), Z7
+	VMULPS       Z6, Z0, Z0
+	VMULPS       Z7, Z1, Z1
+	VFMADD231PS  Z2, Z0, Z4
+	VFMADD231PS  Z3, Z1, Z5
+	VMOVUPS      (CX)(DI*4), Z0
+	VMULPS       Z4, Z0, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
 	VMOVUPS      (AX)(DI*4), Z1
@@ -1282,90 +2064,182 @@ loop2:
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z5, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+208(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K1
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K1, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z3, Z0, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z4, Z3, Z5
+	VDIVPS       Z5, Z2, Z2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+232(SB), Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VBROADCASTSS constants<>+236(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+240(SB), Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K1
+	VBROADCASTSS constants<>+44(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VBLENDMPS    Z2, Z3, K1, Z2
+	VBROADCASTSS constants<>+248(SB), Z3
+	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS      (CX)(DI*4), Z0
+	VMULPS       Z2, Z0, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VMULPS       Z1, Z1, Z2
-	VBROADCASTSS constants<>+208(SB), Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K2
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K2, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VMULPS       Z0, Z0, Z1
+	VBROADCASTSS constants<>+208(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
 	VBROADCASTSS constants<>+44(SB), Z3
-	VBROADCASTSS constants<>+180(SB), Z4
-	VANDPS       Z4, Z1, Z4
-	VBROADCASTSS constants<>+212(SB), Z5
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD231PS  Z5, Z4, Z6
-	VDIVPS       Z6, Z3, Z3
-	VBROADCASTSS constants<>+216(SB), Z4
-	VBROADCASTSS constants<>+220(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+224(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+228(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+232(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+236(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+240(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+244(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VMULPS       Z5, Z3, Z3
-	VMULPS       Z2, Z3, Z3
-	VXORPS       Z4, Z4, Z4
-	VCMPPS       $0x11, Z4, Z1, K2
-	VBROADCASTSS constants<>+44(SB), Z4
-	VSUBPS       Z3, Z4, Z4
-	VBLENDMPS    Z3, Z4, K2, Z3
-	VBROADCASTSS constants<>+248(SB), Z4
-	VMULPS       Z4, Z1, Z1
-	VFMADD231PS  Z2, Z1, Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K2, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z3, Z0, Z3
+	VBROADCASTSS constants<>+212(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z4, Z3, Z5
+	VDIVPS       Z5, Z2, Z2
+	VBROADCASTSS constants<>+216(SB), Z3
+	VBROADCASTSS constants<>+220(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+224(SB), Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VBROADCASTSS constants<>+228(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+232(SB), Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VBROADCASTSS constants<>+236(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+240(SB), Z3
+	VFMADD231PS  Z2, Z4, Z3
+	VBROADCASTSS constants<>+244(SB), Z4
+	VFMADD231PS  Z2, Z3, Z4
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	VBLENDMPS    Z2, Z3, K2, Z2
+	VBROADCASTSS constants<>+248(SB), Z3
 	VMULPS       Z3, Z0, Z0
+	VFMADD231PS  Z1, Z0, Z2
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VMULPS       Z2, Z0, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1377,11 +2251,100 @@ TEXT ·applySiLUAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z0, Z2
+	VORPS        Z3, Z1, Z3
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VCMPPS       $0x11, Z4, Z2, K1
+	VCMPPS       $0x11, Z5, Z3, K2
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VSUBPS       Z6, Z8, Z4
+	VSUBPS       Z7, Z9, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VBLENDMPS    Z3, Z7, K2, Z3
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VADDPS       Z2, Z4, Z6
+	VADDPS       Z3, Z5, Z7
+	VDIVPS       Z6, Z4, Z4
+	VDIVPS       Z7, Z5, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z6, Z0, K1
+	VCMPPS       $0x11, Z7, Z1, K2
+	VBLENDMPS    Z2, Z4, K1, Z2
+	VBLENDMPS    Z3, Z5, K2, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS constants<>+196(SB), Z1
 	VORPS        Z1, Z0, Z1
@@ -1423,11 +2386,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -1471,7 +2434,7 @@ skip1:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1485,52 +2448,91 @@ TEXT ·applyGradSiLUAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
 	VBROADCASTSS constants<>+196(SB), Z2
-	VORPS        Z2, Z1, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K1
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z0, Z2
+	VORPS        Z3, Z1, Z3
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VCMPPS       $0x11, Z4, Z2, K1
+	VCMPPS       $0x11, Z5, Z3, K2
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VSUBPS       Z6, Z8, Z4
+	VSUBPS       Z7, Z9, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K1, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VADDPS       Z2, Z3, Z4
-	VDIVPS       Z4, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VXORPS       Z4, Z4, Z4
-	VCMPPS       $0x11, Z4, Z1, K1
-	VBLENDMPS    Z2, Z3, K1, Z4
-	VMULPS       Z2, Z3, Z2
-	VFMADD231PS  Z2, Z1, Z4
-	VMULPS       Z4, Z0, Z0
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VBLENDMPS    Z3, Z7, K2, Z3
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VADDPS       Z2, Z4, Z6
+	VADDPS       Z3, Z5, Z7
+	VDIVPS       Z6, Z4, Z4
+	VDIVPS       Z7, Z5, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z6, Z0, K1
+	VCMPPS       $0x11, Z7, Z1, K2
+	VBLENDMPS    Z2, Z4, K1, Z6
+	VBLENDMPS    Z3, Z5, K2, Z7
+	VMULPS       Z2, Z4, Z2
+	VMULPS       Z3, Z5, Z3
+	VFMADD231PS  Z2, Z0, Z6
+	VFMADD231PS  Z3, Z1, Z7
+	VMOVUPS      (CX)(DI*4), Z0
+	VMULPS       Z6, Z0, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
 	VMOVUPS      (AX)(DI*4), Z1
@@ -1538,66 +2540,134 @@ loop2:
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z7, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K1
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K1, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z1, Z2, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z3
+	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z1, Z0, Z3
+	VMOVUPS      (CX)(DI*4), Z0
+	VMULPS       Z3, Z0, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VBROADCASTSS constants<>+196(SB), Z2
-	VORPS        Z2, Z1, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K2
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K2, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VADDPS       Z2, Z3, Z4
-	VDIVPS       Z4, Z3, Z3
-	VMULPS       Z3, Z2, Z2
-	VXORPS       Z4, Z4, Z4
-	VCMPPS       $0x11, Z4, Z1, K2
-	VBLENDMPS    Z2, Z3, K2, Z4
-	VMULPS       Z2, Z3, Z2
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
 	VFMADD231PS  Z2, Z1, Z4
-	VMULPS       Z4, Z0, Z0
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K2, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z1, Z2, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K2
+	VBLENDMPS    Z1, Z2, K2, Z3
+	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z1, Z0, Z3
+	VMOVUPS.Z    (CX)(DI*4), K1, Z0
+	VMULPS       Z3, Z0, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1609,11 +2679,98 @@ TEXT ·applySigmoidAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z0, Z2
+	VORPS        Z3, Z1, Z3
+	VBROADCASTSS constants<>+4(SB), Z4
+	VBROADCASTSS constants<>+4(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VCMPPS       $0x11, Z4, Z2, K1
+	VCMPPS       $0x11, Z5, Z3, K2
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VSUBPS       Z6, Z8, Z4
+	VSUBPS       Z7, Z9, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VBLENDMPS    Z3, Z7, K2, Z3
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VADDPS       Z2, Z4, Z6
+	VADDPS       Z3, Z5, Z7
+	VDIVPS       Z6, Z4, Z4
+	VDIVPS       Z7, Z5, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z6, Z0, K1
+	VCMPPS       $0x11, Z7, Z1, K2
+	VBLENDMPS    Z2, Z4, K1, Z0
+	VBLENDMPS    Z3, Z5, K2, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS constants<>+196(SB), Z1
 	VORPS        Z1, Z0, Z1
@@ -1654,11 +2811,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -1701,7 +2858,7 @@ skip1:
 	VBLENDMPS    Z1, Z2, K2, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1715,111 +2872,210 @@ TEXT ·applyGradSigmoidAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
 	VBROADCASTSS constants<>+196(SB), Z2
-	VORPS        Z2, Z1, Z1
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z0, Z0
+	VORPS        Z3, Z1, Z1
 	VBROADCASTSS constants<>+200(SB), Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x11, Z2, Z1, K1
-	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+12(SB), Z2
-	VMOVAPS      Z3, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VSUBPS       Z3, Z4, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMOVAPS      Z4, Z6
+	VMOVAPS      Z5, Z7
+	VFMADD231PS  Z2, Z0, Z6
+	VFMADD231PS  Z3, Z1, Z7
+	VSUBPS       Z4, Z6, Z2
+	VSUBPS       Z5, Z7, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
 	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
 	VBROADCASTSS constants<>+32(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+36(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
 	VBROADCASTSS constants<>+40(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
+	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z3, K1, Z1
-	VPSLLD       $0x17, Z4, Z2
-	VMULPS       Z2, Z1, Z1
+	VBLENDMPS    Z0, Z4, K1, Z0
+	VBLENDMPS    Z1, Z5, K2, Z1
+	VPSLLD       $0x17, Z6, Z2
+	VPSLLD       $0x17, Z7, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
 	VBROADCASTSS constants<>+44(SB), Z2
-	VADDPS       Z1, Z2, Z3
-	VDIVPS       Z3, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z2, Z1
-	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z3
+	VADDPS       Z0, Z2, Z4
+	VADDPS       Z1, Z3, Z5
+	VDIVPS       Z4, Z2, Z2
+	VDIVPS       Z5, Z3, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VMOVUPS      (CX)(DI*4), Z2
+	VMULPS       Z0, Z2, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Z1
-	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z2
+	VADDPS       Z2, Z0, Z0
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z1, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constants<>+200(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VCMPPS       $0x11, Z1, Z0, K1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VSUBPS       Z2, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+24(SB), Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+32(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+40(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z1
+	VADDPS       Z0, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      (CX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VBROADCASTSS constants<>+196(SB), Z2
-	VORPS        Z2, Z1, Z1
-	VBROADCASTSS constants<>+200(SB), Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x11, Z2, Z1, K2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMOVAPS      Z3, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VSUBPS       Z3, Z4, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+32(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+36(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+40(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z3, K2, Z1
-	VPSLLD       $0x17, Z4, Z2
-	VMULPS       Z2, Z1, Z1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constants<>+200(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VSUBPS       Z2, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+24(SB), Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+32(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+40(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
 	VBROADCASTSS constants<>+44(SB), Z2
-	VADDPS       Z1, Z2, Z3
-	VDIVPS       Z3, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z2, Z1
+	VFMADD231PS  Z0, Z1, Z2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z0, Z2, K2, Z0
+	VPSLLD       $0x17, Z3, Z1
 	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z1
+	VADDPS       Z0, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS.Z    (CX)(DI*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
-skip4:
+skip8:
 	VZEROUPPER
 	RET
 
@@ -1831,11 +3087,132 @@ TEXT ·applyTanhAVX512(SB), NOSPLIT, $0-48
 	MOVQ y_len+8(FP), DX
 	MOVQ $+0, BX
 	MOVQ DX, SI
-	ANDQ $-16, SI
+	ANDQ $-32, SI
 	CMPQ BX, SI
 	JGE  skip1
 
 loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z2, Z0, Z2
+	VANDPS       Z3, Z1, Z3
+	VBROADCASTSS constants<>+252(SB), Z4
+	VBROADCASTSS constants<>+252(SB), Z5
+	VMULPS       Z4, Z2, Z4
+	VMULPS       Z5, Z3, Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+200(SB), Z7
+	VBROADCASTSS constants<>+8(SB), Z8
+	VBROADCASTSS constants<>+8(SB), Z9
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z7, Z5, K2
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z7, Z5
+	VBROADCASTSS constants<>+12(SB), Z6
+	VBROADCASTSS constants<>+12(SB), Z7
+	VMOVAPS      Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z6, Z4, Z10
+	VFMADD231PS  Z7, Z5, Z11
+	VSUBPS       Z8, Z10, Z6
+	VSUBPS       Z9, Z11, Z7
+	VBROADCASTSS constants<>+16(SB), Z8
+	VBROADCASTSS constants<>+16(SB), Z9
+	VFNMADD231PS Z8, Z6, Z4
+	VFNMADD231PS Z9, Z7, Z5
+	VBROADCASTSS constants<>+20(SB), Z8
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFNMADD231PS Z8, Z6, Z4
+	VFNMADD231PS Z9, Z7, Z5
+	VBROADCASTSS constants<>+24(SB), Z6
+	VBROADCASTSS constants<>+24(SB), Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VBROADCASTSS constants<>+28(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+32(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+36(SB), Z8
+	VBROADCASTSS constants<>+36(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+40(SB), Z6
+	VBROADCASTSS constants<>+40(SB), Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z4, Z8, K1, Z4
+	VBLENDMPS    Z5, Z9, K2, Z5
+	VPSLLD       $0x17, Z10, Z6
+	VPSLLD       $0x17, Z11, Z7
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VSUBPS       Z4, Z6, Z6
+	VSUBPS       Z5, Z7, Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VADDPS       Z4, Z8, Z4
+	VADDPS       Z5, Z9, Z5
+	VDIVPS       Z4, Z6, Z4
+	VDIVPS       Z5, Z7, Z5
+	VMULPS       Z2, Z2, Z6
+	VMULPS       Z3, Z3, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VBROADCASTSS constants<>+256(SB), Z9
+	VBROADCASTSS constants<>+260(SB), Z10
+	VBROADCASTSS constants<>+260(SB), Z11
+	VFMADD231PS  Z6, Z8, Z10
+	VFMADD231PS  Z7, Z9, Z11
+	VBROADCASTSS constants<>+264(SB), Z8
+	VBROADCASTSS constants<>+264(SB), Z9
+	VFMADD231PS  Z6, Z10, Z8
+	VFMADD231PS  Z7, Z11, Z9
+	VBROADCASTSS constants<>+268(SB), Z10
+	VBROADCASTSS constants<>+268(SB), Z11
+	VFMADD231PS  Z6, Z8, Z10
+	VFMADD231PS  Z7, Z9, Z11
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VFMADD231PS  Z6, Z10, Z8
+	VFMADD231PS  Z7, Z11, Z9
+	VMULPS       Z8, Z2, Z6
+	VMULPS       Z9, Z3, Z7
+	VBROADCASTSS constants<>+272(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z9
+	VCMPPS       $0x11, Z8, Z2, K1
+	VCMPPS       $0x11, Z9, Z3, K2
+	VBLENDMPS    Z6, Z4, K1, Z2
+	VBLENDMPS    Z7, Z5, K2, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z5
+	VANDPS       Z4, Z0, Z0
+	VANDPS       Z5, Z1, Z1
+	VORPS        Z0, Z2, Z0
+	VORPS        Z1, Z3, Z1
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      Z1, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
 	VMOVUPS      (CX)(BX*4), Z0
 	VBROADCASTSS constants<>+180(SB), Z1
 	VANDPS       Z1, Z0, Z1
@@ -1893,11 +3270,11 @@ loop2:
 	VMOVUPS      Z0, (AX)(BX*4)
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
-	JLT          loop2
+	JLT          loop4
 
-skip1:
+skip3:
 	CMPQ         BX, DX
-	JGE          skip3
+	JGE          skip5
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
@@ -1957,7 +3334,7 @@ skip1:
 	VORPS        Z0, Z1, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 
-skip3:
+skip5:
 	VZEROUPPER
 	RET
 
@@ -1971,117 +3348,378 @@ TEXT ·applyGradTanhAVX512(SB), NOSPLIT, $0-73
 	MOVQ    dx_len+8(FP), SI
 	MOVQ    $+0, DI
 	MOVQ    SI, R8
-	ANDQ    $-16, R8
+	ANDQ    $-32, R8
 	CMPQ    DI, R8
 	JGE     skip1
 
 loop2:
-	VMOVUPS      (CX)(DI*4), Z0
-	VMOVUPS      (DX)(DI*4), Z1
+	VMOVUPS      (DX)(DI*4), Z0
+	VMOVUPS      64(DX)(DI*4), Z1
+	VADDPS       Z0, Z0, Z0
 	VADDPS       Z1, Z1, Z1
 	VBROADCASTSS constants<>+196(SB), Z2
-	VORPS        Z2, Z1, Z1
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z0, Z0
+	VORPS        Z3, Z1, Z1
 	VBROADCASTSS constants<>+200(SB), Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x11, Z2, Z1, K1
-	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+200(SB), Z3
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+12(SB), Z2
-	VMOVAPS      Z3, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VSUBPS       Z3, Z4, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z3
+	VMOVAPS      Z4, Z6
+	VMOVAPS      Z5, Z7
+	VFMADD231PS  Z2, Z0, Z6
+	VFMADD231PS  Z3, Z1, Z7
+	VSUBPS       Z4, Z6, Z2
+	VSUBPS       Z5, Z7, Z3
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
+	VBROADCASTSS constants<>+20(SB), Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z4, Z2, Z0
+	VFNMADD231PS Z5, Z3, Z1
 	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+24(SB), Z3
+	VBROADCASTSS constants<>+28(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
 	VBROADCASTSS constants<>+32(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+36(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+36(SB), Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
 	VBROADCASTSS constants<>+40(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z0, Z2, Z4
+	VFMADD231PS  Z1, Z3, Z5
+	VXORPS       Z0, Z0, Z0
 	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z3, K1, Z1
-	VPSLLD       $0x17, Z4, Z2
-	VMULPS       Z2, Z1, Z1
+	VBLENDMPS    Z0, Z4, K1, Z0
+	VBLENDMPS    Z1, Z5, K2, Z1
+	VPSLLD       $0x17, Z6, Z2
+	VPSLLD       $0x17, Z7, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
 	VBROADCASTSS constants<>+44(SB), Z2
-	VADDPS       Z1, Z2, Z3
-	VDIVPS       Z3, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+44(SB), Z3
+	VADDPS       Z0, Z2, Z4
+	VADDPS       Z1, Z3, Z5
+	VDIVPS       Z4, Z2, Z2
+	VDIVPS       Z5, Z3, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
 	VBROADCASTSS constants<>+276(SB), Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+276(SB), Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      (CX)(DI*4), Z2
+	VMULPS       Z0, Z2, Z0
 	CMPQ         BX, $+0
 	JEQ          skip3
-	VMOVUPS      (AX)(DI*4), Z1
-	VADDPS       Z1, Z0, Z0
+	VMOVUPS      (AX)(DI*4), Z2
+	VADDPS       Z2, Z0, Z0
 
 skip3:
 	VMOVUPS Z0, (AX)(DI*4)
-	ADDQ    $+16, DI
+	VMOVUPS 64(CX)(DI*4), Z0
+	VMULPS  Z1, Z0, Z0
+	CMPQ    BX, $+0
+	JEQ     skip4
+	VMOVUPS 64(AX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop2
 
 skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS      (DX)(DI*4), Z0
+	VADDPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constants<>+200(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VCMPPS       $0x11, Z1, Z0, K1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VSUBPS       Z2, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+24(SB), Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+32(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+40(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z0, Z2, K1, Z0
+	VPSLLD       $0x17, Z3, Z1
+	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z1
+	VADDPS       Z0, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+276(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (CX)(DI*4), Z1
+	VMULPS       Z0, Z1, Z0
+	CMPQ         BX, $+0
+	JEQ          skip7
+	VMOVUPS      (AX)(DI*4), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
 	CMPQ         DI, SI
-	JGE          skip4
+	JGE          skip8
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z0
-	VMOVUPS.Z    (DX)(DI*4), K1, Z1
-	VADDPS       Z1, Z1, Z1
-	VBROADCASTSS constants<>+196(SB), Z2
-	VORPS        Z2, Z1, Z1
-	VBROADCASTSS constants<>+200(SB), Z2
-	VBROADCASTSS constants<>+8(SB), Z3
-	VCMPPS       $0x11, Z2, Z1, K2
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+12(SB), Z2
-	VMOVAPS      Z3, Z4
-	VFMADD231PS  Z2, Z1, Z4
-	VSUBPS       Z3, Z4, Z2
-	VBROADCASTSS constants<>+16(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+20(SB), Z3
-	VFNMADD231PS Z3, Z2, Z1
-	VBROADCASTSS constants<>+24(SB), Z2
-	VBROADCASTSS constants<>+28(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+32(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+36(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VBROADCASTSS constants<>+40(SB), Z2
-	VFMADD231PS  Z1, Z3, Z2
-	VBROADCASTSS constants<>+44(SB), Z3
-	VFMADD231PS  Z1, Z2, Z3
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z1, Z3, K2, Z1
-	VPSLLD       $0x17, Z4, Z2
-	VMULPS       Z2, Z1, Z1
+	VMOVUPS.Z    (DX)(DI*4), K1, Z0
+	VADDPS       Z0, Z0, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS constants<>+200(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+12(SB), Z1
+	VMOVAPS      Z2, Z3
+	VFMADD231PS  Z1, Z0, Z3
+	VSUBPS       Z2, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z2
+	VFNMADD231PS Z2, Z1, Z0
+	VBROADCASTSS constants<>+24(SB), Z1
+	VBROADCASTSS constants<>+28(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+32(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+36(SB), Z2
+	VFMADD231PS  Z0, Z1, Z2
+	VBROADCASTSS constants<>+40(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
 	VBROADCASTSS constants<>+44(SB), Z2
-	VADDPS       Z1, Z2, Z3
-	VDIVPS       Z3, Z2, Z2
-	VMULPS       Z2, Z1, Z1
-	VMULPS       Z1, Z2, Z1
-	VBROADCASTSS constants<>+276(SB), Z2
-	VMULPS       Z2, Z1, Z1
+	VFMADD231PS  Z0, Z1, Z2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z0, Z2, K2, Z0
+	VPSLLD       $0x17, Z3, Z1
 	VMULPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z1
+	VADDPS       Z0, Z1, Z2
+	VDIVPS       Z2, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMULPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+276(SB), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS.Z    (CX)(DI*4), K1, Z1
+	VMULPS       Z0, Z1, Z0
 	CMPQ         BX, $+0
-	JEQ          skip5
+	JEQ          skip9
 	VMOVUPS.Z    (AX)(DI*4), K1, Z1
 	VADDPS       Z1, Z0, Z0
 
-skip5:
+skip9:
 	VMOVUPS Z0, K1, (AX)(DI*4)
 
+skip8:
+	VZEROUPPER
+	RET
+
+// func applyReLUAVX512(y []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·applyReLUAVX512(SB), NOSPLIT, $0-48
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_len+8(FP), DX
+	MOVQ $+0, BX
+	MOVQ DX, SI
+	ANDQ $-32, SI
+	CMPQ BX, SI
+	JGE  skip1
+
+loop2:
+	VMOVUPS   (CX)(BX*4), Z0
+	VMOVUPS   64(CX)(BX*4), Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPS    $0x12, Z2, Z0, K1
+	VCMPPS    $0x12, Z3, Z1, K2
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VBLENDMPS Z2, Z0, K1, Z0
+	VBLENDMPS Z3, Z1, K2, Z1
+	VMOVUPS   Z0, (AX)(BX*4)
+	VMOVUPS   Z1, 64(AX)(BX*4)
+	ADDQ      $+32, BX
+	CMPQ      BX, SI
+	JLT       loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS   (CX)(BX*4), Z0
+	VXORPS    Z1, Z1, Z1
+	VCMPPS    $0x12, Z1, Z0, K1
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPS Z1, Z0, K1, Z0
+	VMOVUPS   Z0, (AX)(BX*4)
+	ADDQ      $+16, BX
+	CMPQ      BX, SI
+	JLT       loop4
+
+skip3:
+	CMPQ      BX, DX
+	JGE       skip5
+	SUBQ      BX, DX
+	LEAQ      constants<>+52(SB), SI
+	KMOVW     (SI)(DX*4), K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z0
+	VXORPS    Z1, Z1, Z1
+	VCMPPS    $0x12, Z1, Z0, K2
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPS Z1, Z0, K2, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func applyGradReLUAVX512(dx []float32, dy []float32, x []float32, add bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·applyGradReLUAVX512(SB), NOSPLIT, $0-73
+	MOVQ    dx_base+0(FP), AX
+	MOVQ    dy_base+24(FP), CX
+	MOVQ    x_base+48(FP), DX
+	MOVBQZX add+72(FP), BX
+	MOVQ    dx_len+8(FP), SI
+	MOVQ    $+0, DI
+	MOVQ    SI, R8
+	ANDQ    $-32, R8
+	CMPQ    DI, R8
+	JGE     skip1
+
+loop2:
+	VMOVUPS   (DX)(DI*4), Z0
+	VMOVUPS   64(DX)(DI*4), Z1
+	VMOVUPS   (CX)(DI*4), Z2
+	VXORPS    Z3, Z3, Z3
+	VCMPPS    $0x12, Z3, Z0, K1
+	VXORPS    Z0, Z0, Z0
+	VBLENDMPS Z0, Z2, K1, Z0
+	CMPQ      BX, $+0
+	JEQ       skip3
+	VMOVUPS   (AX)(DI*4), Z2
+	VADDPS    Z2, Z0, Z0
+
+skip3:
+	VMOVUPS   Z0, (AX)(DI*4)
+	VMOVUPS   64(CX)(DI*4), Z0
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x12, Z2, Z1, K1
+	VXORPS    Z1, Z1, Z1
+	VBLENDMPS Z1, Z0, K1, Z0
+	CMPQ      BX, $+0
+	JEQ       skip4
+	VMOVUPS   64(AX)(DI*4), Z1
+	VADDPS    Z1, Z0, Z0
+
 skip4:
+	VMOVUPS Z0, 64(AX)(DI*4)
+	ADDQ    $+32, DI
+	CMPQ    DI, R8
+	JLT     loop2
+
+skip1:
+	MOVQ SI, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VMOVUPS   (DX)(DI*4), Z0
+	VMOVUPS   (CX)(DI*4), Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x12, Z2, Z0, K1
+	VXORPS    Z0, Z0, Z0
+	VBLENDMPS Z0, Z1, K1, Z0
+	CMPQ      BX, $+0
+	JEQ       skip7
+	VMOVUPS   (AX)(DI*4), Z1
+	VADDPS    Z1, Z0, Z0
+
+skip7:
+	VMOVUPS Z0, (AX)(DI*4)
+	ADDQ    $+16, DI
+	CMPQ    DI, R8
+	JLT     loop6
+
+skip5:
+	CMPQ      DI, SI
+	JGE       skip8
+	SUBQ      DI, SI
+	LEAQ      constants<>+52(SB), R8
+	KMOVW     (R8)(SI*4), K1
+	VMOVUPS.Z (DX)(DI*4), K1, Z0
+	VMOVUPS.Z (CX)(DI*4), K1, Z1
+	VXORPS    Z2, Z2, Z2
+	VCMPPS    $0x12, Z2, Z0, K2
+	VXORPS    Z0, Z0, Z0
+	VBLENDMPS Z0, Z1, K2, Z0
+	CMPQ      BX, $+0
+	JEQ       skip9
+	VMOVUPS.Z (AX)(DI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip9:
+	VMOVUPS Z0, K1, (AX)(DI*4)
+
+skip8:
 	VZEROUPPER
 	RET
 
@@ -2901,152 +4539,82 @@ TEXT ·expSumAVX512(SB), NOSPLIT, $0-60
 	MOVQ         y_len+8(FP), DX
 	VXORPS       Z2, Z2, Z2
 	VXORPS       Z3, Z3, Z3
-	VXORPS       Z4, Z4, Z4
-	VXORPS       Z5, Z5, Z5
 	MOVQ         $+0, BX
 	MOVQ         DX, SI
-	ANDQ         $-64, SI
+	ANDQ         $-32, SI
 	CMPQ         BX, SI
 	JGE          skip1
 
 loop2:
-	VMOVUPS      (CX)(BX*4), Z6
-	VMULPS       Z0, Z6, Z6
-	VSUBPS       Z1, Z6, Z6
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VSUBPS       Z1, Z4, Z4
+	VSUBPS       Z1, Z5, Z5
+	VBROADCASTSS constants<>+0(SB), Z6
 	VBROADCASTSS constants<>+0(SB), Z7
-	VMINPS       Z6, Z7, Z6
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z7, Z5
+	VBROADCASTSS constants<>+200(SB), Z6
 	VBROADCASTSS constants<>+200(SB), Z7
 	VBROADCASTSS constants<>+8(SB), Z8
-	VCMPPS       $0x11, Z7, Z6, K1
-	VMAXPS       Z6, Z7, Z6
+	VBROADCASTSS constants<>+8(SB), Z9
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z7, Z5, K2
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z7, Z5
+	VBROADCASTSS constants<>+12(SB), Z6
 	VBROADCASTSS constants<>+12(SB), Z7
-	VMOVAPS      Z8, Z9
-	VFMADD231PS  Z7, Z6, Z9
-	VSUBPS       Z8, Z9, Z7
+	VMOVAPS      Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z6, Z4, Z10
+	VFMADD231PS  Z7, Z5, Z11
+	VSUBPS       Z8, Z10, Z6
+	VSUBPS       Z9, Z11, Z7
 	VBROADCASTSS constants<>+16(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
+	VBROADCASTSS constants<>+16(SB), Z9
+	VFNMADD231PS Z8, Z6, Z4
+	VFNMADD231PS Z9, Z7, Z5
 	VBROADCASTSS constants<>+20(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
+	VBROADCASTSS constants<>+20(SB), Z9
+	VFNMADD231PS Z8, Z6, Z4
+	VFNMADD231PS Z9, Z7, Z5
+	VBROADCASTSS constants<>+24(SB), Z6
 	VBROADCASTSS constants<>+24(SB), Z7
 	VBROADCASTSS constants<>+28(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
+	VBROADCASTSS constants<>+28(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+32(SB), Z6
 	VBROADCASTSS constants<>+32(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
 	VBROADCASTSS constants<>+36(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
+	VBROADCASTSS constants<>+36(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VBROADCASTSS constants<>+40(SB), Z6
 	VBROADCASTSS constants<>+40(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
+	VFMADD231PS  Z4, Z8, Z6
+	VFMADD231PS  Z5, Z9, Z7
 	VBROADCASTSS constants<>+44(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z8, K1, Z6
-	VPSLLD       $0x17, Z9, Z7
-	VMULPS       Z7, Z6, Z6
-	VMOVUPS      Z6, (AX)(BX*4)
-	VADDPS       Z6, Z2, Z2
-	VMOVUPS      64(CX)(BX*4), Z6
-	VMULPS       Z0, Z6, Z6
-	VSUBPS       Z1, Z6, Z6
-	VBROADCASTSS constants<>+0(SB), Z7
-	VMINPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+200(SB), Z7
-	VBROADCASTSS constants<>+8(SB), Z8
-	VCMPPS       $0x11, Z7, Z6, K1
-	VMAXPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VMOVAPS      Z8, Z9
-	VFMADD231PS  Z7, Z6, Z9
-	VSUBPS       Z8, Z9, Z7
-	VBROADCASTSS constants<>+16(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+20(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+24(SB), Z7
-	VBROADCASTSS constants<>+28(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+32(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+36(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+40(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+44(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z8, K1, Z6
-	VPSLLD       $0x17, Z9, Z7
-	VMULPS       Z7, Z6, Z6
-	VMOVUPS      Z6, 64(AX)(BX*4)
-	VADDPS       Z6, Z3, Z3
-	VMOVUPS      128(CX)(BX*4), Z6
-	VMULPS       Z0, Z6, Z6
-	VSUBPS       Z1, Z6, Z6
-	VBROADCASTSS constants<>+0(SB), Z7
-	VMINPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+200(SB), Z7
-	VBROADCASTSS constants<>+8(SB), Z8
-	VCMPPS       $0x11, Z7, Z6, K1
-	VMAXPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VMOVAPS      Z8, Z9
-	VFMADD231PS  Z7, Z6, Z9
-	VSUBPS       Z8, Z9, Z7
-	VBROADCASTSS constants<>+16(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+20(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+24(SB), Z7
-	VBROADCASTSS constants<>+28(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+32(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+36(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+40(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+44(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z8, K1, Z6
-	VPSLLD       $0x17, Z9, Z7
-	VMULPS       Z7, Z6, Z6
-	VMOVUPS      Z6, 128(AX)(BX*4)
-	VADDPS       Z6, Z4, Z4
-	VMOVUPS      192(CX)(BX*4), Z6
-	VMULPS       Z0, Z6, Z6
-	VSUBPS       Z1, Z6, Z6
-	VBROADCASTSS constants<>+0(SB), Z7
-	VMINPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+200(SB), Z7
-	VBROADCASTSS constants<>+8(SB), Z8
-	VCMPPS       $0x11, Z7, Z6, K1
-	VMAXPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VMOVAPS      Z8, Z9
-	VFMADD231PS  Z7, Z6, Z9
-	VSUBPS       Z8, Z9, Z7
-	VBROADCASTSS constants<>+16(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+20(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+24(SB), Z7
-	VBROADCASTSS constants<>+28(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+32(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+36(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+40(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+44(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z8, K1, Z6
-	VPSLLD       $0x17, Z9, Z7
-	VMULPS       Z7, Z6, Z6
-	VMOVUPS      Z6, 192(AX)(BX*4)
-	VADDPS       Z6, Z5, Z5
-	ADDQ         $+64, BX
+	VBROADCASTSS constants<>+44(SB), Z9
+	VFMADD231PS  Z4, Z6, Z8
+	VFMADD231PS  Z5, Z7, Z9
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z4, Z8, K1, Z4
+	VBLENDMPS    Z5, Z9, K2, Z5
+	VPSLLD       $0x17, Z10, Z6
+	VPSLLD       $0x17, Z11, Z7
+	VMULPS       Z6, Z4, Z4
+	VMULPS       Z7, Z5, Z5
+	VMOVUPS      Z4, (AX)(BX*4)
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      Z5, 64(AX)(BX*4)
+	VADDPS       Z5, Z3, Z3
+	ADDQ         $+32, BX
 	CMPQ         BX, SI
 	JLT          loop2
 
@@ -3057,40 +4625,40 @@ skip1:
 	JGE  skip3
 
 loop4:
-	VMOVUPS      (CX)(BX*4), Z6
-	VMULPS       Z0, Z6, Z6
-	VSUBPS       Z1, Z6, Z6
-	VBROADCASTSS constants<>+0(SB), Z7
-	VMINPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+200(SB), Z7
-	VBROADCASTSS constants<>+8(SB), Z8
-	VCMPPS       $0x11, Z7, Z6, K1
-	VMAXPS       Z6, Z7, Z6
-	VBROADCASTSS constants<>+12(SB), Z7
-	VMOVAPS      Z8, Z9
-	VFMADD231PS  Z7, Z6, Z9
-	VSUBPS       Z8, Z9, Z7
-	VBROADCASTSS constants<>+16(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+20(SB), Z8
-	VFNMADD231PS Z8, Z7, Z6
-	VBROADCASTSS constants<>+24(SB), Z7
-	VBROADCASTSS constants<>+28(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+32(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+36(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VBROADCASTSS constants<>+40(SB), Z7
-	VFMADD231PS  Z6, Z8, Z7
-	VBROADCASTSS constants<>+44(SB), Z8
-	VFMADD231PS  Z6, Z7, Z8
-	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z6, Z8, K1, Z6
-	VPSLLD       $0x17, Z9, Z7
-	VMULPS       Z7, Z6, Z6
-	VMOVUPS      Z6, (AX)(BX*4)
-	VADDPS       Z6, Z2, Z2
+	VMOVUPS      (CX)(BX*4), Z4
+	VMULPS       Z0, Z4, Z4
+	VSUBPS       Z1, Z4, Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VMINPS       Z4, Z5, Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VCMPPS       $0x11, Z5, Z4, K1
+	VMAXPS       Z4, Z5, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  Z5, Z4, Z7
+	VSUBPS       Z6, Z7, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS constants<>+20(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z4, Z6, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z4, Z6, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPS    Z4, Z6, K1, Z4
+	VPSLLD       $0x17, Z7, Z5
+	VMULPS       Z5, Z4, Z4
+	VMOVUPS      Z4, (AX)(BX*4)
+	VADDPS       Z4, Z2, Z2
 	ADDQ         $+16, BX
 	CMPQ         BX, SI
 	JLT          loop4
@@ -3101,51 +4669,49 @@ skip3:
 	SUBQ         BX, DX
 	LEAQ         constants<>+52(SB), SI
 	KMOVW        (SI)(DX*4), K1
-	VMOVUPS.Z    (CX)(BX*4), K1, Z6
-	VMULPS       Z0, Z6, Z0
+	VMOVUPS.Z    (CX)(BX*4), K1, Z4
+	VMULPS       Z0, Z4, Z0
 	VSUBPS       Z1, Z0, Z0
 	VBROADCASTSS constants<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z0
 	VBROADCASTSS constants<>+200(SB), Z1
-	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z4
 	VCMPPS       $0x11, Z1, Z0, K2
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS constants<>+12(SB), Z1
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  Z1, Z0, Z7
-	VSUBPS       Z6, Z7, Z1
-	VBROADCASTSS constants<>+16(SB), Z6
-	VFNMADD231PS Z6, Z1, Z0
-	VBROADCASTSS constants<>+20(SB), Z6
-	VFNMADD231PS Z6, Z1, Z0
+	VMOVAPS      Z4, Z5
+	VFMADD231PS  Z1, Z0, Z5
+	VSUBPS       Z4, Z5, Z1
+	VBROADCASTSS constants<>+16(SB), Z4
+	VFNMADD231PS Z4, Z1, Z0
+	VBROADCASTSS constants<>+20(SB), Z4
+	VFNMADD231PS Z4, Z1, Z0
 	VBROADCASTSS constants<>+24(SB), Z1
-	VBROADCASTSS constants<>+28(SB), Z6
-	VFMADD231PS  Z0, Z1, Z6
+	VBROADCASTSS constants<>+28(SB), Z4
+	VFMADD231PS  Z0, Z1, Z4
 	VBROADCASTSS constants<>+32(SB), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VBROADCASTSS constants<>+36(SB), Z6
-	VFMADD231PS  Z0, Z1, Z6
+	VFMADD231PS  Z0, Z4, Z1
+	VBROADCASTSS constants<>+36(SB), Z4
+	VFMADD231PS  Z0, Z1, Z4
 	VBROADCASTSS constants<>+40(SB), Z1
-	VFMADD231PS  Z0, Z6, Z1
-	VBROADCASTSS constants<>+44(SB), Z6
-	VFMADD231PS  Z0, Z1, Z6
+	VFMADD231PS  Z0, Z4, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VFMADD231PS  Z0, Z1, Z4
 	VXORPS       Z0, Z0, Z0
-	VBLENDMPS    Z0, Z6, K2, Z0
-	VPSLLD       $0x17, Z7, Z1
+	VBLENDMPS    Z0, Z4, K2, Z0
+	VPSLLD       $0x17, Z5, Z1
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(BX*4)
 	VMOVUPS      constants<>+292(SB), Z1
-	VMOVQ        DX, X6
-	VPBROADCASTD X6, Z6
-	VPCMPGTD     Z1, Z6, K1
+	VMOVQ        DX, X4
+	VPBROADCASTD X4, Z4
+	VPCMPGTD     Z1, Z4, K1
 	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z0, Z1, K1, Z0
 	VADDPS       Z0, Z2, Z2
 
 skip5:
 	VADDPS     Z3, Z2, Z0
-	VADDPS     Z5, Z4, Z1
-	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0x4e, Z0, Z0, Z1
 	VADDPS     Z1, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z1
@@ -3297,94 +4863,169 @@ skip10:
 	VXORPS       Z1, Z1, Z1
 	VBLENDMPS    Z1, Z0, K1, Z0
 	VXORPS       Z1, Z1, Z1
+	VXORPS       Z2, Z2, Z2
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
-	ANDQ         $-16, R8
+	ANDQ         $-32, R8
 	CMPQ         SI, R8
 	JGE          skip11
 
 loop12:
-	VMOVUPS      (AX)(SI*4), Z2
-	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K1
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K1, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
-	VMOVUPS      Z2, (AX)(SI*4)
-	VADDPS       Z2, Z1, Z1
-	ADDQ         $+16, SI
+	VMOVUPS      (AX)(SI*4), Z3
+	VMOVUPS      64(AX)(SI*4), Z4
+	VSUBPS       Z0, Z3, Z3
+	VSUBPS       Z0, Z4, Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VBROADCASTSS constants<>+8(SB), Z8
+	VCMPPS       $0x11, Z5, Z3, K1
+	VCMPPS       $0x11, Z6, Z4, K2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VBROADCASTSS constants<>+12(SB), Z6
+	VMOVAPS      Z7, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z5, Z3, Z9
+	VFMADD231PS  Z6, Z4, Z10
+	VSUBPS       Z7, Z9, Z5
+	VSUBPS       Z8, Z10, Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VBROADCASTSS constants<>+16(SB), Z8
+	VFNMADD231PS Z7, Z5, Z3
+	VFNMADD231PS Z8, Z6, Z4
+	VBROADCASTSS constants<>+20(SB), Z7
+	VBROADCASTSS constants<>+20(SB), Z8
+	VFNMADD231PS Z7, Z5, Z3
+	VFNMADD231PS Z8, Z6, Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+24(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VFMADD231PS  Z3, Z5, Z7
+	VFMADD231PS  Z4, Z6, Z8
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VFMADD231PS  Z3, Z7, Z5
+	VFMADD231PS  Z4, Z8, Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VBROADCASTSS constants<>+36(SB), Z8
+	VFMADD231PS  Z3, Z5, Z7
+	VFMADD231PS  Z4, Z6, Z8
+	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VFMADD231PS  Z3, Z7, Z5
+	VFMADD231PS  Z4, Z8, Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VFMADD231PS  Z3, Z5, Z7
+	VFMADD231PS  Z4, Z6, Z8
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPS    Z3, Z7, K1, Z3
+	VBLENDMPS    Z4, Z8, K2, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VPSLLD       $0x17, Z10, Z6
+	VMULPS       Z5, Z3, Z3
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z3, (AX)(SI*4)
+	VADDPS       Z3, Z1, Z1
+	VMOVUPS      Z4, 64(AX)(SI*4)
+	VADDPS       Z4, Z2, Z2
+	ADDQ         $+32, SI
 	CMPQ         SI, R8
 	JLT          loop12
 
 skip11:
+	MOVQ DI, R8
+	ANDQ $-16, R8
+	CMPQ SI, R8
+	JGE  skip13
+
+loop14:
+	VMOVUPS      (AX)(SI*4), Z3
+	VSUBPS       Z0, Z3, Z3
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z4, Z3, K1
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z3, Z6
+	VSUBPS       Z5, Z6, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z3, Z4, Z5
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD231PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z3, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z3, Z4, Z5
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z3, Z5, K1, Z3
+	VPSLLD       $0x17, Z6, Z4
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z3, (AX)(SI*4)
+	VADDPS       Z3, Z1, Z1
+	ADDQ         $+16, SI
+	CMPQ         SI, R8
+	JLT          loop14
+
+skip13:
 	CMPQ         SI, DI
-	JGE          skip13
+	JGE          skip15
 	MOVQ         DI, R8
 	SUBQ         SI, R8
 	LEAQ         constants<>+52(SB), R9
 	KMOVW        (R9)(R8*4), K1
-	VMOVUPS.Z    (AX)(SI*4), K1, Z2
-	VSUBPS       Z0, Z2, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K2
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K2, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
-	VMOVUPS      Z2, K1, (AX)(SI*4)
-	VMOVUPS      constants<>+292(SB), Z3
-	VMOVQ        R8, X4
-	VPBROADCASTD X4, Z4
-	VPCMPGTD     Z3, Z4, K1
+	VMOVUPS.Z    (AX)(SI*4), K1, Z3
+	VSUBPS       Z0, Z3, Z3
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z4, Z3, K2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z3, Z6
+	VSUBPS       Z5, Z6, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z5, Z4, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z3, Z4, Z5
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD231PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z3, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z3, Z5, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z3, Z4, Z5
 	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z2, Z3, K1, Z2
-	VADDPS       Z2, Z1, Z1
+	VBLENDMPS    Z3, Z5, K2, Z3
+	VPSLLD       $0x17, Z6, Z4
+	VMULPS       Z4, Z3, Z3
+	VMOVUPS      Z3, K1, (AX)(SI*4)
+	VMOVUPS      constants<>+292(SB), Z4
+	VMOVQ        R8, X5
+	VPBROADCASTD X5, Z5
+	VPCMPGTD     Z4, Z5, K1
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPS    Z3, Z4, K1, Z3
+	VADDPS       Z3, Z1, Z1
 
-skip13:
+skip15:
+	VADDPS       Z2, Z1, Z1
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
 	VADDPS       Z2, Z1, Z1
 	VSHUFF32X4   $0xb1, Z1, Z1, Z2
@@ -3403,19 +5044,19 @@ skip13:
 	MOVQ         DI, R8
 	ANDQ         $-16, R8
 	CMPQ         SI, R8
-	JGE          skip14
+	JGE          skip16
 
-loop15:
+loop17:
 	VMOVUPS (AX)(SI*4), Z3
 	VMULPS  Z2, Z3, Z3
 	VMOVUPS Z3, (AX)(SI*4)
 	ADDQ    $+16, SI
 	CMPQ    SI, R8
-	JLT     loop15
+	JLT     loop17
 
-skip14:
+skip16:
 	CMPQ      SI, DI
-	JGE       skip16
+	JGE       skip18
 	MOVQ      DI, R8
 	SUBQ      SI, R8
 	LEAQ      constants<>+52(SB), R9
@@ -3424,7 +5065,7 @@ skip14:
 	VMULPS    Z2, Z3, Z2
 	VMOVUPS   Z2, K1, (AX)(SI*4)
 
-skip16:
+skip18:
 	LEAQ   (AX)(DI*4), SI
 	VXORPS Z2, Z2, Z2
 	MOVQ   cols+80(FP), R8
@@ -3433,26 +5074,26 @@ skip16:
 	MOVQ   R8, R9
 	ANDQ   $-16, R9
 	CMPQ   DI, R9
-	JGE    skip17
+	JGE    skip19
 
-loop18:
+loop20:
 	VMOVUPS Z2, (SI)(DI*4)
 	ADDQ    $+16, DI
 	CMPQ    DI, R9
-	JLT     loop18
+	JLT     loop20
 
-skip17:
+skip19:
 	CMPQ    DI, R8
-	JGE     skip19
+	JGE     skip21
 	SUBQ    DI, R8
 	LEAQ    constants<>+52(SB), R9
 	KMOVW   (R9)(R8*4), K1
 	VMOVUPS Z2, K1, (SI)(DI*4)
 
-skip19:
+skip21:
 	MOVQ         logSumExp_len+56(FP), SI
 	CMPQ         SI, $+0
-	JEQ          skip20
+	JEQ          skip22
 	MOVQ         logSumExp_base+48(FP), SI
 	VBROADCASTSS constants<>+116(SB), Z2
 	VCMPPS       $0x11, Z2, Z1, K1
@@ -3505,7 +5146,7 @@ skip19:
 	VADDPS       Z1, Z0, Z0
 	VMOVSS       X0, (SI)(BX*4)
 
-skip20:
+skip22:
 	MOVQ stride+88(FP), SI
 	LEAQ (AX)(SI*4), AX
 	LEAQ (CX)(SI*4), CX
@@ -3559,11 +5200,106 @@ skip5:
 	VBLENDMPS    Z3, Z2, K1, Z2
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
-	ANDQ         $-16, R8
+	ANDQ         $-32, R8
 	CMPQ         SI, R8
 	JGE          skip6
 
 loop7:
+	VMOVUPS      (CX)(SI*4), Z3
+	VMOVUPS      64(CX)(SI*4), Z4
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VSUBPS       Z2, Z3, Z3
+	VSUBPS       Z2, Z4, Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VBROADCASTSS constants<>+0(SB), Z6
+	VMINPS       Z3, Z5, Z3
+	VMINPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VBROADCASTSS constants<>+8(SB), Z8
+	VCMPPS       $0x11, Z5, Z3, K1
+	VCMPPS       $0x11, Z6, Z4, K2
+	VMAXPS       Z3, Z5, Z3
+	VMAXPS       Z4, Z6, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VBROADCASTSS constants<>+12(SB), Z6
+	VMOVAPS      Z7, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z5, Z3, Z9
+	VFMADD231PS  Z6, Z4, Z10
+	VSUBPS       Z7, Z9, Z5
+	VSUBPS       Z8, Z10, Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VBROADCASTSS constants<>+16(SB), Z8
+	VFNMADD231PS Z7, Z5, Z3
+	VFNMADD231PS Z8, Z6, Z4
+	VBROADCASTSS constants<>+20(SB), Z7
+	VBROADCASTSS constants<>+20(SB), Z8
+	VFNMADD231PS Z7, Z5, Z3
+	VFNMADD231PS Z8, Z6, Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+24(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VBROADCASTSS constants<>+28(SB), Z8
+	VFMADD231PS  Z3, Z5, Z7
+	VFMADD231PS  Z4, Z6, Z8
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VFMADD231PS  Z3, Z7, Z5
+	VFMADD231PS  Z4, Z8, Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VBROADCASTSS constants<>+36(SB), Z8
+	VFMADD231PS  Z3, Z5, Z7
+	VFMADD231PS  Z4, Z6, Z8
+	VBROADCASTSS constants<>+40(SB), Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VFMADD231PS  Z3, Z7, Z5
+	VFMADD231PS  Z4, Z8, Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+44(SB), Z8
+	VFMADD231PS  Z3, Z5, Z7
+	VFMADD231PS  Z4, Z6, Z8
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPS    Z3, Z7, K1, Z3
+	VBLENDMPS    Z4, Z8, K2, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VPSLLD       $0x17, Z10, Z6
+	VMULPS       Z5, Z3, Z3
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      constants<>+292(SB), Z5
+	MOVQ         SI, R9
+	ADDQ         $+0, R9
+	VMOVQ        R9, X6
+	VPBROADCASTD X6, Z6
+	VPADDD       Z6, Z5, Z5
+	VPCMPGTD     Z5, Z1, K1
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z3, Z5, K1, Z3
+	VMOVUPS      Z3, (AX)(SI*4)
+	VMOVUPS      constants<>+292(SB), Z3
+	MOVQ         SI, R9
+	ADDQ         $+16, R9
+	VMOVQ        R9, X5
+	VPBROADCASTD X5, Z5
+	VPADDD       Z5, Z3, Z3
+	VPCMPGTD     Z3, Z1, K1
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z4, Z3, K1, Z3
+	VMOVUPS      Z3, 64(AX)(SI*4)
+	ADDQ         $+32, SI
+	CMPQ         SI, R8
+	JLT          loop7
+
+skip6:
+	MOVQ DI, R8
+	ANDQ $-16, R8
+	CMPQ SI, R8
+	JGE  skip8
+
+loop9:
 	VMOVUPS      (CX)(SI*4), Z3
 	VMULPS       Z0, Z3, Z3
 	VSUBPS       Z2, Z3, Z3
@@ -3608,11 +5344,11 @@ loop7:
 	VMOVUPS      Z3, (AX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, R8
-	JLT          loop7
+	JLT          loop9
 
-skip6:
+skip8:
 	CMPQ         SI, DI
-	JGE          skip8
+	JGE          skip10
 	MOVQ         DI, R8
 	SUBQ         SI, R8
 	LEAQ         constants<>+52(SB), R9
@@ -3660,7 +5396,7 @@ skip6:
 	VBLENDMPS    Z2, Z1, K2, Z1
 	VMOVUPS      Z1, K1, (AX)(SI*4)
 
-skip8:
+skip10:
 	LEAQ   (AX)(DI*4), SI
 	VXORPS Z1, Z1, Z1
 	MOVQ   cols+80(FP), R8
@@ -3669,23 +5405,23 @@ skip8:
 	MOVQ   R8, R9
 	ANDQ   $-16, R9
 	CMPQ   DI, R9
-	JGE    skip9
+	JGE    skip11
 
-loop10:
+loop12:
 	VMOVUPS Z1, (SI)(DI*4)
 	ADDQ    $+16, DI
 	CMPQ    DI, R9
-	JLT     loop10
+	JLT     loop12
 
-skip9:
+skip11:
 	CMPQ    DI, R8
-	JGE     skip11
+	JGE     skip13
 	SUBQ    DI, R8
 	LEAQ    constants<>+52(SB), R9
 	KMOVW   (R9)(R8*4), K1
 	VMOVUPS Z1, K1, (SI)(DI*4)
 
-skip11:
+skip13:
 	MOVQ stride+88(FP), SI
 	LEAQ (AX)(SI*4), AX
 	LEAQ (CX)(SI*4), CX
@@ -4343,17 +6079,21 @@ skip1:
 TEXT ·dotRowsAVX512(SB), NOSPLIT, $0-81
 	MOVQ y_base+0(FP), AX
 	MOVQ x_base+48(FP), CX
-	MOVQ y_len+8(FP), DX
-	MOVQ a_base+24(FP), BX
-	CMPQ DX, $+4
-	JLT  skip1
+	MOVQ a_base+24(FP), DX
+	MOVQ y_len+8(FP), BX
+	SARQ $0x02, BX
+	MOVQ BX, SI
+	CMPQ SI, $+0
+	JLE  skip1
 
 loop2:
-	MOVQ   stride+72(FP), SI
-	MOVQ   BX, DI
-	LEAQ   (DI)(SI*4), R8
-	LEAQ   (R8)(SI*4), R9
-	LEAQ   (R9)(SI*4), SI
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
+	LEAQ   (DI)(R8*4), R9
+	LEAQ   (R9)(R8*4), R10
+	LEAQ   (R10)(R8*4), R8
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4362,74 +6102,73 @@ loop2:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   x_len+56(FP), R10
-	MOVQ   $+0, R11
-	MOVQ   R10, R12
-	ANDQ   $-32, R12
-	CMPQ   R11, R12
+	MOVQ   x_len+56(FP), R11
+	MOVQ   $+0, R12
+	MOVQ   R11, R13
+	ANDQ   $-32, R13
+	CMPQ   R12, R13
 	JGE    skip3
 
 loop4:
-	VMOVUPS     (CX)(R11*4), Z8
-	VMOVUPS     (DI)(R11*4), Z9
+	VMOVUPS     (CX)(R12*4), Z8
+	VMOVUPS     (DI)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS     (R8)(R11*4), Z9
+	VMOVUPS     (R9)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS     (R9)(R11*4), Z9
+	VMOVUPS     (R10)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS     (SI)(R11*4), Z9
+	VMOVUPS     (R8)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z6
-	VMOVUPS     64(CX)(R11*4), Z8
-	VMOVUPS     64(DI)(R11*4), Z9
+	VMOVUPS     64(CX)(R12*4), Z8
+	VMOVUPS     64(DI)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z1
-	VMOVUPS     64(R8)(R11*4), Z9
+	VMOVUPS     64(R9)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z3
-	VMOVUPS     64(R9)(R11*4), Z9
+	VMOVUPS     64(R10)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z5
-	VMOVUPS     64(SI)(R11*4), Z9
+	VMOVUPS     64(R8)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z7
-	ADDQ        $+32, R11
-	CMPQ        R11, R12
+	ADDQ        $+32, R12
+	CMPQ        R12, R13
 	JLT         loop4
 
 skip3:
-	MOVQ R10, R12
-	ANDQ $-16, R12
-	CMPQ R11, R12
+	MOVQ R11, R13
+	ANDQ $-16, R13
+	CMPQ R12, R13
 	JGE  skip5
 
 loop6:
-	VMOVUPS     (CX)(R11*4), Z8
-	VMOVUPS     (DI)(R11*4), Z9
+	VMOVUPS     (CX)(R12*4), Z8
+	VMOVUPS     (DI)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS     (R8)(R11*4), Z9
+	VMOVUPS     (R9)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS     (R9)(R11*4), Z9
+	VMOVUPS     (R10)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS     (SI)(R11*4), Z9
+	VMOVUPS     (R8)(R12*4), Z9
 	VFMADD231PS Z8, Z9, Z6
-	ADDQ        $+16, R11
-	CMPQ        R11, R12
+	ADDQ        $+16, R12
+	CMPQ        R12, R13
 	JLT         loop6
 
 skip5:
-	CMPQ        R11, R10
+	CMPQ        R12, R11
 	JGE         skip7
-	SUBQ        R11, R10
-	LEAQ        constants<>+52(SB), R12
-	KMOVW       (R12)(R10*4), K1
-	VMOVUPS.Z   (CX)(R11*4), K1, Z8
-	VMOVUPS.Z   (DI)(R11*4), K1, Z9
+	SUBQ        R12, R11
+	LEAQ        constants<>+52(SB), R13
+	KMOVW       (R13)(R11*4), K1
+	VMOVUPS.Z   (CX)(R12*4), K1, Z8
+	VMOVUPS.Z   (DI)(R12*4), K1, Z9
 	VFMADD231PS Z8, Z9, Z0
-	VMOVUPS.Z   (R8)(R11*4), K1, Z9
+	VMOVUPS.Z   (R9)(R12*4), K1, Z9
 	VFMADD231PS Z8, Z9, Z2
-	VMOVUPS.Z   (R9)(R11*4), K1, Z9
+	VMOVUPS.Z   (R10)(R12*4), K1, Z9
 	VFMADD231PS Z8, Z9, Z4
-	VMOVUPS.Z   (SI)(R11*4), K1, Z9
+	VMOVUPS.Z   (R8)(R12*4), K1, Z9
 	VFMADD231PS Z8, Z9, Z6
 
 skip7:
-	MOVBQZX      add+80(FP), SI
 	VADDPS       Z1, Z0, Z0
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
@@ -4439,122 +6178,138 @@ skip7:
 	VADDPS       Z1, Z0, Z0
 	VPERMILPS    $0xb1, Z0, Z1
 	VADDPS       Z1, Z0, Z0
-	CMPQ         SI, $+0
+	VADDPS       Z3, Z2, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VADDPS       Z5, Z4, Z2
+	VSHUFF32X4   $0x4e, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFF32X4   $0xb1, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0x4e, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0xb1, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VADDPS       Z7, Z6, Z3
+	VSHUFF32X4   $0x4e, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VSHUFF32X4   $0xb1, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0x4e, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0xb1, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
 	JEQ          skip8
-	VBROADCASTSS (AX), Z1
-	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (DI), Z4
+	VADDPS       Z4, Z0, Z0
 
 skip8:
-	VMOVSS       X0, (AX)
-	VADDPS       Z3, Z2, Z0
-	VSHUFF32X4   $0x4e, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VSHUFF32X4   $0xb1, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0x4e, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0xb1, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	CMPQ         SI, $+0
+	VMOVSS       X0, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
 	JEQ          skip9
-	VBROADCASTSS 4(AX), Z1
-	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (DI), Z0
+	VADDPS       Z0, Z1, Z1
 
 skip9:
-	VMOVSS       X0, 4(AX)
-	VADDPS       Z5, Z4, Z0
-	VSHUFF32X4   $0x4e, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VSHUFF32X4   $0xb1, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0x4e, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0xb1, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	CMPQ         SI, $+0
+	VMOVSS       X1, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
 	JEQ          skip10
-	VBROADCASTSS 8(AX), Z1
-	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (DI), Z0
+	VADDPS       Z0, Z2, Z2
 
 skip10:
-	VMOVSS       X0, 8(AX)
-	VADDPS       Z7, Z6, Z0
-	VSHUFF32X4   $0x4e, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VSHUFF32X4   $0xb1, Z0, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0x4e, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	VPERMILPS    $0xb1, Z0, Z1
-	VADDPS       Z1, Z0, Z0
-	CMPQ         SI, $+0
+	VMOVSS       X2, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
 	JEQ          skip11
-	VBROADCASTSS 12(AX), Z1
-	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (DI), Z0
+	VADDPS       Z0, Z3, Z3
 
 skip11:
-	VMOVSS X0, 12(AX)
-	LEAQ   16(AX), AX
-	MOVQ   stride+72(FP), SI
-	IMUL3Q $+4, SI, SI
-	LEAQ   (BX)(SI*4), BX
-	ADDQ   $-4, DX
-	CMPQ   DX, $+4
-	JGE    loop2
+	VMOVSS X3, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
+	LEAQ   4(AX), AX
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop2
 
 skip1:
-	CMPQ DX, $+1
-	JLT  skip12
+	MOVQ   BX, SI
+	IMUL3Q $+3, SI, SI
+	LEAQ   (AX)(SI*4), AX
+	MOVQ   stride+72(FP), DI
+	IMULQ  DI, SI
+	LEAQ   (DX)(SI*4), DX
+	MOVQ   y_len+8(FP), SI
+	MOVQ   BX, DI
+	IMUL3Q $+4, DI, DI
+	SUBQ   DI, SI
+	CMPQ   SI, $+0
+	JLE    skip12
 
 loop13:
-	MOVQ   stride+72(FP), SI
-	MOVQ   BX, SI
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   x_len+56(FP), DI
-	MOVQ   $+0, R8
-	MOVQ   DI, R9
-	ANDQ   $-32, R9
-	CMPQ   R8, R9
+	MOVQ   x_len+56(FP), R8
+	MOVQ   $+0, R9
+	MOVQ   R8, R10
+	ANDQ   $-32, R10
+	CMPQ   R9, R10
 	JGE    skip14
 
 loop15:
-	VMOVUPS     (CX)(R8*4), Z2
-	VMOVUPS     (SI)(R8*4), Z3
+	VMOVUPS     (CX)(R9*4), Z2
+	VMOVUPS     (DI)(R9*4), Z3
 	VFMADD231PS Z2, Z3, Z0
-	VMOVUPS     64(CX)(R8*4), Z2
-	VMOVUPS     64(SI)(R8*4), Z3
+	VMOVUPS     64(CX)(R9*4), Z2
+	VMOVUPS     64(DI)(R9*4), Z3
 	VFMADD231PS Z2, Z3, Z1
-	ADDQ        $+32, R8
-	CMPQ        R8, R9
+	ADDQ        $+32, R9
+	CMPQ        R9, R10
 	JLT         loop15
 
 skip14:
-	MOVQ DI, R9
-	ANDQ $-16, R9
-	CMPQ R8, R9
+	MOVQ R8, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
 	JGE  skip16
 
 loop17:
-	VMOVUPS     (CX)(R8*4), Z2
-	VMOVUPS     (SI)(R8*4), Z3
+	VMOVUPS     (CX)(R9*4), Z2
+	VMOVUPS     (DI)(R9*4), Z3
 	VFMADD231PS Z2, Z3, Z0
-	ADDQ        $+16, R8
-	CMPQ        R8, R9
+	ADDQ        $+16, R9
+	CMPQ        R9, R10
 	JLT         loop17
 
 skip16:
-	CMPQ        R8, DI
+	CMPQ        R9, R8
 	JGE         skip18
-	SUBQ        R8, DI
-	LEAQ        constants<>+52(SB), R9
-	KMOVW       (R9)(DI*4), K1
-	VMOVUPS.Z   (CX)(R8*4), K1, Z2
-	VMOVUPS.Z   (SI)(R8*4), K1, Z3
+	SUBQ        R9, R8
+	LEAQ        constants<>+52(SB), R10
+	KMOVW       (R10)(R8*4), K1
+	VMOVUPS.Z   (CX)(R9*4), K1, Z2
+	VMOVUPS.Z   (DI)(R9*4), K1, Z3
 	VFMADD231PS Z2, Z3, Z0
 
 skip18:
-	MOVBQZX      add+80(FP), SI
 	VADDPS       Z1, Z0, Z0
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
@@ -4564,27 +6319,29 @@ skip18:
 	VADDPS       Z1, Z0, Z0
 	VPERMILPS    $0xb1, Z0, Z1
 	VADDPS       Z1, Z0, Z0
-	CMPQ         SI, $+0
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
 	JEQ          skip19
-	VBROADCASTSS (AX), Z1
+	VBROADCASTSS (DI), Z1
 	VADDPS       Z1, Z0, Z0
 
 skip19:
-	VMOVSS X0, (AX)
+	VMOVSS X0, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
 	LEAQ   4(AX), AX
-	MOVQ   stride+72(FP), SI
-	IMUL3Q $+1, SI, SI
-	LEAQ   (BX)(SI*4), BX
-	ADDQ   $-1, DX
-	CMPQ   DX, $+1
-	JGE    loop13
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop13
 
 skip12:
 	VZEROUPPER
 	RET
 
 // func axpyRowsAVX512(y []float32, a []float32, x []float32, stride int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·axpyRowsAVX512(SB), NOSPLIT, $0-80
 	MOVQ y_base+0(FP), AX
 	MOVQ x_base+48(FP), CX
@@ -4603,44 +6360,60 @@ loop2:
 	VBROADCASTSS 4(CX), Z1
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
-	MOVQ         y_len+8(FP), R10
-	MOVQ         $+0, R11
-	MOVQ         R10, R12
-	ANDQ         $-16, R12
-	CMPQ         R11, R12
+	MOVQ         stride+72(FP), R10
+	IMUL3Q       $+4, R10, R10
+	MOVQ         y_len+8(FP), R11
+	MOVQ         $+0, R12
+	MOVQ         R11, R13
+	ANDQ         $-16, R13
+	CMPQ         R12, R13
 	JGE          skip3
 
 loop4:
-	VMOVUPS     (AX)(R11*4), Z4
-	VMOVUPS     (DI)(R11*4), Z5
+	VMOVUPS     (AX)(R12*4), Z4
+	MOVQ        R12, R14
+	ADDQ        $+0, R14
+	ADDQ        R10, R14
+	PREFETCHT0  (DI)(R14*4)
+	VMOVUPS     (DI)(R12*4), Z5
 	VFMADD231PS Z0, Z5, Z4
-	VMOVUPS     (R8)(R11*4), Z5
+	PREFETCHT0  (R8)(R14*4)
+	VMOVUPS     (R8)(R12*4), Z5
 	VFMADD231PS Z1, Z5, Z4
-	VMOVUPS     (R9)(R11*4), Z5
+	PREFETCHT0  (R9)(R14*4)
+	VMOVUPS     (R9)(R12*4), Z5
 	VFMADD231PS Z2, Z5, Z4
-	VMOVUPS     (SI)(R11*4), Z5
+	PREFETCHT0  (SI)(R14*4)
+	VMOVUPS     (SI)(R12*4), Z5
 	VFMADD231PS Z3, Z5, Z4
-	VMOVUPS     Z4, (AX)(R11*4)
-	ADDQ        $+16, R11
-	CMPQ        R11, R12
+	VMOVUPS     Z4, (AX)(R12*4)
+	ADDQ        $+16, R12
+	CMPQ        R12, R13
 	JLT         loop4
 
 skip3:
-	CMPQ        R11, R10
+	CMPQ        R12, R11
 	JGE         skip5
-	SUBQ        R11, R10
-	LEAQ        constants<>+52(SB), R12
-	KMOVW       (R12)(R10*4), K1
-	VMOVUPS.Z   (AX)(R11*4), K1, Z4
-	VMOVUPS.Z   (DI)(R11*4), K1, Z5
+	SUBQ        R12, R11
+	LEAQ        constants<>+52(SB), R13
+	KMOVW       (R13)(R11*4), K1
+	VMOVUPS.Z   (AX)(R12*4), K1, Z4
+	MOVQ        R12, R11
+	ADDQ        $+0, R11
+	ADDQ        R10, R11
+	PREFETCHT0  (DI)(R11*4)
+	VMOVUPS.Z   (DI)(R12*4), K1, Z5
 	VFMADD231PS Z0, Z5, Z4
-	VMOVUPS.Z   (R8)(R11*4), K1, Z0
+	PREFETCHT0  (R8)(R11*4)
+	VMOVUPS.Z   (R8)(R12*4), K1, Z0
 	VFMADD231PS Z1, Z0, Z4
-	VMOVUPS.Z   (R9)(R11*4), K1, Z0
+	PREFETCHT0  (R9)(R11*4)
+	VMOVUPS.Z   (R9)(R12*4), K1, Z0
 	VFMADD231PS Z2, Z0, Z4
-	VMOVUPS.Z   (SI)(R11*4), K1, Z0
+	PREFETCHT0  (SI)(R11*4)
+	VMOVUPS.Z   (SI)(R12*4), K1, Z0
 	VFMADD231PS Z3, Z0, Z4
-	VMOVUPS     Z4, K1, (AX)(R11*4)
+	VMOVUPS     Z4, K1, (AX)(R12*4)
 
 skip5:
 	LEAQ   16(CX), CX
@@ -4659,32 +6432,42 @@ loop7:
 	MOVQ         stride+72(FP), SI
 	MOVQ         BX, SI
 	VBROADCASTSS (CX), Z0
-	MOVQ         y_len+8(FP), DI
-	MOVQ         $+0, R8
-	MOVQ         DI, R9
-	ANDQ         $-16, R9
-	CMPQ         R8, R9
+	MOVQ         stride+72(FP), DI
+	IMUL3Q       $+4, DI, DI
+	MOVQ         y_len+8(FP), R8
+	MOVQ         $+0, R9
+	MOVQ         R8, R10
+	ANDQ         $-16, R10
+	CMPQ         R9, R10
 	JGE          skip8
 
 loop9:
-	VMOVUPS     (AX)(R8*4), Z1
-	VMOVUPS     (SI)(R8*4), Z2
+	VMOVUPS     (AX)(R9*4), Z1
+	MOVQ        R9, R11
+	ADDQ        $+0, R11
+	ADDQ        DI, R11
+	PREFETCHT0  (SI)(R11*4)
+	VMOVUPS     (SI)(R9*4), Z2
 	VFMADD231PS Z0, Z2, Z1
-	VMOVUPS     Z1, (AX)(R8*4)
-	ADDQ        $+16, R8
-	CMPQ        R8, R9
+	VMOVUPS     Z1, (AX)(R9*4)
+	ADDQ        $+16, R9
+	CMPQ        R9, R10
 	JLT         loop9
 
 skip8:
-	CMPQ        R8, DI
+	CMPQ        R9, R8
 	JGE         skip10
-	SUBQ        R8, DI
-	LEAQ        constants<>+52(SB), R9
-	KMOVW       (R9)(DI*4), K1
-	VMOVUPS.Z   (AX)(R8*4), K1, Z1
-	VMOVUPS.Z   (SI)(R8*4), K1, Z2
+	SUBQ        R9, R8
+	LEAQ        constants<>+52(SB), R10
+	KMOVW       (R10)(R8*4), K1
+	VMOVUPS.Z   (AX)(R9*4), K1, Z1
+	MOVQ        R9, R8
+	ADDQ        $+0, R8
+	ADDQ        DI, R8
+	PREFETCHT0  (SI)(R8*4)
+	VMOVUPS.Z   (SI)(R9*4), K1, Z2
 	VFMADD231PS Z0, Z2, Z1
-	VMOVUPS     Z1, K1, (AX)(R8*4)
+	VMOVUPS     Z1, K1, (AX)(R9*4)
 
 skip10:
 	LEAQ   4(CX), CX
@@ -9550,38 +11333,41 @@ skip1:
 	RET
 
 // func copyPanelsAAVX512(dst []float32, src []float32, count int, depth int, stride int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·copyPanelsAAVX512(SB), NOSPLIT, $0-72
 	MOVQ   dst_base+0(FP), AX
 	MOVQ   src_base+24(FP), CX
 	MOVQ   depth+56(FP), DX
 	IMUL3Q $+8, DX, DX
-	MOVQ   depth+56(FP), BX
-	CMPQ   BX, $+0
+	MOVQ   stride+64(FP), BX
+	IMUL3Q $+8, BX, BX
+	MOVQ   depth+56(FP), SI
+	CMPQ   SI, $+0
 	JLE    skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ CX, DI
-	MOVQ count+48(FP), R8
-	CMPQ R8, $+0
+	MOVQ AX, DI
+	MOVQ CX, R8
+	MOVQ count+48(FP), R9
+	CMPQ R9, $+0
 	JLE  skip3
 
 loop4:
-	VMOVUPS (DI), Y0
-	VMOVUPS Y0, (SI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    32(DI), DI
-	ADDQ    $-1, R8
-	CMPQ    R8, $+0
-	JGT     loop4
+	PREFETCHT0 (R8)(BX*4)
+	VMOVUPS    (R8), Y0
+	VMOVUPS    Y0, (DI)
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       32(R8), R8
+	ADDQ       $-1, R9
+	CMPQ       R9, $+0
+	JGT        loop4
 
 skip3:
 	LEAQ 32(AX), AX
-	MOVQ stride+64(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
+	MOVQ stride+64(FP), DI
+	LEAQ (CX)(DI*4), CX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
 	JGT  loop2
 
 skip1:
@@ -9589,40 +11375,44 @@ skip1:
 	RET
 
 // func copyPanelsBAVX512(dst []float32, src []float32, count int, depth int, stride int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·copyPanelsBAVX512(SB), NOSPLIT, $0-72
 	MOVQ   dst_base+0(FP), AX
 	MOVQ   src_base+24(FP), CX
 	MOVQ   depth+56(FP), DX
 	IMUL3Q $+32, DX, DX
-	MOVQ   depth+56(FP), BX
-	CMPQ   BX, $+0
+	MOVQ   stride+64(FP), BX
+	IMUL3Q $+8, BX, BX
+	MOVQ   depth+56(FP), SI
+	CMPQ   SI, $+0
 	JLE    skip1
 
 loop2:
-	MOVQ AX, SI
-	MOVQ CX, DI
-	MOVQ count+48(FP), R8
-	CMPQ R8, $+0
+	MOVQ AX, DI
+	MOVQ CX, R8
+	MOVQ count+48(FP), R9
+	CMPQ R9, $+0
 	JLE  skip3
 
 loop4:
-	VMOVUPS (DI), Z0
-	VMOVUPS Z0, (SI)
-	VMOVUPS 64(DI), Z0
-	VMOVUPS Z0, 64(SI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    128(DI), DI
-	ADDQ    $-1, R8
-	CMPQ    R8, $+0
-	JGT     loop4
+	PREFETCHT0 (R8)(BX*4)
+	PREFETCHT0 64(R8)(BX*4)
+	VMOVUPS    (R8), Z0
+	VMOVUPS    Z0, (DI)
+	VMOVUPS    64(R8), Z0
+	VMOVUPS    Z0, 64(DI)
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       128(R8), R8
+	ADDQ       $-1, R9
+	CMPQ       R9, $+0
+	JGT        loop4
 
 skip3:
 	LEAQ 128(AX), AX
-	MOVQ stride+64(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
+	MOVQ stride+64(FP), DI
+	LEAQ (CX)(DI*4), CX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
 	JGT  loop2
 
 skip1:
@@ -9630,45 +11420,55 @@ skip1:
 	RET
 
 // func transposeBlocksAVX512(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·transposeBlocksAVX512(SB), NOSPLIT, $0-80
-	MOVQ dstStride+64(FP), AX
-	MOVQ srcStride+72(FP), CX
-	MOVQ rows+48(FP), DX
-	MOVQ $+0, BX
-	CMPQ BX, DX
-	JGE  skip1
+	MOVQ   dstStride+64(FP), AX
+	MOVQ   srcStride+72(FP), CX
+	MOVQ   CX, DX
+	IMUL3Q $+8, DX, DX
+	MOVQ   rows+48(FP), BX
+	MOVQ   $+0, SI
+	CMPQ   SI, BX
+	JGE    skip1
 
 loop2:
-	MOVQ  dst_base+0(FP), SI
-	LEAQ  (SI)(BX*4), SI
-	MOVQ  src_base+24(FP), DI
-	MOVQ  BX, R8
-	IMULQ CX, R8
-	LEAQ  (DI)(R8*4), DI
-	MOVQ  cols+56(FP), R8
-	MOVQ  $+0, R9
-	CMPQ  R9, R8
+	MOVQ  dst_base+0(FP), DI
+	LEAQ  (DI)(SI*4), DI
+	MOVQ  src_base+24(FP), R8
+	MOVQ  SI, R9
+	IMULQ CX, R9
+	LEAQ  (R8)(R9*4), R8
+	MOVQ  cols+56(FP), R9
+	MOVQ  $+0, R10
+	CMPQ  R10, R9
 	JGE   skip3
 
 loop4:
-	LEAQ       (DI)(R9*4), R10
-	VMOVUPS    (R10), Y0
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y1
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y2
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y3
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y4
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y5
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y6
-	LEAQ       (R10)(CX*4), R10
-	VMOVUPS    (R10), Y7
-	LEAQ       (R10)(CX*4), R10
+	LEAQ       (R8)(R10*4), R11
+	VMOVUPS    (R11), Y0
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y1
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y2
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y3
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y4
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y5
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y6
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
+	VMOVUPS    (R11), Y7
+	PREFETCHT0 (R11)(DX*4)
+	LEAQ       (R11)(CX*4), R11
 	VUNPCKLPS  Y1, Y0, Y8
 	VUNPCKHPS  Y1, Y0, Y0
 	VUNPCKLPS  Y3, Y2, Y1
@@ -9693,29 +11493,29 @@ loop4:
 	VPERM2F128 $0x31, Y3, Y1, Y1
 	VPERM2F128 $0x20, Y4, Y0, Y3
 	VPERM2F128 $0x31, Y4, Y0, Y0
-	VMOVUPS    Y6, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y8, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y7, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y3, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y2, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y1, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y5, (SI)
-	LEAQ       (SI)(AX*4), SI
-	VMOVUPS    Y0, (SI)
-	LEAQ       (SI)(AX*4), SI
-	ADDQ       $+8, R9
-	CMPQ       R9, R8
+	VMOVUPS    Y6, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y8, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y7, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y3, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y2, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y1, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y5, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y0, (DI)
+	LEAQ       (DI)(AX*4), DI
+	ADDQ       $+8, R10
+	CMPQ       R10, R9
 	JLT        loop4
 
 skip3:
-	ADDQ $+8, BX
-	CMPQ BX, DX
+	ADDQ $+8, SI
+	CMPQ SI, BX
 	JLT  loop2
 
 skip1:

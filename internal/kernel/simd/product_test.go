@@ -135,7 +135,7 @@ func testTranspose[T Float](r *rig[T]) {
 
 // A vector set's peak loop adds 0.7·0.001 to one lane of each sum in a step, which shows how many it did.
 func TestPeakDoesWhatItCounts(t *testing.T) {
-	lanes := map[string]float64{AVX2: 8, AVX512: 16, NEON: 4}
+	lanes := map[string]float64{AVX2: 8, AVX512: 16, AVX512 + interpretedSuffix: 16, NEON: 4}
 	for _, set := range testedSets(t) {
 		if set.Name == Portable {
 			continue

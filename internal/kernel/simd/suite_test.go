@@ -17,6 +17,8 @@ func lengths() []int {
 	return list
 }
 
+const interpretedSuffix = " interpreted"
+
 // testedSets returns every set that runs here, on the processor or in the interpreter.
 func testedSets(t testing.TB) []*Set {
 	var sets []*Set

@@ -14,8 +14,6 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.applyGrad[Sqrt] = applyGradSqrtAVX2
 		table.apply[Abs] = applyAbsAVX2
 		table.applyGrad[Abs] = applyGradAbsAVX2
-		table.apply[ReLU] = applyReLUAVX2
-		table.applyGrad[ReLU] = applyGradReLUAVX2
 		table.apply[GELU] = applyGELUAVX2
 		table.applyGrad[GELU] = applyGradGELUAVX2
 		table.apply[GELUErf] = applyGELUErfAVX2
@@ -26,6 +24,8 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.applyGrad[Sigmoid] = applyGradSigmoidAVX2
 		table.apply[Tanh] = applyTanhAVX2
 		table.applyGrad[Tanh] = applyGradTanhAVX2
+		table.apply[ReLU] = applyReLUAVX2
+		table.applyGrad[ReLU] = applyGradReLUAVX2
 		table.add = addAVX2
 		table.sub = subAVX2
 		table.mul = mulAVX2
@@ -79,8 +79,6 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.applyGrad[Sqrt] = applyGradSqrtAVX512
 		table.apply[Abs] = applyAbsAVX512
 		table.applyGrad[Abs] = applyGradAbsAVX512
-		table.apply[ReLU] = applyReLUAVX512
-		table.applyGrad[ReLU] = applyGradReLUAVX512
 		table.apply[GELU] = applyGELUAVX512
 		table.applyGrad[GELU] = applyGradGELUAVX512
 		table.apply[GELUErf] = applyGELUErfAVX512
@@ -91,6 +89,8 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.applyGrad[Sigmoid] = applyGradSigmoidAVX512
 		table.apply[Tanh] = applyTanhAVX512
 		table.applyGrad[Tanh] = applyGradTanhAVX512
+		table.apply[ReLU] = applyReLUAVX512
+		table.applyGrad[ReLU] = applyGradReLUAVX512
 		table.add = addAVX512
 		table.sub = subAVX512
 		table.mul = mulAVX512
@@ -167,12 +167,6 @@ func applyAbsAVX2(y []float32, x []float32)
 func applyGradAbsAVX2(dx []float32, dy []float32, x []float32, add bool)
 
 //go:noescape
-func applyReLUAVX2(y []float32, x []float32)
-
-//go:noescape
-func applyGradReLUAVX2(dx []float32, dy []float32, x []float32, add bool)
-
-//go:noescape
 func applyGELUAVX2(y []float32, x []float32)
 
 //go:noescape
@@ -201,6 +195,12 @@ func applyTanhAVX2(y []float32, x []float32)
 
 //go:noescape
 func applyGradTanhAVX2(dx []float32, dy []float32, x []float32, add bool)
+
+//go:noescape
+func applyReLUAVX2(y []float32, x []float32)
+
+//go:noescape
+func applyGradReLUAVX2(dx []float32, dy []float32, x []float32, add bool)
 
 //go:noescape
 func addAVX2(z []float32, x []float32, y []float32)
@@ -347,12 +347,6 @@ func applyAbsAVX512(y []float32, x []float32)
 func applyGradAbsAVX512(dx []float32, dy []float32, x []float32, add bool)
 
 //go:noescape
-func applyReLUAVX512(y []float32, x []float32)
-
-//go:noescape
-func applyGradReLUAVX512(dx []float32, dy []float32, x []float32, add bool)
-
-//go:noescape
 func applyGELUAVX512(y []float32, x []float32)
 
 //go:noescape
@@ -381,6 +375,12 @@ func applyTanhAVX512(y []float32, x []float32)
 
 //go:noescape
 func applyGradTanhAVX512(dx []float32, dy []float32, x []float32, add bool)
+
+//go:noescape
+func applyReLUAVX512(y []float32, x []float32)
+
+//go:noescape
+func applyGradReLUAVX512(dx []float32, dy []float32, x []float32, add bool)
 
 //go:noescape
 func addAVX512(z []float32, x []float32, y []float32)

@@ -14,8 +14,6 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.applyGrad[Sqrt] = applyGradSqrtNEON
 		table.apply[Abs] = applyAbsNEON
 		table.applyGrad[Abs] = applyGradAbsNEON
-		table.apply[ReLU] = applyReLUNEON
-		table.applyGrad[ReLU] = applyGradReLUNEON
 		table.apply[GELU] = applyGELUNEON
 		table.applyGrad[GELU] = applyGradGELUNEON
 		table.apply[GELUErf] = applyGELUErfNEON
@@ -26,6 +24,8 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.applyGrad[Sigmoid] = applyGradSigmoidNEON
 		table.apply[Tanh] = applyTanhNEON
 		table.applyGrad[Tanh] = applyGradTanhNEON
+		table.apply[ReLU] = applyReLUNEON
+		table.applyGrad[ReLU] = applyGradReLUNEON
 		table.add = addNEON
 		table.sub = subNEON
 		table.mul = mulNEON
@@ -98,12 +98,6 @@ func applyAbsNEON(y []float32, x []float32)
 func applyGradAbsNEON(dx []float32, dy []float32, x []float32, add bool)
 
 //go:noescape
-func applyReLUNEON(y []float32, x []float32)
-
-//go:noescape
-func applyGradReLUNEON(dx []float32, dy []float32, x []float32, add bool)
-
-//go:noescape
 func applyGELUNEON(y []float32, x []float32)
 
 //go:noescape
@@ -132,6 +126,12 @@ func applyTanhNEON(y []float32, x []float32)
 
 //go:noescape
 func applyGradTanhNEON(dx []float32, dy []float32, x []float32, add bool)
+
+//go:noescape
+func applyReLUNEON(y []float32, x []float32)
+
+//go:noescape
+func applyGradReLUNEON(dx []float32, dy []float32, x []float32, add bool)
 
 //go:noescape
 func addNEON(z []float32, x []float32, y []float32)

@@ -53,6 +53,9 @@ func (n Int) Minus(x Operand) Int { return n.with(intSub, x) }
 // Times returns n·x.
 func (n Int) Times(x Operand) Int { return n.with(intMul, x) }
 
+// ShiftRight returns n>>bits.
+func (n Int) ShiftRight(bits int) Int { return n.with(intShiftRight, bits) }
+
 // RoundDown returns n rounded down to a multiple of a power of two.
 func (n Int) RoundDown(multiple int) Int {
 	if multiple <= 0 || multiple&(multiple-1) != 0 {

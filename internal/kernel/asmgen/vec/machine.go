@@ -54,6 +54,7 @@ const (
 	intSub
 	intMul
 	intAnd
+	intShiftRight
 )
 
 // relation compares signed integers. Flipping its low bit negates it.

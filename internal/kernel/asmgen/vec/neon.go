@@ -56,7 +56,8 @@ func (m neon) arithmetic(op intOp, dst *register, x any) {
 	if value, ok := x.(int); ok && op == intMul {
 		x = m.integer(value)
 	}
-	m.emit([...]string{intAdd: "ADD ", intSub: "SUB ", intMul: "MUL ", intAnd: "AND "}[op]+neonOperand(x)+", R%d", x, dst)
+	name := [...]string{intAdd: "ADD", intSub: "SUB", intMul: "MUL", intAnd: "AND", intShiftRight: "ASR"}[op]
+	m.emit(name+" "+neonOperand(x)+", R%d", x, dst)
 }
 
 // indexed returns a's base plus its index. No load takes both an index and an offset.

@@ -85,14 +85,23 @@ type program struct {
 
 func newRegister(c class) *register { return &register{class: c, first: -1} }
 
-func (p *program) append(in instruction) {
-	for _, r := range in.registers() {
-		if r.first < 0 {
-			r.first = len(p.code)
-		}
-		r.last = len(p.code)
+func (p *program) append(in instruction) { p.code = append(p.code, in) }
+
+// interleave shuffles together the instructions that two calls emit, which must be straight code and independent.
+func (p *program) interleave(first, second func()) {
+	start := len(p.code)
+	first()
+	middle := len(p.code)
+	second()
+	a, b := slices.Clone(p.code[start:middle]), slices.Clone(p.code[middle:])
+	if slices.ContainsFunc(p.code[start:], func(in instruction) bool { return in.op == "" }) {
+		panic(p.name + ": interleaved code can't branch")
 	}
-	p.code = append(p.code, in)
+	p.code = p.code[:start]
+	for i := range max(len(a), len(b)) {
+		p.code = append(p.code, a[min(i, len(a)):min(i+1, len(a))]...)
+		p.code = append(p.code, b[min(i, len(b)):min(i+1, len(b))]...)
+	}
 }
 
 func (p *program) emit(op string, args ...any) { p.append(instruction{op: op, args: args}) }
@@ -114,7 +123,7 @@ func (p *program) place(l label) { p.emit("", l) }
 // allocate numbers the registers in one scan. An instruction's result may take the register of an operand that
 // dies there, so a back end never writes a result before it has read the operands.
 func (p *program) allocate(free map[class][]int) error {
-	p.extendOverLoops()
+	p.findLifetimes()
 	for i, in := range p.code {
 		mentioned := append(in.registers(), p.carriedUntil(i)...)
 		release := func(dying func(*register) bool) {
@@ -152,8 +161,16 @@ func (p *program) allocate(free map[class][]int) error {
 	return nil
 }
 
-// extendOverLoops keeps a value that enters a loop alive until the loop's last instruction.
-func (p *program) extendOverLoops() {
+// findLifetimes sets each register's first and last. A value that enters a loop lives until the loop's end.
+func (p *program) findLifetimes() {
+	for i, in := range p.code {
+		for _, r := range in.registers() {
+			if r.first < 0 {
+				r.first = i
+			}
+			r.last = i
+		}
+	}
 	for _, loop := range p.loops {
 		for _, in := range p.code[loop[0]:loop[1]] {
 			for _, r := range in.registers() {

@@ -43,6 +43,10 @@ func (m x86) arithmetic(op intOp, dst *register, x any) {
 		m.emit("IMUL3Q", x, dst, dst)
 		return
 	}
+	if op == intShiftRight {
+		m.emit("SARQ", operand.U8(x.(int)), dst)
+		return
+	}
 	m.emit([...]string{intAdd: "ADDQ", intSub: "SUBQ", intMul: "IMULQ", intAnd: "ANDQ"}[op], x, dst)
 }
 
