@@ -132,13 +132,13 @@ func CrossEntropy[T Float](e *Engine, grad, logits []T, cols int, t Targets, sca
 // of its softmax. sum is their denominator.
 func crossEntropyRow[T Float](loops *simd.Loops[T], exps, logits []T, id int32, smoothing float64) (loss, sum float64) {
 	largest := loops.Max(logits)
-	expected := float64(logits[id])
+	gap := float64(largest) - float64(logits[id])
 	if smoothing != 0 {
 		mean := float64(loops.Sum(logits)) / float64(len(logits))
-		expected = (1-smoothing)*expected + smoothing*mean
+		gap = (1-smoothing)*gap + smoothing*(float64(largest)-mean)
 	}
 	sum = expSum(loops, exps, logits, largest)
-	return float64(largest) - expected + math.Log(sum), sum
+	return gap + math.Log(sum), sum
 }
 
 // crossEntropyGradRow turns what crossEntropyRow left in exps into the row's gradient.
