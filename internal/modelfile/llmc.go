@@ -49,8 +49,8 @@ func (f *File) LLMCShape() (llmc.Shape, error) {
 	return shape, blame(f.Name, err)
 }
 
-// llmcShape pads the vocabulary as llm.c does, unless paddedVocab says otherwise.
-func llmcShape(c gpt2.Config, paddedVocab int) (llmc.Shape, error) {
+// Departures lists where a model's maths is not that of OpenAI's GPT-2, with config.json's keys.
+func Departures(c gpt2.Config) []string {
 	var unusual []string
 	for _, setting := range []struct {
 		present bool
@@ -67,7 +67,12 @@ func llmcShape(c gpt2.Config, paddedVocab int) (llmc.Shape, error) {
 			unusual = append(unusual, setting.name)
 		}
 	}
-	if len(unusual) > 0 {
+	return unusual
+}
+
+// llmcShape pads the vocabulary as llm.c does, unless paddedVocab says otherwise.
+func llmcShape(c gpt2.Config, paddedVocab int) (llmc.Shape, error) {
+	if unusual := Departures(c); len(unusual) > 0 {
 		return llmc.Shape{}, fmt.Errorf("llm.c's format cannot describe %s; only a Hugging Face folder can", strings.Join(unusual, ", "))
 	}
 	shape := llmc.Shape{

@@ -1,0 +1,124 @@
+// Command ckpt describes stored models, and converts them between formats.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/modelfile"
+	"github.com/gradus-ml/gradus/internal/recipe"
+)
+
+func main() { cli.Main(command()) }
+
+func command() cli.Command {
+	return cli.Command{
+		Name:     "ckpt",
+		Summary:  "Describe a stored model, or convert it to another format.",
+		Examples: []string{"ckpt info gpt2", "ckpt convert runs/mine my-model"},
+		Subcommands: []cli.Command{{
+			Name:     "info",
+			Summary:  "Show a model's format, shape and parameter count.",
+			Usage:    "[flags] MODEL",
+			Details:  modelarg.Help,
+			Examples: []string{"ckpt info gpt2_124M.bin", "ckpt info -json runs/mine"},
+			MinArgs:  1, MaxArgs: 1,
+			Setup: func(*cli.Flags) cli.Action { return info },
+		}, {
+			Name:    "convert",
+			Summary: "Write a model as an llm.c checkpoint or a Hugging Face folder.",
+			Usage:   "[flags] MODEL OUT",
+			Details: "If OUT ends in .bin it is an llm.c checkpoint, and otherwise a Hugging Face folder. " +
+				"Sparse layers are written dense.\n\n" + modelarg.Help,
+			Examples: []string{"ckpt convert runs/mine my-model", "ckpt convert -bf16 gpt2 gpt2_124M_bf16.bin"},
+			MinArgs:  2, MaxArgs: 2,
+			Setup: setUpConvert,
+		}},
+	}
+}
+
+type infoLine struct {
+	Format  modelfile.Format `json:"format"`
+	Version int              `json:"version,omitempty"`
+	Path    string           `json:"path"`
+	Step    *int             `json:"step,omitempty"`
+	recipe.Recipe
+	Params int64    `json:"params"`
+	DTypes []string `json:"dtypes"`
+}
+
+func info(ctx context.Context, env *cli.Env, args []string) error {
+	file, err := modelarg.Open(ctx, env, args[0])
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if env.JSON {
+		line := infoLine{file.Format, file.Version, file.Path, nil, file.Recipe, file.Parameters, file.Encodings}
+		if file.Format == modelfile.Run {
+			line.Step = &file.Step
+		}
+		return env.Emit(line)
+	}
+	row := func(label, value string) { env.Printf("%-11s %s\n", label, cli.OneLine(value)) }
+	row("path", file.Path)
+	row("format", describeFormat(file))
+	row("model", file.Recipe.String())
+	if unusual := modelfile.Departures(file.Recipe.Config); len(unusual) > 0 {
+		row("with", strings.Join(unusual, ", "))
+	}
+	row("parameters", fmt.Sprintf("%s (%s)", humanize.Comma(file.Parameters), strings.Join(file.Encodings, ", ")))
+	if t, err := file.Tokenizer(); err == nil {
+		row("tokenizer", t.Name())
+	} else {
+		row("tokenizer", "unknown: "+strings.TrimPrefix(err.Error(), file.Name+": "))
+	}
+	return nil
+}
+
+func describeFormat(file *modelfile.File) string {
+	switch file.Format {
+	case modelfile.LLMC:
+		return fmt.Sprintf("llm.c checkpoint, version %d", file.Version)
+	case modelfile.Run:
+		return fmt.Sprintf("run folder, version %d, at step %d", file.Version, file.Step)
+	}
+	return "Hugging Face safetensors"
+}
+
+type convertLine struct {
+	Format modelfile.Format `json:"format"`
+	Path   string           `json:"path"`
+}
+
+func setUpConvert(f *cli.Flags) cli.Action {
+	var options modelfile.ExportOptions
+	f.Group("Output")
+	f.BoolVar(&options.BF16, "bf16", false, "round the weights to bfloat16 (llm.c's version 5) instead of writing float32 (version 3)")
+	f.BoolVar(&options.Overwrite, "force", false, "replace a model that is already at OUT")
+	return func(ctx context.Context, env *cli.Env, args []string) error {
+		file, err := modelarg.Open(ctx, env, args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		out := args[1]
+		if err := file.Convert(ctx, out, options); errors.Is(err, fs.ErrExist) && !options.Overwrite {
+			return fmt.Errorf("%w; choose another name, or replace it with -force", err)
+		} else if err != nil {
+			return err
+		}
+		if env.JSON {
+			return env.Emit(convertLine{modelfile.FormatOf(out), out})
+		}
+		env.Printf("wrote %s\n", cli.OneLine(out))
+		return nil
+	}
+}

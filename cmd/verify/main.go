@@ -1,0 +1,82 @@
+// Command verify checks GPT-2's logits, loss, gradients and training steps against a reference.
+package main
+
+import (
+	"context"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/verify"
+	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+func main() { cli.Main(command()) }
+
+type settings struct {
+	state, model, losses string
+	tolerance            float64
+	profile              bool
+}
+
+func command() cli.Command {
+	return cli.Command{
+		Name:    "verify",
+		Summary: "Check GPT-2's logits, loss, gradients and ten training steps against a reference.",
+		Usage:   "[flags]",
+		Details: "The reference is a debug state in llm.c's format. The exit status is 1 if any check fails.\n\n" + modelarg.Help,
+		Examples: []string{
+			"verify",
+			"verify -state gpt2_124M_debug_state.bin",
+			"verify -state reference/debug_state.bin -ckpt gpt2 -losses reference/losses.txt",
+		},
+		Setup: func(f *cli.Flags) cli.Action {
+			var s settings
+			f.Group("Reference")
+			f.StringVar(&s.state, "state", "", "the debug state `FILE` (default: "+defaultState+" if it is here, else a small embedded one)")
+			f.StringVar(&s.model, "ckpt", "", "the `MODEL` it was made for (default: "+defaultModel+" or "+oracleModel+
+				" beside the state, else "+defaultModel+")")
+			f.StringVar(&s.losses, "losses", "", "a `FILE` of ten losses, one a line (default: "+defaultLosses+
+				" beside the state, else a published list that fits)")
+			f.Group("Checks")
+			f.Float64Var(&s.tolerance, "tol", verify.DefaultTolerance, "the relative L2 `ERROR` allowed in each layer of each gradient")
+			f.BoolVar(&s.profile, "profile", false, "show the time of each operation, forward and backward")
+			return s.run
+		},
+	}
+}
+
+func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
+	if s.tolerance <= 0 {
+		return cli.Usagef("-tol is %g, and must be above 0", s.tolerance)
+	}
+	runtime, err := tensor.NewRuntime(tensor.RuntimeOptions{Threads: env.Threads})
+	if err != nil {
+		return err
+	}
+	var in inputs
+	defer in.close()
+	if err := in.open(ctx, env, *s); err != nil {
+		return err
+	}
+	config := in.model.Recipe.Config
+	config.Dropout = 0 // a run's may not be, and the reference has none
+	model, err := gpt2.New(config)
+	if err != nil {
+		return err
+	}
+	if err := in.model.Load(ctx, model); err != nil {
+		return err
+	}
+
+	report := newReport(env, &in, runtime)
+	options := verify.Options{Runtime: runtime, Tolerance: s.tolerance, Losses: in.losses, Report: report.add}
+	if s.profile {
+		options.Profile = new(autograd.Profile)
+	}
+	if err := verify.Run(ctx, model, in.state, options); err != nil {
+		return err
+	}
+	return report.finish(options.Profile)
+}
