@@ -1,0 +1,193 @@
+// Command evaluate measures a model's loss and perplexity on some data.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/modelfile"
+	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/tensor"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+const (
+	usualPassTokens = 1 << 10
+	mostPassTokens  = 1 << 14 // larger passes are no faster, and only risk the memory
+	longestGRURow   = 1 << 16
+)
+
+func main() { cli.Main(command()) }
+
+type settings struct {
+	model, tokenizer      string
+	inputs                []string
+	data                  dataflags.Settings
+	batch, seq, maxTokens int
+}
+
+func command() cli.Command {
+	return cli.Command{
+		Name:    "evaluate",
+		Summary: "Measure a model's loss and perplexity on some data.",
+		Usage:   "-ckpt MODEL -data DATA... [flags]",
+		Details: "The data is cut into rows that don't overlap, and every token but the first is predicted once.\n\n" + modelarg.Help,
+		Examples: []string{
+			"evaluate -ckpt runs/a -data held-out.txt",
+			"evaluate -ckpt gpt2 -data val.bin -seq 64 -max-tokens 10000 -json",
+		},
+		MaxArgs: cli.Any, // the shell may have expanded a glob after -data
+		Setup: func(f *cli.Flags) cli.Action {
+			var s settings
+			f.Group("Model")
+			f.StringVar(&s.model, "ckpt", "", "read the weights from `MODEL`")
+			f.ChoiceVar(&s.tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "use the tokenizer `NAME`, not the model's own")
+			f.Group("Data")
+			f.StringsVar(&s.inputs, "data", "the `DATA`: text, JSON Lines, token files, a folder, a glob, or -; may be repeated")
+			s.data.Declare(f)
+			f.Group("Rows")
+			f.CountVar(&s.seq, "seq", 0, 1, "`N` tokens in a row (default: the model's context)")
+			f.CountVar(&s.batch, "batch", 0, 1, "at most `N` rows in a pass, which changes only speed and memory (default: 1,024 tokens' worth)")
+			f.CountVar(&s.maxTokens, "max-tokens", 0, 1, "predict only the first `N` tokens")
+			return s.run
+		},
+	}
+}
+
+func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) error {
+	switch {
+	case s.model == "":
+		return cli.Usagef("name a model with -ckpt, such as a run folder or gpt2")
+	case len(s.inputs) == 0:
+		return cli.Usagef("name the text or token files with -data")
+	}
+	s.inputs = append(s.inputs, moreInputs...)
+	runtime, err := env.Runtime()
+	if err != nil {
+		return err
+	}
+	file, err := modelarg.Open(ctx, env, s.model)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckWeightsFit(s.model, file.Parameters)); err != nil {
+		return err
+	}
+	corpus, err := s.openData(ctx, env, file)
+	if err != nil {
+		return err
+	}
+	defer corpus.Close()
+	rows, err := s.cutRows(ctx, corpus, file.Recipe)
+	if err != nil {
+		return err
+	}
+	model, err := file.Model(ctx)
+	if err != nil {
+		return err
+	}
+	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/rows.Seq()), mostPassTokens/rows.Seq()))
+	result, err := measure(ctx, env, runtime, model, rows, batch)
+	if err != nil {
+		return err
+	}
+	if env.JSON {
+		return env.Emit(result)
+	}
+	env.Printf("loss %.4f, perplexity %.5g, over %d tokens in rows of %d\n", result.Loss, result.Perplexity, result.Tokens, result.Seq)
+	return nil
+}
+
+func (s *settings) checkSeq(model recipe.Recipe) error {
+	longest := model.Context
+	if model.Kind == recipe.GRU {
+		longest = longestGRURow
+	}
+	if s.seq > longest {
+		return cli.Usagef("-seq is %d, and this model reads at most %d tokens at a time", s.seq, longest)
+	}
+	return nil
+}
+
+// openData accepts token files even for a model whose tokenizer is not known.
+func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (*data.Corpus, error) {
+	t, unknown := file.Tokenizer()
+	if s.tokenizer != "" {
+		t, unknown = tokenizer.ByName(s.tokenizer)
+	}
+	options := s.data.Options(env, t)
+	corpus, err := dataflags.Open(ctx, env, s.inputs, options)
+	if err != nil || unknown == nil || options.Format == data.Tokens {
+		return corpus, err
+	}
+	for _, name := range corpus.Files() {
+		if options.Format != data.Auto || filepath.Ext(strings.TrimSuffix(name, ".gz")) != ".bin" {
+			corpus.Close()
+			return nil, fmt.Errorf("%w; give token files (.bin, or -data-format tokens), or name a tokenizer with -tokenizer", unknown)
+		}
+	}
+	return corpus, nil
+}
+
+func (s *settings) cutRows(ctx context.Context, corpus *data.Corpus, model recipe.Recipe) (*data.Rows, error) {
+	if corpus.Len() < 2 {
+		return nil, fmt.Errorf("%s has nothing to predict: give -data with two tokens or more", strings.Join(s.inputs, ", "))
+	}
+	if s.maxTokens > 0 {
+		corpus = corpus.Slice(0, min(corpus.Len()-1, int64(s.maxTokens))+1)
+	}
+	if err := corpus.CheckVocab(ctx, model.Vocab); err != nil {
+		return nil, dataflags.Explain(err)
+	}
+	return corpus.InOrder(int(min(int64(cmp.Or(s.seq, model.Context)), corpus.Len()-1)))
+}
+
+type report struct {
+	Loss       float64 `json:"loss"`
+	Perplexity float64 `json:"perplexity"`
+	Tokens     int64   `json:"tokens"`
+	Seq        int     `json:"seq"`
+}
+
+// measure weights each pass by its targets, since the last may have fewer.
+func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model recipe.Model, rows *data.Rows, batch int) (report, error) {
+	bar := progress.New(env.Stderr)
+	defer bar.Clear()
+	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime})
+	began := time.Now()
+	r := report{Seq: rows.Seq()}
+	var (
+		sum  float64
+		done int64
+	)
+	batches, readErr := rows.Batches(0, batch, -1)
+	for inputs, targets := range batches {
+		mean, err := tape.Predict(ctx, func() *autograd.Var { return model.Loss(tape.Input(inputs), tape.Input(targets)) })
+		if err != nil {
+			return r, err
+		}
+		loss, counted := float64(tensor.Values[float32](mean)[0]), rows.Targets(done, batch)
+		if math.IsNaN(loss) || math.IsInf(loss, 0) {
+			return r, fmt.Errorf("the loss is %v after token %d: the model's weights are damaged or its training diverged", loss, r.Tokens)
+		}
+		sum += loss * float64(counted)
+		r.Tokens += counted
+		r.Loss = sum / float64(r.Tokens)
+		done = min(done+int64(batch), rows.Len())
+		bar.Update(progress.Status{Done: done, Total: rows.Len(), Loss: r.Loss, TokensPerSecond: float64(r.Tokens) / time.Since(began).Seconds()})
+	}
+	r.Perplexity = math.Exp(r.Loss)
+	return r, readErr()
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/recipe/recipetest"
+)
+
+const text = "Every token counts, the last too." // 33 bytes
+
+func writeFile(t *testing.T, name, contents string) string {
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(contents), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// tokenByToken is the mean loss on a document, by a float64 softmax over each prefix of each row.
+func tokenByToken(t *testing.T, model recipe.Model, document string, seq int) float64 {
+	ids := []int32{255}
+	var sum float64
+	for i, target := range []byte(document) {
+		logits := recipetest.NextLogits(t, model, ids[i/seq*seq:])
+		var total float64
+		for _, logit := range logits {
+			total += math.Exp(float64(logit))
+		}
+		sum += math.Log(total) - float64(logits[target])
+		ids = append(ids, int32(target))
+	}
+	return sum / float64(len(document))
+}
+
+func TestEveryTokenCountsOnce(t *testing.T) {
+	path := writeFile(t, "a.txt", text)
+	for name, r := range recipetest.Kinds() {
+		dir, model := recipetest.Run(t, r, 8)
+		for _, c := range []struct {
+			args        string
+			seq, tokens int
+		}{
+			{"", 8, 33}, {"-batch 2", 8, 33}, {"-seq 5 -batch 3", 5, 33}, {"-seq 1 -batch 1000000000", 1, 33},
+			{"-max-tokens 16", 8, 16}, {"-max-tokens 3", 3, 3}, {"-max-tokens 99", 8, 33},
+		} {
+			args := append(strings.Fields(c.args), "-ckpt", dir, "-data", path, "-json", "-scratch", t.TempDir())
+			got := clitest.JSONLines[report](t, clitest.Run(t, command(), args...).OK(t))[0]
+			want := tokenByToken(t, model, text[:c.tokens], c.seq)
+			if math.Abs(got.Loss-want) > 1e-4 || math.Abs(got.Perplexity/math.Exp(want)-1) > 1e-3 || got.Tokens != int64(c.tokens) || got.Seq != c.seq {
+				t.Errorf("%s %s: got %+v, want the loss %v", name, c.args, got, want)
+			}
+		}
+	}
+}
+
+func TestModelThatKnowsNothing(t *testing.T) {
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"], 0)
+	got := clitest.RunWithInput(t, command(), text, "-ckpt", dir, "-scratch", t.TempDir(), "-data", "-", writeFile(t, "b.txt", "more")).OK(t).Stdout
+	if want := fmt.Sprintf("loss %.4f, perplexity 256, over 38 tokens in rows of 8\n", math.Log(256)); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	r := recipetest.Kinds()["dense"]
+	dir, _ := recipetest.Run(t, r, 1)
+	diverged, _ := recipetest.Run(t, r, float32(math.NaN()))
+	r.Vocab, r.Tokenizer = 100, ""
+	unknown, _ := recipetest.Run(t, r, 1)
+	path := writeFile(t, "a.txt", text)
+	run := func(args ...string) clitest.Result {
+		return clitest.Run(t, command(), append(args, "-scratch", t.TempDir())...)
+	}
+
+	run("-data", path).Fails(t, cli.StatusUsage, "-ckpt")
+	run("-ckpt", dir).Fails(t, cli.StatusUsage, "-data")
+	run("-ckpt", dir, "-data", path, "-seq", "9").Fails(t, cli.StatusUsage, "at most 8")
+	run("-ckpt", dir, "-data", path+".gone").Fails(t, cli.StatusFailure, "a.txt.gone")
+	run("-ckpt", dir, "-data", writeFile(t, "one.bin", "\x01\x00")).Fails(t, cli.StatusFailure, "one.bin")
+	run("-ckpt", dir, "-data", writeFile(t, "wide.bin", "\x01\x00\x01\x01\x01\x00")).Fails(t, cli.StatusFailure, "257", "256")
+	run("-ckpt", diverged, "-data", path).Fails(t, cli.StatusFailure, "NaN")
+	run("-ckpt", unknown, "-data", path).Fails(t, cli.StatusFailure, "token files")
+	run("-ckpt", unknown, "-data", writeFile(t, "ids.bin", "\x01\x00\x02\x00\x03\x00")).OK(t)
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+const maxPrompt = 1 << 20
+
+// readPrompt drops a byte-order mark and the CR of CRLF, as reading training text does.
+func readPrompt(path string, stdin io.Reader) (string, error) {
+	name, r := "standard input", stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", fmt.Errorf("-prompt-file: %w", err)
+		}
+		defer file.Close()
+		name, r = path, file
+	}
+	text, err := io.ReadAll(io.LimitReader(r, maxPrompt+1))
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("-prompt-file: %w", err)
+	case len(text) > maxPrompt:
+		return "", fmt.Errorf("%s is longer than the %s that a prompt may be: give just its end", name, cli.FormatSize(maxPrompt))
+	case !utf8.Valid(text):
+		return "", fmt.Errorf("%s is not UTF-8 text: convert it, with iconv for one", name)
+	}
+	return strings.ReplaceAll(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n", "\n"), nil
+}
+
+func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model recipe.Recipe) ([]int32, error) {
+	ids := t.Encode(prompt)
+	if len(ids) == 0 {
+		ids = []int32{t.EndOfText()}
+	}
+	if highest := int(slices.Max(ids)); highest >= model.Vocab {
+		return nil, fmt.Errorf("the prompt has the id %d, and the model's vocabulary is %d: change -prompt or -tokenizer", highest, model.Vocab)
+	}
+	if model.Kind == recipe.GPT2 && len(ids) > model.Context {
+		env.Warnf("the prompt has %d tokens, and the model sees only the last %d", len(ids), model.Context)
+	}
+	return ids, nil
+}
