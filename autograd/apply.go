@@ -35,6 +35,27 @@ func apply[A any](name string, args A, single, double func(*tape.Call, A), input
 	return end(c)
 }
 
+// applyAny is apply for an operation that also takes int32.
+func applyAny[A any](name string, args A, single, double, integer func(*tape.Call, A), inputs ...*Var) *Var {
+	if inputs[0].layout(name); inputs[0].inner().DType() != array.Int32 {
+		return apply(name, args, single, double, inputs...)
+	}
+	c := begin(name, inputs...)
+	integer(c, args)
+	return end(c)
+}
+
+// onBackward gives a generic backward to an operation whose forward serves every element type.
+func onBackward[A any](c *tape.Call, args A, single, double func(*tape.Call, A)) {
+	c.OnBackward(func(c *tape.Call) {
+		if c.DType(0) == array.Float32 {
+			single(c, args)
+		} else {
+			double(c, args)
+		}
+	})
+}
+
 // none is the arguments of an operation that has only inputs.
 type none struct{}
 

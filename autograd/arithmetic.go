@@ -4,6 +4,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 // broadcast expands x and y to their common shape.
@@ -68,4 +69,75 @@ func scale[T float](c *tape.Call, factor float64) {
 		dx, add := tape.InGrad[T](c, 0)
 		kernel.Scale(c.Engine(), dx, tape.OutGrad[T](c, 0), T(factor), add)
 	})
+}
+
+// Neg returns −x.
+func (x *Var) Neg() *Var { return apply("Neg", -1.0, scale[float32], scale[float64], x) }
+
+// Sub returns x − y. The shapes broadcast.
+func (x *Var) Sub(y *Var) *Var {
+	x, y = broadcast("Sub", x, y)
+	return apply("Sub", none{}, sub[float32], sub[float64], x, y)
+}
+
+func sub[T float](c *tape.Call, _ none) {
+	kernel.Sub(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), tape.In[T](c, 1))
+	c.OnBackward(func(c *tape.Call) {
+		c.PassGrad(0)
+		if dy, add := tape.InGrad[T](c, 1); dy != nil {
+			kernel.Scale(c.Engine(), dy, tape.OutGrad[T](c, 0), -1, add)
+		}
+	})
+}
+
+// Div returns x ÷ y, element by element. The shapes broadcast.
+func (x *Var) Div(y *Var) *Var {
+	x, y = broadcast("Div", x, y)
+	return apply("Div", none{}, div[float32], div[float64], x, y)
+}
+
+func div[T float](c *tape.Call, _ none) {
+	kernel.Div(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), tape.In[T](c, 1))
+	if c.Keep(1); c.NeedsGrad(1) {
+		c.KeepOutput(0)
+	}
+	c.OnBackward(func(c *tape.Call) {
+		e, dz := c.Engine(), tape.OutGrad[T](c, 0)
+		quotient := tape.Temp[T](c, len(dz))
+		kernel.Div(e, quotient, dz, tape.In[T](c, 1))
+		if dx, add := tape.InGrad[T](c, 0); dx != nil {
+			kernel.Scale(e, dx, quotient, 1, add)
+		}
+		if dy, add := tape.InGrad[T](c, 1); dy != nil {
+			kernel.Mul(e, quotient, quotient, tape.Output[T](c, 0))
+			kernel.Scale(e, dy, quotient, -1, add)
+		}
+	})
+}
+
+// Constant returns a single number of x's type and tape, for use beside it:
+// x.Add(x.Constant(1)), or x.Greater(x.Constant(0)).
+func (x *Var) Constant(value float64) *Var {
+	return x.Tape().Input(tensor.Scalar(value).Convert(x.DType()))
+}
+
+// Convert returns x in another element type. Floats become integers by
+// truncation, and the gradient flows only between float types.
+func (x *Var) Convert(dtype tensor.DType) *Var {
+	if dtype == x.DType() {
+		return x
+	}
+	c := begin("Convert", x)
+	if dtype != tensor.Int32 && !array.DType(dtype).IsFloat() {
+		c.Fail("%v is not an element type", dtype)
+	}
+	array.Convert(c.OutBuffer(array.DType(dtype), c.Shape(0)...), c.InBuffer(0))
+	c.OnBackward(func(c *tape.Call) {
+		if dtype == tensor.Float64 {
+			array.Convert(array.Wrap(tape.InGradBlank[float32](c, 0)), array.Wrap(tape.OutGrad[float64](c, 0)))
+		} else {
+			array.Convert(array.Wrap(tape.InGradBlank[float64](c, 0)), array.Wrap(tape.OutGrad[float32](c, 0)))
+		}
+	})
+	return end(c)
 }

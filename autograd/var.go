@@ -39,11 +39,14 @@ func (x *Var) DType() tensor.DType {
 func (x *Var) Shape() []int { return slices.Clone(x.layout("Shape").Shape) }
 
 // Dim returns the size of one axis.
-func (x *Var) Dim(axis int) int {
-	shape := x.layout("Dim").Shape
+func (x *Var) Dim(axis int) int { return x.layout("Dim").Shape[x.axis("Dim", axis)] }
+
+// axis resolves one of x's axes, or fails in op's name.
+func (x *Var) axis(op string, axis int) int {
+	shape := x.layout(op).Shape
 	axis, err := array.Axis(axis, len(shape))
-	check(err, "Dim", shape)
-	return shape[axis]
+	check(err, op, shape)
+	return axis
 }
 
 // Tensor returns a copy of x, which outlives the pass.

@@ -23,6 +23,25 @@ func (x *Var) Reshape(shape ...int) *Var {
 	return end(c)
 }
 
+// Unsqueeze inserts an axis of size 1, which becomes the given axis of the result.
+func (x *Var) Unsqueeze(axis int) *Var {
+	l := x.layout("Unsqueeze")
+	axis, err := array.Axis(axis, len(l.Shape)+1)
+	check(err, "Unsqueeze", l.Shape)
+	l.Shape, l.Strides = slices.Insert(slices.Clone(l.Shape), axis, 1), slices.Insert(slices.Clone(l.Strides), axis, 1)
+	return (*Var)(x.inner().Alias("Unsqueeze", l, false))
+}
+
+// Squeeze removes an axis of size 1.
+func (x *Var) Squeeze(axis int) *Var {
+	l, axis := x.layout("Squeeze"), x.axis("Squeeze", axis)
+	if l.Shape[axis] != 1 {
+		tape.Fail("Squeeze", [][]int{l.Shape}, "axis %d must have the size 1", axis)
+	}
+	l.Shape, l.Strides = slices.Delete(slices.Clone(l.Shape), axis, axis+1), slices.Delete(slices.Clone(l.Strides), axis, axis+1)
+	return (*Var)(x.inner().Alias("Squeeze", l, false))
+}
+
 // Detach returns the same values, through which no gradient flows.
 func (x *Var) Detach() *Var { return (*Var)(x.inner().Alias("Detach", x.layout("Detach"), true)) }
 
@@ -60,13 +79,7 @@ func (x *Var) view(name string, arrange func(array.Layout) (array.Layout, error)
 	c.View(0, layout)
 	if c.Recording() {
 		inGradient, _ := arrange(array.RowMajor(c.Shape(0)...))
-		c.OnBackward(func(c *tape.Call) {
-			if c.DType(0) == array.Float32 {
-				viewBackward[float32](c, inGradient)
-			} else {
-				viewBackward[float64](c, inGradient)
-			}
-		})
+		onBackward(c, inGradient, viewBackward[float32], viewBackward[float64])
 	}
 	return end(c)
 }

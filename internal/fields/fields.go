@@ -199,3 +199,6 @@ func snakeCase(name string) string {
 	}
 	return out.String()
 }
+
+// HasIdentity reports whether module can be looked up in [Tree.Modules].
+func HasIdentity(module any) bool { return reflect.ValueOf(module).Kind() == reflect.Pointer }

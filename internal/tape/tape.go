@@ -26,6 +26,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
@@ -193,17 +194,20 @@ func (t *Tape) settleGradients(succeeded bool) {
 	for _, use := range t.used {
 		t.touched[use.param] = struct{}{}
 	}
-	for p := range t.touched {
-		if !succeeded && p.HasGrad() {
-			p.SetHasGrad(false)
-		}
-		if !p.HasGrad() {
-			delete(t.touched, p)
-		}
-	}
+	maps.DeleteFunc(t.touched, func(p *param.Param, _ struct{}) bool { return !p.HasGrad() })
 	if succeeded {
 		t.step++
+	} else {
+		t.DiscardGradients()
 	}
+}
+
+// DiscardGradients clears the gradients that this tape has added to since the last step.
+func (t *Tape) DiscardGradients() {
+	for p := range t.touched {
+		p.SetHasGrad(false)
+	}
+	clear(t.touched)
 }
 
 func (t *Tape) mustBeInPass(op string) {

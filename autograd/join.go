@@ -1,0 +1,89 @@
+package autograd
+
+import (
+	"slices"
+
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/tape"
+)
+
+// Concat joins values end to end along an axis. Their other sizes, and their types, must be equal.
+func Concat(axis int, values ...*Var) *Var {
+	c := begin("Concat", values...)
+	axis, err := array.Axis(axis, len(c.Shape(0)))
+	c.Check(err)
+	shape := slices.Clone(c.Shape(0))
+	shape[axis] = 0
+	for i := range values {
+		other := c.Shape(i)
+		if len(other) != len(shape) || !slices.Equal(other[:axis], shape[:axis]) || !slices.Equal(other[axis+1:], shape[axis+1:]) {
+			c.Fail("the shapes may differ on axis %d alone", axis)
+		}
+		if c.DType(i) != c.DType(0) {
+			c.Fail("input %d is %v, and must be %v", i, c.DType(i), c.DType(0))
+		}
+		shape[axis] += other[axis]
+	}
+	out, whole := c.OutBuffer(c.DType(0), shape...), array.RowMajor(shape...)
+	places, start := make([]array.Layout, len(values)), 0
+	for i := range values {
+		places[i], _ = whole.Slice(axis, start, start+c.Shape(i)[axis])
+		start += c.Shape(i)[axis]
+		tape.CopyStrided(c.Engine(), out, places[i], c.Memory(i), c.Layout(i))
+	}
+	onBackward(c, places, concatBackward[float32], concatBackward[float64])
+	return end(c)
+}
+
+func concatBackward[T float](c *tape.Call, places []array.Layout) {
+	dy := array.Wrap(tape.OutGrad[T](c, 0))
+	for i, place := range places {
+		if dx := tape.InGradBlank[T](c, i); dx != nil {
+			tape.CopyStrided(c.Engine(), array.Wrap(dx), array.RowMajor(place.Shape...), dy, place)
+		}
+	}
+}
+
+// Stack joins values of one shape along a new axis.
+func Stack(axis int, values ...*Var) *Var {
+	raised := make([]*Var, len(values))
+	for i, v := range values {
+		if first, shape := values[0].layout("Stack").Shape, v.layout("Stack").Shape; !slices.Equal(first, shape) {
+			tape.Fail("Stack", [][]int{first, shape}, "the shapes must be equal")
+		}
+		raised[i] = v.Unsqueeze(axis)
+	}
+	return Concat(axis, raised...)
+}
+
+// Split cuts an axis into views of the given sizes, which must add up to it.
+func (x *Var) Split(axis int, sizes ...int) []*Var {
+	axis = x.axis("Split", axis)
+	total := 0
+	for _, size := range sizes {
+		total += size
+	}
+	if total != x.Dim(axis) || slices.ContainsFunc(sizes, func(size int) bool { return size < 0 || size > total }) {
+		tape.Fail("Split", [][]int{x.Shape()}, "the sizes %v must add up to axis %d", sizes, axis)
+	}
+	parts, start := make([]*Var, len(sizes)), 0
+	for i, size := range sizes {
+		parts[i] = x.Slice(axis, start, start+size)
+		start += size
+	}
+	return parts
+}
+
+// Pad lengthens an axis at both ends, with a value.
+func (x *Var) Pad(axis, before, after int, value float64) *Var {
+	axis = x.axis("Pad", axis)
+	if before < 0 || after < 0 {
+		tape.Fail("Pad", [][]int{x.Shape()}, "the padding %d, %d is negative: use Slice to shorten", before, after)
+	}
+	filler := func(size int) *Var {
+		shape := x.Shape()
+		shape[axis] = size
+		return x.Constant(value).Expand(shape...)
+	}
+	return Concat(axis, filler(before), x, filler(after))
+}
