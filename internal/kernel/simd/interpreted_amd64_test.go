@@ -16,6 +16,9 @@ func interpreted(name string) (*Set, error) {
 var interpretedAVX512 = sync.OnceValues(func() (*Set, error) { return interpreted(AVX512) })
 
 func interpretedSets(t testing.TB) []*Set {
+	if testing.Short() { // the race detector slows the interpreter tenfold
+		return nil
+	}
 	set, err := interpretedAVX512()
 	if err != nil {
 		t.Fatal(err)

@@ -115,7 +115,7 @@ func dropPortable[T Float](y, x []T, counter, key, threshold uint32, scale T, ad
 		if maskHash(counter+uint32(i), key) < threshold {
 			factor = 0
 		}
-		put(&y[i], T(x[i]*factor), add)
+		put(&y[i], T(x[i]*factor), add) //nolint:unconvert // the conversion forbids a fused multiply-add
 	}
 }
 

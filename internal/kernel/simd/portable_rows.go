@@ -8,7 +8,7 @@ const softmaxFloor = -69
 func expSumPortable[T Float](y, x []T, scale, shift T) T {
 	sum := 0.0
 	for i := range y {
-		exponent := T(x[i]*scale) - shift
+		exponent := T(x[i]*scale) - shift //nolint:unconvert // the conversion forbids a fused multiply-add
 		if isFloat32[T]() && exponent < softmaxFloor {
 			y[i] = 0
 			continue
