@@ -1,0 +1,184 @@
+#!/usr/bin/env python3
+"""Time gradus beside a peer, alternating their runs, and print the median ratio.
+
+    $(scripts/reference-python) scripts/compare.py 124m-4x64 tiny [--rounds 5] [--compile]
+
+Run it on an idle machine. The peer is PyTorch unless the workload says otherwise. With --compile the first round also
+times torch.compile, and the faster mode is the peer. A ratio above 1 means that gradus is faster. $MPIRUN is the
+launcher for two-ranks, with its options.
+"""
+
+import argparse
+import json
+import os
+import platform
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTHON = shlex.quote(sys.executable)
+Lines = list[dict]
+
+
+@dataclass(frozen=True)
+class Run:
+    command: str
+    milliseconds: Callable[[Lines], float]
+
+
+@dataclass(frozen=True)
+class Workload:
+    ours: Run
+    peers: dict[str, Run]  # "compiled" is an alternative to "eager"; any others are each compared
+
+
+def field(*names: str) -> Callable[[Lines], float]:
+    def read(lines: Lines) -> float:
+        return sum(next(line[name] for line in reversed(lines) if name in line) for name in names)
+
+    return read
+
+
+def train(flags: str, warmup: int, steps: int, launcher: str = "") -> Run:
+    def median_step(lines: Lines) -> float:
+        return statistics.median([line["ms"] for line in lines if line["event"] == "step"][warmup:])
+
+    quiet = "-val-every 0 -sample-every 0 -no-save -json"
+    return Run(f"{launcher} {{bin}}/train {flags} -steps {warmup + steps} {quiet}", median_step)
+
+
+def peer(arguments: str, name: str = "step_ms") -> Run:
+    return Run(f"{PYTHON} scripts/peer.py {arguments}", field(name))
+
+
+def both_modes(eager: Run) -> dict[str, Run]:
+    return {"eager": eager, "compiled": Run(eager.command + " --compile", eager.milliseconds)}
+
+
+def gpt2(kind: str, batch: int, seq: int, warmup: int, steps: int, shape: str = "") -> Workload:
+    theirs = peer(f"gpt2 --batch {batch} --seq {seq} --warmup {warmup} --steps {steps} {shape}")
+    return Workload(train(f"-new {kind} -batch {batch} -seq {seq}", warmup, steps), both_modes(theirs))
+
+
+def gru(batch: int, seq: int, width: int, steps: int) -> Workload:
+    ours = Run(f"{{bin}}/bench gru -batch {batch} -seq {seq} -width {width} -json", field("step_ms"))
+    return Workload(ours, {"eager": peer(f"gru --batch {batch} --seq {seq} --width {width} --steps {steps}")})
+
+
+def sparse(density: float, block: int) -> Workload:
+    sizes = f"-input-size 3072 -output-size 3072 -batch-size 256 -sparsity-factor {density} -block-size {block}"
+    ours = Run(f"{{bin}}/bench sparse {sizes} -ignore-data -report-times -json", field("fwd_ms", "bwd_ms", "wu_ms"))
+    theirs = f"sparse --batch 256 --width 3072 --density {density if block == 1 else 0.01}"
+    peers = {"dense": peer(theirs, "dense_ms")} | ({"csr": peer(theirs, "csr_ms")} if block == 1 else {})
+    return Workload(ours, peers)
+
+
+def beside_ourselves(name: str, ours: str, theirs: str, launcher: str = "") -> Workload:
+    return Workload(train(f"-new gpt2 {ours}", 2, 3, launcher), {name: train(f"-new gpt2 {theirs}", 2, 3)})
+
+
+WORKLOADS = {
+    "124m-4x64": gpt2("gpt2", 4, 64, 2, 5),
+    "124m-1x1024": gpt2("gpt2", 1, 1024, 1, 3),
+    "124m-4x1024": gpt2("gpt2", 4, 1024, 1, 1),
+    "tiny": gpt2("tiny", 12, 64, 10, 60, "--shape 4,4,128,256 --context 64"),
+    "decode": Workload(
+        Run("{bin}/generate -ckpt gpt2 -prompt Once -n 128 -temperature 0 -json", field("token_ms")),
+        {"transformers": peer("generate --seq 128 --warmup 1 --steps 1", "token_ms")},
+    ),
+    "llama": Workload(
+        Run("{bin}/llama -steps 70 -json", field("step_ms")),
+        both_modes(Run(f"{PYTHON} examples/llama/reference.py time --steps 60 --warmup 10", field("step_ms"))),
+    ),
+    "gru-large": gru(64, 128, 512, 5),
+    "gru-small": gru(16, 128, 128, 30),
+    "sparse-0.1": sparse(0.1, 1),
+    "sparse-0.02": sparse(0.02, 1),
+    "blocks-0.1": sparse(0.1, 16),
+    "blocks-0.5": sparse(0.5, 16),
+    "sparse-124m": beside_ourselves("dense", "-density 0.1", ""),
+    "spill-124m": beside_ourselves("in memory", "-memory 768MiB", ""),
+    "two-threads": beside_ourselves("one thread", "-threads 2", "-threads 1"),
+    "two-ranks": beside_ourselves(
+        "two threads", "-batch 4 -threads 1 -zero 1", "-batch 8 -threads 2",
+        os.environ.get("MPIRUN", "mpirun --bind-to none") + " -n 2",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    milliseconds: float
+    peak_mib: float
+
+
+def execute(command: str) -> tuple[Lines, float]:
+    """Return a command's JSON lines and its peak resident memory in MiB."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        process = subprocess.Popen(shlex.split(command), cwd=ROOT, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+        _, status, usage = os.wait4(process.pid, 0)
+        out.seek(0)
+        err.seek(0)
+        if status != 0:
+            raise SystemExit(f"{command} failed:\n{err.read()}")
+        unit = 2**20 if sys.platform == "darwin" else 2**10
+        return [json.loads(line) for line in out if line.startswith("{")], usage.ru_maxrss / unit
+
+
+def measure(runs: dict[str, Run], binaries: str) -> dict[str, Result]:
+    commands = {run.command: run.command.format(bin=shlex.quote(binaries)) for run in runs.values()}
+    outputs = {template: execute(command) for template, command in commands.items()}
+    return {name: Result(run.milliseconds(outputs[run.command][0]), outputs[run.command][1])
+            for name, run in runs.items()}
+
+
+def compare(name: str, rounds: int, compile_too: bool, binaries: str) -> None:
+    workload = WORKLOADS[name]
+    runs = {"gradus": workload.ours} | {k: v for k, v in workload.peers.items() if compile_too or k != "compiled"}
+    results = []
+    for number in range(1, rounds + 1):
+        results.append(measure(runs, binaries))
+        times = ", ".join(f"{side} {result.milliseconds:.2f} ms" for side, result in results[-1].items())
+        print(f"  {name}, round {number}: {times}", file=sys.stderr, flush=True)
+        if "compiled" in runs and "eager" in runs:
+            del runs[max("eager", "compiled", key=lambda mode: results[0][mode].milliseconds)]
+
+    def summary(side: str) -> str:
+        median = statistics.median(result[side].milliseconds for result in results)
+        return f"{side} {median:.2f} ms, {max(result[side].peak_mib for result in results):.0f} MiB"
+
+    for side in list(runs)[1:]:
+        ratios = [result[side].milliseconds / result["gradus"].milliseconds for result in results]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{name}: {statistics.median(ratios):.2f}x ({spread}); {summary('gradus')}; {summary(side)}", flush=True)
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.processor()}, {os.cpu_count()} CPUs"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("workloads", nargs="+", choices=WORKLOADS, metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--compile", action="store_true")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as binaries:
+        subprocess.run(["go", "build", "-o", binaries + os.sep, "./cmd/...", "./examples/llama"], cwd=ROOT, check=True,
+                       env=os.environ | {"CGO_ENABLED": "0"})
+        print(processor(), flush=True)
+        for name in args.workloads:
+            compare(name, args.rounds, args.compile, binaries)
+
+
+if __name__ == "__main__":
+    main()
