@@ -1,0 +1,108 @@
+package main
+
+import (
+	"time"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/trainjob"
+)
+
+// options are the flags' values. A default here is for the help: package trainjob has those that count.
+type options struct {
+	trainjob.Request
+	resumeIfSaved string
+	timeout       time.Duration
+	profile       bool
+	trace         string
+}
+
+func (o *options) declare(f *cli.Flags) {
+	o.declareModel(f)
+	o.declareData(f)
+	o.declareRecipe(f)
+	o.declareRun(f)
+	o.declareResources(f)
+	for _, alias := range [][2]string{
+		{"i", "data"}, {"j", "val-data"}, {"e", "ckpt"}, {"o", "out"}, {"b", "batch"}, {"t", "seq"}, {"d", "batch-tokens"},
+		{"x", "steps"}, {"l", "lr"}, {"u", "warmup"}, {"q", "lr-floor"}, {"c", "weight-decay"}, {"k", "schedule"},
+		{"v", "val-every"}, {"m", "val-batches"}, {"s", "sample-every"}, {"g", "sample-tokens"}, {"n", "save-every"},
+	} {
+		f.Alias(alias[0], alias[1])
+	}
+}
+
+func (o *options) declareModel(f *cli.Flags) {
+	f.Group("Model")
+	f.StringVar(&o.Checkpoint, "ckpt", "", "start from the weights of `MODEL`")
+	f.ChoiceVar(&o.New, "new", "", recipe.Names(), "start from random weights, by default tiny's, of this `KIND`")
+	f.CountVar(&o.Layers, "layers", 0, 1, "give a new model `N` layers (tiny has 4)")
+	f.CountVar(&o.Heads, "heads", 0, 1, "give a new model `N` attention heads (tiny has 4)")
+	f.CountVar(&o.Width, "width", 0, 1, "give a new model `N` channels (tiny has 128)")
+	f.CountVar(&o.Context, "context", 0, 1, "give a new model a context of `N` tokens (tiny has 64)")
+	f.ChoiceVar(&o.Tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "the tokenizer's `NAME`, in place of the model's")
+	f.Float64Var(&o.Density, "density", 1, "store only this `SHARE` of the MLP matrices")
+	f.CountVar(&o.Block, "block", recipe.DefaultBlock, 1, "store sparse matrices in `N`×N blocks")
+	f.CountVar(&o.Given.RegrowEvery, "regrow-every", 100, 0, "prune and regrow sparse matrices every `N` updates; 0 never")
+}
+
+func (o *options) declareData(f *cli.Flags) {
+	s := &o.Given
+	f.Group("Data")
+	f.StringsVar(&s.Data, "data", "train on `DATA`: text, JSON Lines, token files, a folder, a glob, or -; may be repeated (default: built-in stories)")
+	f.StringsVar(&s.ValData, "val-data", "validate on `DATA` (default: a tail held out from -data)")
+	s.Reading.Declare(f)
+	f.CountVar(&s.Batch, "batch", 4, 1, "`N` rows in each replica's pass")
+	f.CountVar(&s.Seq, "seq", 64, 1, "`N` tokens in a row")
+	f.CountVar(&s.Accum, "accum", 1, 1, "`N` passes in an update")
+	f.CountVar(&o.BatchTokens, "batch-tokens", 0, 1, "choose -accum to make `N` tokens an update")
+}
+
+func (o *options) declareRecipe(f *cli.Flags) {
+	s := &o.Given
+	f.Group("Training")
+	f.IntVar(&s.Steps, "steps", 0, "stop at update `N` of the run; -1 is one epoch (default: a short run)")
+	f.DurationVar(&s.MaxTime, "max-time", 0, "stop after this `TIME`, such as 5m; a new run then needs no -steps")
+	f.Float64Var(&s.LR, "lr", 0, "the peak learning `RATE` (default: by the model's width, and lower for fine-tuning)")
+	f.ChoiceVar(&s.Schedule, "schedule", "cosine", []string{"constant", "cosine", "linear", "wsd"}, "the `SHAPE` of the rate's decay")
+	f.CountVar(&s.DecaySteps, "decay-steps", 0, 1, "the schedule lasts `N` updates (default: the run's first -steps)")
+	f.CountVar(&s.Warmup, "warmup", 0, 0, "raise the rate over `N` updates (default: a tenth of the schedule, at most 200)")
+	f.Float64Var(&s.LRFloor, "lr-floor", 0.1, "decay to this `SHARE` of -lr")
+	f.Float64Var(&s.WeightDecay, "weight-decay", 0, "AdamW's `DECAY`, on matrices only (default: 0.1, or 0.01 for fine-tuning)")
+	f.Float64Var(&s.Clip, "clip", 1, "clip the gradient to this global `NORM`; 0 never")
+	f.Float64Var(&s.Dropout, "dropout", 0, "the dropout `RATE`")
+	f.Uint64Var(&s.Seed, "seed", 1337, "the `SEED` of new weights, the data's order, dropout and samples")
+	f.ChoiceVar(&s.Preset, "preset", "", []string{trainjob.PresetLLMC}, "follow llm.c's CPU trainer in optimizer, batch order, validation and length, by `NAME`")
+}
+
+func (o *options) declareRun(f *cli.Flags) {
+	s := &o.Given
+	f.Group("Watching")
+	f.CountVar(&s.ValEvery, "val-every", 0, 0, "validate every `N` updates, and first and last; 0 never (default: a few times)")
+	f.IntVar(&s.ValBatches, "val-batches", 10, "validate on the rows of `N` updates; -1 is all")
+	f.CountVar(&s.SampleEvery, "sample-every", 0, 0, "show a sample every `N` updates, and last; 0 never (default: a few times)")
+	f.CountVar(&s.SampleTokens, "sample-tokens", 0, 1, "generate `N` tokens for a sample (default: 64, or 256 bytes)")
+	f.BoolVar(&o.DryRun, "dry-run", false, "print the forecast of memory and time, and stop")
+	f.BoolVar(&o.profile, "profile", false, "print the time of each operation, forward and backward, and of the update")
+	f.StringVar(&o.trace, "trace", "", "write a Chrome trace to `FILE`")
+
+	f.Group("Saving")
+	f.StringVar(&o.Out, "out", "", "keep the run in `DIR` (default: a new folder in runs/)")
+	f.BoolVar(&o.NoSave, "no-save", false, "keep nothing")
+	f.CountVar(&s.SaveEvery, "save-every", 0, 0, "save every `N` updates too; 0 saves only at the end")
+	f.DurationVar(&s.SaveInterval, "save-interval", 10*time.Minute, "save this `TIME` after the last save")
+	f.StringVar(&o.Resume, "resume", "", "go on with the run in `DIR`, and with its settings except those given now")
+	f.ChoiceVar(&o.resumeIfSaved, "y", "", []string{"0", "1"}, "if `N` is 1, resume the run in -out if it has a save, and start it otherwise")
+}
+
+func (o *options) declareResources(f *cli.Flags) {
+	s := &o.Given
+	f.Group("Memory and replicas")
+	f.BoolVar(&s.Recompute, "recompute", false, "keep only each block's input for backward")
+	f.SizeVar(&s.Memory, "memory", 0, "keep this process's peak memory within `SIZE`, such as 768MiB, by spilling to disk")
+	f.StringVar(&s.Spill, "spill", "", "spill what doesn't fit to `DIR` (default with -memory: the user's cache folder)")
+	f.CountVar(&s.Replicas, "replicas", 1, 1, "train `N` replicas in this process, which share its threads; under MPI each rank is one")
+	f.IntVar(&s.Zero, "zero", 0, "shard over replicas at this `STAGE`: 1 optimizer state, 2 gradients too, 3 parameters too")
+	f.CountVar(&s.ShardSize, "shard-size", 0, 1, "shard within groups of `N` replicas (default: all)")
+	f.DurationVar(&o.timeout, "timeout", time.Minute, "under MPI, fail when a rank has been silent for this `TIME`")
+}

@@ -1,0 +1,68 @@
+package forecast
+
+import (
+	"cmp"
+
+	"github.com/gradus-ml/gradus/internal/recipe"
+)
+
+// pass describes one replica's forward and backward. Sizes are in floats.
+type pass struct {
+	saved   float64 // what all blocks keep for backward
+	working float64 // the rest of the pool at its fullest
+	flops   float64
+}
+
+func passOf(w Workload) pass {
+	if w.Model.Kind == recipe.GRU {
+		return gruPass(w)
+	}
+	return transformerPass(w)
+}
+
+func transformerPass(w Workload) pass {
+	m := w.Model
+	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(m.Width), float64(m.Layers)
+	mlp := float64(cmp.Or(m.MLPWidth, 4*m.Width))
+
+	// A block keeps its input, the middle of the stream, both normalized, QKV, attention's output, and the MLP's
+	// middle before and after GELU. Its backward holds gradients of the widest of these, and a few of the stream.
+	block, gradients := tokens*(8*width+2*mlp), tokens*(2*mlp+3*width)
+	head := headOf(tokens, width, float64(m.Vocab))
+	p := pass{saved: layers * block, working: head.working + gradients}
+
+	forward := 2 * tokens * layers * (4*width*width + 2*width*mlp*min(1, sparseCost*cmp.Or(m.Density, 1)) + float64(w.Seq)*width)
+	p.flops = 3*forward + head.flops
+	if w.Recompute {
+		p.saved, p.working, p.flops = layers*tokens*width, p.working+block, p.flops+forward
+	}
+	return p
+}
+
+// sparseCost is about how much slower a stored weight is in a sparse matrix than in a dense one.
+const sparseCost = 1.5
+
+func gruPass(w Workload) pass {
+	m := w.Model
+	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(m.Width), float64(m.Layers)
+	head := headOf(tokens, width, float64(m.Vocab))
+
+	// A layer keeps its input and four gate values. Its backward holds the gates' gradients, and the packed weights.
+	layer, gradients := tokens*5*width, tokens*8*width+6*width*width
+	forward := 2 * tokens * layers * 6 * width * width
+	p := pass{saved: layers * layer, working: head.working + gradients, flops: 3*forward + head.flops}
+	if w.Recompute {
+		p.saved, p.working, p.flops = layers*tokens*width, p.working+layer, p.flops+forward
+	}
+	return p
+}
+
+// headOf follows autograd's LinearCrossEntropy, which keeps the logits' gradient or the two that follow from it.
+func headOf(tokens, width, vocab float64) pass {
+	const chunkRows, chunkElements = 256, 1 << 20
+	p := pass{working: 2*tokens*width + tokens*vocab, flops: 6 * tokens * width * vocab}
+	if tokens > width {
+		p.working = 3*tokens*width + vocab*width + min(tokens, max(chunkRows, chunkElements/vocab))*vocab
+	}
+	return p
+}

@@ -1,0 +1,48 @@
+package trainjob
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"slices"
+
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// checksums returns a checksum of each rank's text, in their order.
+func (j *job) checksums(ctx context.Context, text string) ([]int32, error) {
+	own := []int32{int32(crc32.ChecksumIEEE([]byte(text)))}
+	if j.ranks == 1 {
+		return own, nil
+	}
+	group, err := j.rank.Group(j.rank.All())
+	if err != nil {
+		return nil, err
+	}
+	all, err := group.AllGather(ctx, tensor.New(own, 1))
+	if err != nil {
+		return nil, err
+	}
+	return tensor.Values[int32](all), nil
+}
+
+// neighbours returns how many ranks share this machine, this one included.
+func (j *job) neighbours(ctx context.Context) (int, error) {
+	host, _ := os.Hostname() // Without names, all count as neighbours.
+	hosts, err := j.checksums(ctx, host)
+	if err != nil {
+		return 0, err
+	}
+	own := hosts[j.rank.Index()]
+	return len(slices.DeleteFunc(hosts, func(other int32) bool { return other != own })), nil
+}
+
+// compareData refuses ranks whose files have the same names and other contents.
+func (j *job) compareData(ctx context.Context) error {
+	sums, err := j.checksums(ctx, j.settings.Fingerprint+" "+j.settings.ValFingerprint)
+	if odd := slices.IndexFunc(sums, func(sum int32) bool { return sum != sums[0] }); odd >= 0 {
+		return fmt.Errorf("rank %d has read other data than rank 0: give every machine the same files", odd)
+	}
+	return err
+}

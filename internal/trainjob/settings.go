@@ -1,0 +1,235 @@
+package trainjob
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/optim"
+)
+
+// PresetLLMC follows llm.c's CPU trainer.
+const PresetLLMC = "llmc"
+
+// Settings are what a run keeps in each save, and what resuming goes on with.
+// A field's JSON name is its flag's, with _ for -.
+type Settings struct {
+	Data    []string           `json:"data"`
+	ValData []string           `json:"val_data"`
+	Reading dataflags.Settings `json:"reading"`
+
+	Batch   int           `json:"batch"`
+	Seq     int           `json:"seq"`
+	Accum   int           `json:"accum"`
+	Steps   int           `json:"steps"` // oneEpoch until the data is known
+	MaxTime time.Duration `json:"max_time"`
+
+	Preset      string  `json:"preset"`
+	LR          float64 `json:"lr"`
+	LRFloor     float64 `json:"lr_floor"`
+	Schedule    string  `json:"schedule"`
+	DecaySteps  int     `json:"decay_steps"`
+	Warmup      int     `json:"warmup"`
+	WeightDecay float64 `json:"weight_decay"`
+	Clip        float64 `json:"clip"`
+	Dropout     float64 `json:"dropout"`
+	Seed        uint64  `json:"seed"`
+	RegrowEvery int     `json:"regrow_every"`
+
+	ValEvery     int           `json:"val_every"`
+	ValBatches   int           `json:"val_batches"`
+	SampleEvery  int           `json:"sample_every"`
+	SampleTokens int           `json:"sample_tokens"`
+	SaveEvery    int           `json:"save_every"`
+	SaveInterval time.Duration `json:"save_interval"`
+
+	Recompute bool   `json:"recompute"`
+	Replicas  int    `json:"replicas"`
+	Zero      int    `json:"zero"`
+	ShardSize int    `json:"shard_size"`
+	Memory    int64  `json:"memory"`
+	Spill     string `json:"spill"`
+
+	// The rest have no flag.
+	Origin         string  `json:"origin"` // the -ckpt that the run began from
+	Beta2          float64 `json:"beta2"`
+	World          int     `json:"world"`    // the replicas, in one process or as ranks
+	HeldOut        bool    `json:"held_out"` // the data's tail is kept from training
+	Fingerprint    string  `json:"fingerprint"`
+	ValFingerprint string  `json:"val_fingerprint"`
+}
+
+// Values of Settings.Steps that are no count.
+const (
+	oneEpoch = -1
+	endless  = math.MaxInt32
+)
+
+// rows returns the rows of one update.
+func (s Settings) rows() int { return s.Batch * s.Accum * s.World }
+
+func (s Settings) schedule() optim.Schedule {
+	return optim.Schedule{Decay: optim.Decay(s.Schedule), Peak: s.LR, Floor: s.LR * s.LRFloor, Warmup: s.Warmup, Steps: s.DecaySteps}
+}
+
+// overlay returns base with the settings whose flags were given taken from flags.
+func overlay(base, flags Settings, given []string) (Settings, error) {
+	text, err := json.Marshal(flags)
+	var all map[string]json.RawMessage
+	if err == nil {
+		err = json.Unmarshal(text, &all)
+	}
+	chosen := map[string]json.RawMessage{}
+	for _, name := range given {
+		if key := strings.ReplaceAll(name, "-", "_"); all[key] != nil {
+			chosen[key] = all[key]
+		}
+	}
+	if err == nil {
+		text, err = json.Marshal(chosen)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &base)
+	}
+	return base, err
+}
+
+// smallModel is the most parameters of a model that takes many steps in a short run.
+const smallModel = 5_000_000
+
+// defaults returns the settings of a new run that don't depend on its length.
+func defaults(model recipe.Recipe, params int64, fineTuning bool, preset string) Settings {
+	s := Settings{
+		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337, RegrowEvery: 100,
+		Schedule: string(optim.Cosine), LRFloor: 0.1, WeightDecay: 0.1, Clip: 1, Beta2: 0.99,
+		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: 10 * time.Minute,
+	}
+	if params <= smallModel {
+		s.Steps, s.ValEvery, s.SampleEvery = 1200, 200, 400
+	}
+	if model.Tokenizer == "bytes" {
+		s.SampleTokens = 256
+	}
+	// Adam moves every weight by about the rate, so a wider layer's output moves further.
+	s.LR = 0.256 / float64(max(model.Width, 64))
+	if model.Kind == recipe.GRU {
+		s.LR = 1.024 / float64(max(model.Width, 128))
+	} else {
+		s.Seq = min(s.Seq, model.Context)
+	}
+	if fineTuning {
+		s.LR, s.WeightDecay = 0.3*s.LR, 0.01
+	}
+	s.LR = math.Round(s.LR*1e6) / 1e6
+	if preset == PresetLLMC {
+		s.Steps, s.ValEvery, s.ValBatches, s.SampleEvery, s.SampleTokens = 41, 10, 5, 20, 63
+		s.Schedule, s.LR, s.WeightDecay, s.Clip, s.Beta2 = string(optim.Constant), 1e-4, 0, 0, 0.999
+	}
+	return s
+}
+
+// fitLength sets the defaults that follow from a new run's Steps.
+func (s *Settings) fitLength(given func(string) bool) {
+	const assumedLength = 1000 // of a run that only a time limit ends
+	if !given("decay-steps") && s.Steps != endless {
+		s.DecaySteps = s.Steps
+	}
+	if s.DecaySteps == 0 && !given("schedule") {
+		s.Schedule = string(optim.Constant)
+	}
+	if s.Preset != "" {
+		return
+	}
+	if !given("warmup") && (s.Schedule != string(optim.Constant) || !given("schedule")) {
+		s.Warmup = min(cmp.Or(s.DecaySteps, assumedLength)/10, 200)
+	}
+	if s.Steps == endless {
+		return
+	}
+	if !given("val-every") {
+		s.ValEvery *= max(1, s.Steps/(50*s.ValEvery))
+	}
+	if !given("sample-every") {
+		s.SampleEvery *= max(1, s.Steps/(20*s.SampleEvery))
+	}
+}
+
+const (
+	mostReplicas     = 1024    // in one process
+	mostTokens       = 1 << 30 // in one update
+	mostSampleTokens = 1 << 20
+)
+
+// check reports settings that make no run, whether flags or a save gave them.
+func (s Settings) check(model recipe.Recipe) error {
+	for _, setting := range []struct {
+		flag               string
+		value, least, most float64
+	}{
+		{"batch", float64(s.Batch), 1, mostTokens},
+		{"seq", float64(s.Seq), 1, mostTokens},
+		{"accum", float64(s.Accum), 1, mostTokens},
+		{"steps", float64(s.Steps), oneEpoch, endless},
+		{"lr", s.LR, 0, math.MaxFloat64},
+		{"lr-floor", s.LRFloor, 0, 1},
+		{"weight-decay", s.WeightDecay, 0, math.MaxFloat64},
+		{"clip", s.Clip, 0, math.MaxFloat64},
+		{"regrow-every", float64(s.RegrowEvery), 0, endless},
+		{"val-batches", float64(s.ValBatches), -1, endless},
+		{"sample-tokens", float64(s.SampleTokens), 1, mostSampleTokens},
+		{"replicas", float64(s.Replicas), 1, mostReplicas},
+		{"zero", float64(s.Zero), 0, 3},
+	} {
+		if setting.value < setting.least || setting.value > setting.most {
+			limits := fmt.Sprintf("from %.0f to %.0f", setting.least, setting.most)
+			if setting.most == math.MaxFloat64 {
+				limits = "0 or more"
+			}
+			return cli.Usagef("-%s is %v, and must be %s", setting.flag, setting.value, limits)
+		}
+	}
+	switch tokens := float64(s.Batch) * float64(s.Seq) * float64(s.Accum) * float64(s.World); {
+	case tokens > mostTokens:
+		return cli.Usagef("an update of %.3g tokens is over the limit of %d: lower -batch, -seq or -accum", tokens, mostTokens)
+	case model.Kind == recipe.GPT2 && s.Seq > model.Context:
+		return cli.Usagef("-seq %d is longer than the model's context of %d: lower -seq, or give a new model a larger -context", s.Seq, model.Context)
+	case s.ShardSize < 0 || s.ShardSize > 0 && s.World%s.ShardSize != 0:
+		return cli.Usagef("-shard-size %d doesn't divide the %d replicas", s.ShardSize, s.World)
+	case s.ValBatches == 0:
+		return cli.Usagef("-val-batches is 0: give a count, or -1 for all; -val-every 0 turns validation off")
+	case s.Steps == endless && s.DecaySteps == 0 && s.Schedule != string(optim.Constant):
+		return cli.Usagef("-schedule %s needs a length: give -steps or -decay-steps beside -max-time", s.Schedule)
+	}
+	return s.schedule().Validate()
+}
+
+// keepRows cuts the rows of a saved run's update for the present replicas, with passes no larger than before.
+func (s *Settings) keepRows(saved Settings) error {
+	rows := saved.rows()
+	if rows%s.World != 0 {
+		return fmt.Errorf("the run's global batch of %d rows can't be divided among %d replicas: "+
+			"use a number that divides it, or change the batch with -batch and -accum", rows, s.World)
+	}
+	each := rows / s.World
+	for s.Batch = min(saved.Batch, each); each%s.Batch != 0; {
+		s.Batch--
+	}
+	s.Accum = each / s.Batch
+	return nil
+}
+
+// setTokens chooses Accum for that many tokens an update.
+func (s *Settings) setTokens(tokens int) error {
+	pass := s.Batch * s.Seq * s.World
+	if tokens%pass != 0 {
+		return cli.Usagef("-batch-tokens %d is no multiple of the %d tokens in one pass of all replicas", tokens, pass)
+	}
+	s.Accum = tokens / pass
+	return nil
+}
