@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Every way to install works: the release archives, go install from a git URL, and the library on 32-bit and WebAssembly.
+set -euo pipefail
+root=$PWD
+train_briefly() { "$1/train" -steps 2 -no-save -sample-every 0 -json | grep -q '"event":"done","step":2'; }
+
+scripts/release v0.0.0-ci "$WORK/dist"
+cd "$WORK"
+(cd dist && shasum -a 256 --check --quiet SHA256SUMS && [[ $(wc -l <SHA256SUMS) == 8 ]])
+for name in "gradus-v0.0.0-ci-linux-$(go env GOARCH)"{,-static}; do
+  tar -xzf "dist/$name.tar.gz"
+  train_briefly "$name"
+  for command in "$root"/cmd/*/; do
+    [[ $("$name/$(basename "$command")" -version) == *v0.0.0-ci* ]]
+  done
+done
+if ldd "$name/train" >/dev/null 2>&1; then
+  echo "the nompi build is not static" >&2
+  exit 1
+fi
+
+git clone -q "file://$root" clone
+GOBIN=$WORK/installed CGO_ENABLED=0 go install -C clone -trimpath ./cmd/...
+train_briefly installed
+
+cd "$root"
+library=$(go list ./... | grep -Ev '/(cmd|internal|examples|scripts)(/|$)')
+for target in linux/386 js/wasm; do
+  # shellcheck disable=SC2086 # one argument for each package
+  CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build $library
+done
