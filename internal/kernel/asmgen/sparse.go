@@ -33,7 +33,7 @@ func sparseKernels(t *vec.Target) {
 	sizes := sparseSizesFor(t)
 	for i, tile := range sizes.tiles {
 		variant(fmt.Sprintf("tiles[%d]", i), tile.rows, tile.cols,
-			"func(out, panel, values []float32, first, at []int32, rowStep, depthStep, depth int)",
+			"func(out, panel, values, ahead []float32, first, at, aheadAt []int32, rowStep, depthStep, depth int, resume bool)",
 			func(k *vec.Kernel) { sparseBlocks(k, tile) })
 	}
 	variant("elements", 1, sizes.elements, "func(out, panel, values []float32, first []int32)",
@@ -42,7 +42,7 @@ func sparseKernels(t *vec.Target) {
 		func(k *vec.Kernel) { sparseOuter(k, sizes.outerRows) })
 	for i, tile := range []sparseTile{{4, 2}, {2, 4}, {1, 4}} {
 		variant(fmt.Sprintf("dots[%d]", i), tile.rows, tile.cols,
-			"func(out, dy, x []float32, first, at []int32, outStride, stride, n int)",
+			"func(out, dy, x []float32, first, at []int32, outStride, stride, n, ahead int)",
 			func(k *vec.Kernel) { sparseDots(k, tile) })
 	}
 	for i, rows := range []int{4, 1} {
@@ -76,13 +76,18 @@ func (sums tileSums) accumulate(k *vec.Kernel, factor func(row int) vec.Mem, acr
 	}
 }
 
-// store writes the rows one after another.
-func (sums tileSums) store(k *vec.Kernel, out vec.Ptr) {
+// each pairs the sums with their places in the argument out, where the rows follow one another.
+func (sums tileSums) each(k *vec.Kernel, body func(sum vec.Vec, at vec.Mem)) {
+	out := k.Ptr("out")
 	for i, row := range sums {
 		for j, sum := range row {
-			out.At((i*len(row) + j) * k.Lanes).Store(sum)
+			body(sum, out.At((i*len(row)+j)*k.Lanes))
 		}
 	}
+}
+
+func (sums tileSums) store(k *vec.Kernel) {
+	sums.each(k, func(sum vec.Vec, at vec.Mem) { at.Store(sum) })
 }
 
 // stepper names row i of some rows that are step apart, from wherever the first is. It takes rows-1 registers.
@@ -101,17 +106,21 @@ func stepper(step vec.Int, rows int) func(first vec.Ptr, i int) vec.Mem {
 
 func sparseBlocks(k *vec.Kernel, tile sparseTile) {
 	sums, rowAt := newTileSums(k, tile.rows, tile.cols/k.Lanes), stepper(k.Int("rowStep"), tile.rows)
+	k.If(k.Flag("resume"), func() { sums.each(k, func(sum vec.Vec, at vec.Mem) { sum.Set(at.Load()) }) })
 	depthStep := k.Int("depthStep")
 	k.For(0, k.Len("first"), 1, func(block vec.Int) {
 		x := k.Ptr("panel").Plus(k.Ptr("first").Index(block).Int32().Times(tile.cols))
 		w := k.Ptr("values").Plus(k.Ptr("at").Index(block).Int32())
+		ahead := k.Ptr("ahead").Plus(k.Ptr("aheadAt").Index(block).Int32())
 		k.Repeat(k.Int("depth"), func() {
+			ahead.At(0).Prefetch()
+			ahead.Advance(max(tile.rows/2, 1))
 			sums.accumulate(k, func(i int) vec.Mem { return rowAt(w, i) }, x.At(0))
 			x.Advance(tile.cols)
 			w.Advance(depthStep)
 		})
 	})
-	sums.store(k, k.Ptr("out"))
+	sums.store(k)
 }
 
 func sparseElements(k *vec.Kernel, width int) {
@@ -120,7 +129,7 @@ func sparseElements(k *vec.Kernel, width int) {
 	k.For(0, k.Len("first"), 1, func(i vec.Int) {
 		sums.accumulate(k, func(int) vec.Mem { return values.Index(i) }, panel.Index(first.Index(i).Int32().Times(width)))
 	})
-	sums.store(k, k.Ptr("out"))
+	sums.store(k)
 }
 
 func sparseOuter(k *vec.Kernel, rows int) {
@@ -152,6 +161,9 @@ func sparseDots(k *vec.Kernel, tile sparseTile) {
 	dy, first, at, left := rowPointers(k.Ptr("dy"), k.Int("stride"), tile.rows), k.Ptr("first"), k.Ptr("at"), k.Len("first")
 	for _, cols := range []int{tile.cols, 1} {
 		k.While(left.AtLeast(cols), func() {
+			ahead := k.Int("ahead")
+			first.Index(ahead).Prefetch()
+			k.Ptr("out").Index(ahead.Plus(at.At(0).Int32())).Prefetch()
 			var x []vec.Ptr
 			for j := range cols {
 				offset := first.At(j).Int32().Times(k.Int("stride"))

@@ -2,44 +2,64 @@
 
 #include "textflag.h"
 
-// func tiles0runAVX2(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-// Requires: AVX, FMA3
-TEXT ·tiles0runAVX2(SB), NOSPLIT, $0-144
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	MOVQ   rowStep+120(FP), AX
-	MOVQ   AX, CX
-	IMUL3Q $+1, CX, CX
-	MOVQ   AX, DX
-	IMUL3Q $+2, DX, DX
-	IMUL3Q $+3, AX, AX
-	MOVQ   depthStep+128(FP), BX
-	MOVQ   first_len+80(FP), SI
-	MOVQ   $+0, DI
-	CMPQ   DI, SI
-	JGE    skip1
+// func tiles0runAVX2(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·tiles0runAVX2(SB), NOSPLIT, $0-193
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    rowStep+168(FP), AX
+	MOVQ    AX, CX
+	IMUL3Q  $+1, CX, CX
+	MOVQ    AX, DX
+	IMUL3Q  $+2, DX, DX
+	IMUL3Q  $+3, AX, AX
+	MOVBQZX resume+192(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip1
+	MOVQ    out_base+0(FP), BX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
 
-loop2:
+skip1:
+	MOVQ depthStep+176(FP), BX
+	MOVQ first_len+104(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, SI
+	JGE  skip2
+
+loop3:
 	MOVQ    panel_base+24(FP), R8
-	MOVQ    first_base+72(FP), R9
+	MOVQ    first_base+96(FP), R9
 	MOVLQSX (R9)(DI*4), R9
 	IMUL3Q  $+16, R9, R9
 	LEAQ    (R8)(R9*4), R8
 	MOVQ    values_base+48(FP), R9
-	MOVQ    at_base+96(FP), R10
+	MOVQ    at_base+120(FP), R10
 	MOVLQSX (R10)(DI*4), R10
 	LEAQ    (R9)(R10*4), R9
-	MOVQ    depth+136(FP), R10
-	CMPQ    R10, $+0
-	JLE     skip3
+	MOVQ    ahead_base+72(FP), R10
+	MOVQ    aheadAt_base+144(FP), R11
+	MOVLQSX (R11)(DI*4), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    depth+184(FP), R11
+	CMPQ    R11, $+0
+	JLE     skip4
 
-loop4:
+loop5:
+	PREFETCHT0   (R10)
+	LEAQ         8(R10), R10
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VBROADCASTSS (R9), Y10
@@ -56,16 +76,16 @@ loop4:
 	VFMADD231PS  Y10, Y9, Y7
 	LEAQ         64(R8), R8
 	LEAQ         (R9)(BX*4), R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+0
-	JGT          loop4
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          loop5
 
-skip3:
+skip4:
 	ADDQ $+1, DI
 	CMPQ DI, SI
-	JLT  loop2
+	JLT  loop3
 
-skip1:
+skip2:
 	MOVQ    out_base+0(FP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -78,40 +98,60 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func tiles1runAVX2(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-// Requires: AVX, FMA3
-TEXT ·tiles1runAVX2(SB), NOSPLIT, $0-144
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	MOVQ   rowStep+120(FP), AX
-	IMUL3Q $+1, AX, AX
-	MOVQ   depthStep+128(FP), CX
-	MOVQ   first_len+80(FP), DX
-	MOVQ   $+0, BX
-	CMPQ   BX, DX
-	JGE    skip1
+// func tiles1runAVX2(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·tiles1runAVX2(SB), NOSPLIT, $0-193
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    rowStep+168(FP), AX
+	IMUL3Q  $+1, AX, AX
+	MOVBQZX resume+192(FP), CX
+	CMPQ    CX, $+0
+	JEQ     skip1
+	MOVQ    out_base+0(FP), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	VMOVUPS 192(CX), Y6
+	VMOVUPS 224(CX), Y7
 
-loop2:
+skip1:
+	MOVQ depthStep+176(FP), CX
+	MOVQ first_len+104(FP), DX
+	MOVQ $+0, BX
+	CMPQ BX, DX
+	JGE  skip2
+
+loop3:
 	MOVQ    panel_base+24(FP), SI
-	MOVQ    first_base+72(FP), DI
+	MOVQ    first_base+96(FP), DI
 	MOVLQSX (DI)(BX*4), DI
 	IMUL3Q  $+32, DI, DI
 	LEAQ    (SI)(DI*4), SI
 	MOVQ    values_base+48(FP), DI
-	MOVQ    at_base+96(FP), R8
+	MOVQ    at_base+120(FP), R8
 	MOVLQSX (R8)(BX*4), R8
 	LEAQ    (DI)(R8*4), DI
-	MOVQ    depth+136(FP), R8
-	CMPQ    R8, $+0
-	JLE     skip3
+	MOVQ    ahead_base+72(FP), R8
+	MOVQ    aheadAt_base+144(FP), R9
+	MOVLQSX (R9)(BX*4), R9
+	LEAQ    (R8)(R9*4), R8
+	MOVQ    depth+184(FP), R9
+	CMPQ    R9, $+0
+	JLE     skip4
 
-loop4:
+loop5:
+	PREFETCHT0   (R8)
+	LEAQ         4(R8), R8
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VMOVUPS      64(SI), Y10
@@ -128,16 +168,16 @@ loop4:
 	VFMADD231PS  Y12, Y11, Y7
 	LEAQ         128(SI), SI
 	LEAQ         (DI)(CX*4), DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+0
-	JGT          loop4
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          loop5
 
-skip3:
+skip4:
 	ADDQ $+1, BX
 	CMPQ BX, DX
-	JLT  loop2
+	JLT  loop3
 
-skip1:
+skip2:
 	MOVQ    out_base+0(FP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -150,35 +190,51 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func tiles2runAVX2(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-// Requires: AVX, FMA3
-TEXT ·tiles2runAVX2(SB), NOSPLIT, $0-144
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	MOVQ   rowStep+120(FP), AX
-	MOVQ   depthStep+128(FP), AX
-	MOVQ   first_len+80(FP), CX
-	MOVQ   $+0, DX
-	CMPQ   DX, CX
-	JGE    skip1
+// func tiles2runAVX2(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·tiles2runAVX2(SB), NOSPLIT, $0-193
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    rowStep+168(FP), AX
+	MOVBQZX resume+192(FP), AX
+	CMPQ    AX, $+0
+	JEQ     skip1
+	MOVQ    out_base+0(FP), AX
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
 
-loop2:
+skip1:
+	MOVQ depthStep+176(FP), AX
+	MOVQ first_len+104(FP), CX
+	MOVQ $+0, DX
+	CMPQ DX, CX
+	JGE  skip2
+
+loop3:
 	MOVQ    panel_base+24(FP), BX
-	MOVQ    first_base+72(FP), SI
+	MOVQ    first_base+96(FP), SI
 	MOVLQSX (SI)(DX*4), SI
 	IMUL3Q  $+32, SI, SI
 	LEAQ    (BX)(SI*4), BX
 	MOVQ    values_base+48(FP), SI
-	MOVQ    at_base+96(FP), DI
+	MOVQ    at_base+120(FP), DI
 	MOVLQSX (DI)(DX*4), DI
 	LEAQ    (SI)(DI*4), SI
-	MOVQ    depth+136(FP), DI
-	CMPQ    DI, $+0
-	JLE     skip3
+	MOVQ    ahead_base+72(FP), DI
+	MOVQ    aheadAt_base+144(FP), R8
+	MOVLQSX (R8)(DX*4), R8
+	LEAQ    (DI)(R8*4), DI
+	MOVQ    depth+184(FP), R8
+	CMPQ    R8, $+0
+	JLE     skip4
 
-loop4:
+loop5:
+	PREFETCHT0   (DI)
+	LEAQ         4(DI), DI
 	VMOVUPS      (BX), Y4
 	VMOVUPS      32(BX), Y5
 	VMOVUPS      64(BX), Y6
@@ -190,16 +246,16 @@ loop4:
 	VFMADD231PS  Y8, Y7, Y3
 	LEAQ         128(BX), BX
 	LEAQ         (SI)(AX*4), SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+0
-	JGT          loop4
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JGT          loop5
 
-skip3:
+skip4:
 	ADDQ $+1, DX
 	CMPQ DX, CX
-	JLT  loop2
+	JLT  loop3
 
-skip1:
+skip2:
 	MOVQ    out_base+0(FP), AX
 	VMOVUPS Y0, (AX)
 	VMOVUPS Y1, 32(AX)
@@ -387,9 +443,9 @@ skip3:
 	VZEROUPPER
 	RET
 
-// func dots0runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-// Requires: AVX, FMA3
-TEXT ·dots0runAVX2(SB), NOSPLIT, $0-144
+// func dots0runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots0runAVX2(SB), NOSPLIT, $0-152
 	MOVQ dy_base+24(FP), AX
 	MOVQ stride+128(FP), CX
 	LEAQ (AX)(CX*4), DX
@@ -402,28 +458,34 @@ TEXT ·dots0runAVX2(SB), NOSPLIT, $0-144
 	JLT  skip1
 
 loop2:
-	MOVLQSX (SI), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	MOVLQSX 4(SI), R10
-	MOVQ    stride+128(FP), R11
-	IMULQ   R11, R10
-	MOVQ    x_base+48(FP), R11
-	LEAQ    (R11)(R10*4), R10
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	MOVQ    n+136(FP), R11
-	MOVQ    $+0, R12
-	CMPQ    R12, R11
-	JGE     skip3
+	MOVQ       ahead+144(FP), R9
+	PREFETCHT0 (SI)(R9*4)
+	MOVQ       out_base+0(FP), R10
+	MOVLQSX    (DI), R11
+	ADDQ       R11, R9
+	PREFETCHT0 (R10)(R9*4)
+	MOVLQSX    (SI), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	MOVLQSX    4(SI), R10
+	MOVQ       stride+128(FP), R11
+	IMULQ      R11, R10
+	MOVQ       x_base+48(FP), R11
+	LEAQ       (R11)(R10*4), R10
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       n+136(FP), R11
+	MOVQ       $+0, R12
+	CMPQ       R12, R11
+	JGE        skip3
 
 loop4:
 	VMOVUPS     (AX)(R12*4), Y8
@@ -560,19 +622,25 @@ skip1:
 	JLT  skip5
 
 loop6:
-	MOVLQSX (SI), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	MOVQ    n+136(FP), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     skip7
+	MOVQ       ahead+144(FP), R9
+	PREFETCHT0 (SI)(R9*4)
+	MOVQ       out_base+0(FP), R10
+	MOVLQSX    (DI), R11
+	ADDQ       R11, R9
+	PREFETCHT0 (R10)(R9*4)
+	MOVLQSX    (SI), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       n+136(FP), R10
+	MOVQ       $+0, R11
+	CMPQ       R11, R10
+	JGE        skip7
 
 loop8:
 	VMOVUPS     (AX)(R11*4), Y4
@@ -653,9 +721,9 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func dots1runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-// Requires: AVX, FMA3
-TEXT ·dots1runAVX2(SB), NOSPLIT, $0-144
+// func dots1runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots1runAVX2(SB), NOSPLIT, $0-152
 	MOVQ dy_base+24(FP), AX
 	MOVQ stride+128(FP), CX
 	LEAQ (AX)(CX*4), CX
@@ -666,38 +734,44 @@ TEXT ·dots1runAVX2(SB), NOSPLIT, $0-144
 	JLT  skip1
 
 loop2:
-	MOVLQSX (DX), DI
-	MOVQ    stride+128(FP), R8
-	IMULQ   R8, DI
-	MOVQ    x_base+48(FP), R8
-	LEAQ    (R8)(DI*4), DI
-	MOVLQSX 4(DX), R8
-	MOVQ    stride+128(FP), R9
-	IMULQ   R9, R8
-	MOVQ    x_base+48(FP), R9
-	LEAQ    (R9)(R8*4), R8
-	MOVLQSX 8(DX), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	MOVLQSX 12(DX), R10
-	MOVQ    stride+128(FP), R11
-	IMULQ   R11, R10
-	MOVQ    x_base+48(FP), R11
-	LEAQ    (R11)(R10*4), R10
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	MOVQ    n+136(FP), R11
-	MOVQ    $+0, R12
-	CMPQ    R12, R11
-	JGE     skip3
+	MOVQ       ahead+144(FP), DI
+	PREFETCHT0 (DX)(DI*4)
+	MOVQ       out_base+0(FP), R8
+	MOVLQSX    (BX), R9
+	ADDQ       R9, DI
+	PREFETCHT0 (R8)(DI*4)
+	MOVLQSX    (DX), DI
+	MOVQ       stride+128(FP), R8
+	IMULQ      R8, DI
+	MOVQ       x_base+48(FP), R8
+	LEAQ       (R8)(DI*4), DI
+	MOVLQSX    4(DX), R8
+	MOVQ       stride+128(FP), R9
+	IMULQ      R9, R8
+	MOVQ       x_base+48(FP), R9
+	LEAQ       (R9)(R8*4), R8
+	MOVLQSX    8(DX), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	MOVLQSX    12(DX), R10
+	MOVQ       stride+128(FP), R11
+	IMULQ      R11, R10
+	MOVQ       x_base+48(FP), R11
+	LEAQ       (R11)(R10*4), R10
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       n+136(FP), R11
+	MOVQ       $+0, R12
+	CMPQ       R12, R11
+	JGE        skip3
 
 loop4:
 	VMOVUPS     (AX)(R12*4), Y8
@@ -836,17 +910,23 @@ skip1:
 	JLT  skip5
 
 loop6:
-	MOVLQSX (DX), DI
-	MOVQ    stride+128(FP), R8
-	IMULQ   R8, DI
-	MOVQ    x_base+48(FP), R8
-	LEAQ    (R8)(DI*4), DI
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	MOVQ    n+136(FP), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, R8
-	JGE     skip7
+	MOVQ       ahead+144(FP), DI
+	PREFETCHT0 (DX)(DI*4)
+	MOVQ       out_base+0(FP), R8
+	MOVLQSX    (BX), R9
+	ADDQ       R9, DI
+	PREFETCHT0 (R8)(DI*4)
+	MOVLQSX    (DX), DI
+	MOVQ       stride+128(FP), R8
+	IMULQ      R8, DI
+	MOVQ       x_base+48(FP), R8
+	LEAQ       (R8)(DI*4), DI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       n+136(FP), R8
+	MOVQ       $+0, R9
+	CMPQ       R9, R8
+	JGE        skip7
 
 loop8:
 	VMOVUPS     (AX)(R9*4), Y2
@@ -897,9 +977,9 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func dots2runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-// Requires: AVX, FMA3
-TEXT ·dots2runAVX2(SB), NOSPLIT, $0-144
+// func dots2runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dots2runAVX2(SB), NOSPLIT, $0-152
 	MOVQ dy_base+24(FP), AX
 	MOVQ stride+128(FP), CX
 	MOVQ first_base+72(FP), CX
@@ -909,38 +989,44 @@ TEXT ·dots2runAVX2(SB), NOSPLIT, $0-144
 	JLT  skip1
 
 loop2:
-	MOVLQSX (CX), SI
-	MOVQ    stride+128(FP), DI
-	IMULQ   DI, SI
-	MOVQ    x_base+48(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVLQSX 4(CX), DI
-	MOVQ    stride+128(FP), R8
-	IMULQ   R8, DI
-	MOVQ    x_base+48(FP), R8
-	LEAQ    (R8)(DI*4), DI
-	MOVLQSX 8(CX), R8
-	MOVQ    stride+128(FP), R9
-	IMULQ   R9, R8
-	MOVQ    x_base+48(FP), R9
-	LEAQ    (R9)(R8*4), R8
-	MOVLQSX 12(CX), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	MOVQ    n+136(FP), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     skip3
+	MOVQ       ahead+144(FP), SI
+	PREFETCHT0 (CX)(SI*4)
+	MOVQ       out_base+0(FP), DI
+	MOVLQSX    (DX), R8
+	ADDQ       R8, SI
+	PREFETCHT0 (DI)(SI*4)
+	MOVLQSX    (CX), SI
+	MOVQ       stride+128(FP), DI
+	IMULQ      DI, SI
+	MOVQ       x_base+48(FP), DI
+	LEAQ       (DI)(SI*4), SI
+	MOVLQSX    4(CX), DI
+	MOVQ       stride+128(FP), R8
+	IMULQ      R8, DI
+	MOVQ       x_base+48(FP), R8
+	LEAQ       (R8)(DI*4), DI
+	MOVLQSX    8(CX), R8
+	MOVQ       stride+128(FP), R9
+	IMULQ      R9, R8
+	MOVQ       x_base+48(FP), R9
+	LEAQ       (R9)(R8*4), R8
+	MOVLQSX    12(CX), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       n+136(FP), R10
+	MOVQ       $+0, R11
+	CMPQ       R11, R10
+	JGE        skip3
 
 loop4:
 	VMOVUPS     (AX)(R11*4), Y8
@@ -1029,17 +1115,23 @@ skip1:
 	JLT  skip5
 
 loop6:
-	MOVLQSX (CX), SI
-	MOVQ    stride+128(FP), DI
-	IMULQ   DI, SI
-	MOVQ    x_base+48(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	MOVQ    n+136(FP), DI
-	MOVQ    $+0, R8
-	CMPQ    R8, DI
-	JGE     skip7
+	MOVQ       ahead+144(FP), SI
+	PREFETCHT0 (CX)(SI*4)
+	MOVQ       out_base+0(FP), DI
+	MOVLQSX    (DX), R8
+	ADDQ       R8, SI
+	PREFETCHT0 (DI)(SI*4)
+	MOVLQSX    (CX), SI
+	MOVQ       stride+128(FP), DI
+	IMULQ      DI, SI
+	MOVQ       x_base+48(FP), DI
+	LEAQ       (DI)(SI*4), SI
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       n+136(FP), DI
+	MOVQ       $+0, R8
+	CMPQ       R8, DI
+	JGE        skip7
 
 loop8:
 	VMOVUPS     (AX)(R8*4), Y2

@@ -2,44 +2,64 @@
 
 #include "textflag.h"
 
-// func tiles0runAVX512(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tiles0runAVX512(SB), NOSPLIT, $0-144
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   rowStep+120(FP), AX
-	MOVQ   AX, CX
-	IMUL3Q $+1, CX, CX
-	MOVQ   AX, DX
-	IMUL3Q $+2, DX, DX
-	IMUL3Q $+3, AX, AX
-	MOVQ   depthStep+128(FP), BX
-	MOVQ   first_len+80(FP), SI
-	MOVQ   $+0, DI
-	CMPQ   DI, SI
-	JGE    skip1
+// func tiles0runAVX512(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tiles0runAVX512(SB), NOSPLIT, $0-193
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    rowStep+168(FP), AX
+	MOVQ    AX, CX
+	IMUL3Q  $+1, CX, CX
+	MOVQ    AX, DX
+	IMUL3Q  $+2, DX, DX
+	IMUL3Q  $+3, AX, AX
+	MOVBQZX resume+192(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip1
+	MOVQ    out_base+0(FP), BX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
 
-loop2:
+skip1:
+	MOVQ depthStep+176(FP), BX
+	MOVQ first_len+104(FP), SI
+	MOVQ $+0, DI
+	CMPQ DI, SI
+	JGE  skip2
+
+loop3:
 	MOVQ    panel_base+24(FP), R8
-	MOVQ    first_base+72(FP), R9
+	MOVQ    first_base+96(FP), R9
 	MOVLQSX (R9)(DI*4), R9
 	IMUL3Q  $+32, R9, R9
 	LEAQ    (R8)(R9*4), R8
 	MOVQ    values_base+48(FP), R9
-	MOVQ    at_base+96(FP), R10
+	MOVQ    at_base+120(FP), R10
 	MOVLQSX (R10)(DI*4), R10
 	LEAQ    (R9)(R10*4), R9
-	MOVQ    depth+136(FP), R10
-	CMPQ    R10, $+0
-	JLE     skip3
+	MOVQ    ahead_base+72(FP), R10
+	MOVQ    aheadAt_base+144(FP), R11
+	MOVLQSX (R11)(DI*4), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    depth+184(FP), R11
+	CMPQ    R11, $+0
+	JLE     skip4
 
-loop4:
+loop5:
+	PREFETCHT0   (R10)
+	LEAQ         8(R10), R10
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VBROADCASTSS (R9), Z10
@@ -56,16 +76,16 @@ loop4:
 	VFMADD231PS  Z10, Z9, Z7
 	LEAQ         128(R8), R8
 	LEAQ         (R9)(BX*4), R9
-	ADDQ         $-1, R10
-	CMPQ         R10, $+0
-	JGT          loop4
+	ADDQ         $-1, R11
+	CMPQ         R11, $+0
+	JGT          loop5
 
-skip3:
+skip4:
 	ADDQ $+1, DI
 	CMPQ DI, SI
-	JLT  loop2
+	JLT  loop3
 
-skip1:
+skip2:
 	MOVQ    out_base+0(FP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -78,40 +98,60 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func tiles1runAVX512(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tiles1runAVX512(SB), NOSPLIT, $0-144
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	MOVQ   rowStep+120(FP), AX
-	IMUL3Q $+1, AX, AX
-	MOVQ   depthStep+128(FP), CX
-	MOVQ   first_len+80(FP), DX
-	MOVQ   $+0, BX
-	CMPQ   BX, DX
-	JGE    skip1
+// func tiles1runAVX512(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tiles1runAVX512(SB), NOSPLIT, $0-193
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    rowStep+168(FP), AX
+	IMUL3Q  $+1, AX, AX
+	MOVBQZX resume+192(FP), CX
+	CMPQ    CX, $+0
+	JEQ     skip1
+	MOVQ    out_base+0(FP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS 256(CX), Z4
+	VMOVUPS 320(CX), Z5
+	VMOVUPS 384(CX), Z6
+	VMOVUPS 448(CX), Z7
 
-loop2:
+skip1:
+	MOVQ depthStep+176(FP), CX
+	MOVQ first_len+104(FP), DX
+	MOVQ $+0, BX
+	CMPQ BX, DX
+	JGE  skip2
+
+loop3:
 	MOVQ    panel_base+24(FP), SI
-	MOVQ    first_base+72(FP), DI
+	MOVQ    first_base+96(FP), DI
 	MOVLQSX (DI)(BX*4), DI
 	IMUL3Q  $+64, DI, DI
 	LEAQ    (SI)(DI*4), SI
 	MOVQ    values_base+48(FP), DI
-	MOVQ    at_base+96(FP), R8
+	MOVQ    at_base+120(FP), R8
 	MOVLQSX (R8)(BX*4), R8
 	LEAQ    (DI)(R8*4), DI
-	MOVQ    depth+136(FP), R8
-	CMPQ    R8, $+0
-	JLE     skip3
+	MOVQ    ahead_base+72(FP), R8
+	MOVQ    aheadAt_base+144(FP), R9
+	MOVLQSX (R9)(BX*4), R9
+	LEAQ    (R8)(R9*4), R8
+	MOVQ    depth+184(FP), R9
+	CMPQ    R9, $+0
+	JLE     skip4
 
-loop4:
+loop5:
+	PREFETCHT0   (R8)
+	LEAQ         4(R8), R8
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VMOVUPS      128(SI), Z10
@@ -128,16 +168,16 @@ loop4:
 	VFMADD231PS  Z12, Z11, Z7
 	LEAQ         256(SI), SI
 	LEAQ         (DI)(CX*4), DI
-	ADDQ         $-1, R8
-	CMPQ         R8, $+0
-	JGT          loop4
+	ADDQ         $-1, R9
+	CMPQ         R9, $+0
+	JGT          loop5
 
-skip3:
+skip4:
 	ADDQ $+1, BX
 	CMPQ BX, DX
-	JLT  loop2
+	JLT  loop3
 
-skip1:
+skip2:
 	MOVQ    out_base+0(FP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -150,35 +190,51 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func tiles2runAVX512(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·tiles2runAVX512(SB), NOSPLIT, $0-144
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	MOVQ   rowStep+120(FP), AX
-	MOVQ   depthStep+128(FP), AX
-	MOVQ   first_len+80(FP), CX
-	MOVQ   $+0, DX
-	CMPQ   DX, CX
-	JGE    skip1
+// func tiles2runAVX512(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tiles2runAVX512(SB), NOSPLIT, $0-193
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    rowStep+168(FP), AX
+	MOVBQZX resume+192(FP), AX
+	CMPQ    AX, $+0
+	JEQ     skip1
+	MOVQ    out_base+0(FP), AX
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
 
-loop2:
+skip1:
+	MOVQ depthStep+176(FP), AX
+	MOVQ first_len+104(FP), CX
+	MOVQ $+0, DX
+	CMPQ DX, CX
+	JGE  skip2
+
+loop3:
 	MOVQ    panel_base+24(FP), BX
-	MOVQ    first_base+72(FP), SI
+	MOVQ    first_base+96(FP), SI
 	MOVLQSX (SI)(DX*4), SI
 	IMUL3Q  $+64, SI, SI
 	LEAQ    (BX)(SI*4), BX
 	MOVQ    values_base+48(FP), SI
-	MOVQ    at_base+96(FP), DI
+	MOVQ    at_base+120(FP), DI
 	MOVLQSX (DI)(DX*4), DI
 	LEAQ    (SI)(DI*4), SI
-	MOVQ    depth+136(FP), DI
-	CMPQ    DI, $+0
-	JLE     skip3
+	MOVQ    ahead_base+72(FP), DI
+	MOVQ    aheadAt_base+144(FP), R8
+	MOVLQSX (R8)(DX*4), R8
+	LEAQ    (DI)(R8*4), DI
+	MOVQ    depth+184(FP), R8
+	CMPQ    R8, $+0
+	JLE     skip4
 
-loop4:
+loop5:
+	PREFETCHT0   (DI)
+	LEAQ         4(DI), DI
 	VMOVUPS      (BX), Z4
 	VMOVUPS      64(BX), Z5
 	VMOVUPS      128(BX), Z6
@@ -190,16 +246,16 @@ loop4:
 	VFMADD231PS  Z8, Z7, Z3
 	LEAQ         256(BX), BX
 	LEAQ         (SI)(AX*4), SI
-	ADDQ         $-1, DI
-	CMPQ         DI, $+0
-	JGT          loop4
+	ADDQ         $-1, R8
+	CMPQ         R8, $+0
+	JGT          loop5
 
-skip3:
+skip4:
 	ADDQ $+1, DX
 	CMPQ DX, CX
-	JLT  loop2
+	JLT  loop3
 
-skip1:
+skip2:
 	MOVQ    out_base+0(FP), AX
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
@@ -406,9 +462,9 @@ skip3:
 	VZEROUPPER
 	RET
 
-// func dots0runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·dots0runAVX512(SB), NOSPLIT, $0-144
+// func dots0runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots0runAVX512(SB), NOSPLIT, $0-152
 	MOVQ dy_base+24(FP), AX
 	MOVQ stride+128(FP), CX
 	LEAQ (AX)(CX*4), DX
@@ -421,28 +477,34 @@ TEXT ·dots0runAVX512(SB), NOSPLIT, $0-144
 	JLT  skip1
 
 loop2:
-	MOVLQSX (SI), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	MOVLQSX 4(SI), R10
-	MOVQ    stride+128(FP), R11
-	IMULQ   R11, R10
-	MOVQ    x_base+48(FP), R11
-	LEAQ    (R11)(R10*4), R10
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	MOVQ    n+136(FP), R11
-	MOVQ    $+0, R12
-	CMPQ    R12, R11
-	JGE     skip3
+	MOVQ       ahead+144(FP), R9
+	PREFETCHT0 (SI)(R9*4)
+	MOVQ       out_base+0(FP), R10
+	MOVLQSX    (DI), R11
+	ADDQ       R11, R9
+	PREFETCHT0 (R10)(R9*4)
+	MOVLQSX    (SI), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	MOVLQSX    4(SI), R10
+	MOVQ       stride+128(FP), R11
+	IMULQ      R11, R10
+	MOVQ       x_base+48(FP), R11
+	LEAQ       (R11)(R10*4), R10
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       n+136(FP), R11
+	MOVQ       $+0, R12
+	CMPQ       R12, R11
+	JGE        skip3
 
 loop4:
 	VMOVUPS     (AX)(R12*4), Z8
@@ -581,19 +643,25 @@ skip1:
 	JLT  skip5
 
 loop6:
-	MOVLQSX (SI), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	MOVQ    n+136(FP), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     skip7
+	MOVQ       ahead+144(FP), R9
+	PREFETCHT0 (SI)(R9*4)
+	MOVQ       out_base+0(FP), R10
+	MOVLQSX    (DI), R11
+	ADDQ       R11, R9
+	PREFETCHT0 (R10)(R9*4)
+	MOVLQSX    (SI), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       n+136(FP), R10
+	MOVQ       $+0, R11
+	CMPQ       R11, R10
+	JGE        skip7
 
 loop8:
 	VMOVUPS     (AX)(R11*4), Z4
@@ -673,9 +741,9 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func dots1runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·dots1runAVX512(SB), NOSPLIT, $0-144
+// func dots1runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots1runAVX512(SB), NOSPLIT, $0-152
 	MOVQ dy_base+24(FP), AX
 	MOVQ stride+128(FP), CX
 	LEAQ (AX)(CX*4), CX
@@ -686,38 +754,44 @@ TEXT ·dots1runAVX512(SB), NOSPLIT, $0-144
 	JLT  skip1
 
 loop2:
-	MOVLQSX (DX), DI
-	MOVQ    stride+128(FP), R8
-	IMULQ   R8, DI
-	MOVQ    x_base+48(FP), R8
-	LEAQ    (R8)(DI*4), DI
-	MOVLQSX 4(DX), R8
-	MOVQ    stride+128(FP), R9
-	IMULQ   R9, R8
-	MOVQ    x_base+48(FP), R9
-	LEAQ    (R9)(R8*4), R8
-	MOVLQSX 8(DX), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	MOVLQSX 12(DX), R10
-	MOVQ    stride+128(FP), R11
-	IMULQ   R11, R10
-	MOVQ    x_base+48(FP), R11
-	LEAQ    (R11)(R10*4), R10
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	MOVQ    n+136(FP), R11
-	MOVQ    $+0, R12
-	CMPQ    R12, R11
-	JGE     skip3
+	MOVQ       ahead+144(FP), DI
+	PREFETCHT0 (DX)(DI*4)
+	MOVQ       out_base+0(FP), R8
+	MOVLQSX    (BX), R9
+	ADDQ       R9, DI
+	PREFETCHT0 (R8)(DI*4)
+	MOVLQSX    (DX), DI
+	MOVQ       stride+128(FP), R8
+	IMULQ      R8, DI
+	MOVQ       x_base+48(FP), R8
+	LEAQ       (R8)(DI*4), DI
+	MOVLQSX    4(DX), R8
+	MOVQ       stride+128(FP), R9
+	IMULQ      R9, R8
+	MOVQ       x_base+48(FP), R9
+	LEAQ       (R9)(R8*4), R8
+	MOVLQSX    8(DX), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	MOVLQSX    12(DX), R10
+	MOVQ       stride+128(FP), R11
+	IMULQ      R11, R10
+	MOVQ       x_base+48(FP), R11
+	LEAQ       (R11)(R10*4), R10
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       n+136(FP), R11
+	MOVQ       $+0, R12
+	CMPQ       R12, R11
+	JGE        skip3
 
 loop4:
 	VMOVUPS     (AX)(R12*4), Z8
@@ -858,17 +932,23 @@ skip1:
 	JLT  skip5
 
 loop6:
-	MOVLQSX (DX), DI
-	MOVQ    stride+128(FP), R8
-	IMULQ   R8, DI
-	MOVQ    x_base+48(FP), R8
-	LEAQ    (R8)(DI*4), DI
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	MOVQ    n+136(FP), R8
-	MOVQ    $+0, R9
-	CMPQ    R9, R8
-	JGE     skip7
+	MOVQ       ahead+144(FP), DI
+	PREFETCHT0 (DX)(DI*4)
+	MOVQ       out_base+0(FP), R8
+	MOVLQSX    (BX), R9
+	ADDQ       R9, DI
+	PREFETCHT0 (R8)(DI*4)
+	MOVLQSX    (DX), DI
+	MOVQ       stride+128(FP), R8
+	IMULQ      R8, DI
+	MOVQ       x_base+48(FP), R8
+	LEAQ       (R8)(DI*4), DI
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       n+136(FP), R8
+	MOVQ       $+0, R9
+	CMPQ       R9, R8
+	JGE        skip7
 
 loop8:
 	VMOVUPS     (AX)(R9*4), Z2
@@ -918,9 +998,9 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func dots2runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·dots2runAVX512(SB), NOSPLIT, $0-144
+// func dots2runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dots2runAVX512(SB), NOSPLIT, $0-152
 	MOVQ dy_base+24(FP), AX
 	MOVQ stride+128(FP), CX
 	MOVQ first_base+72(FP), CX
@@ -930,34 +1010,40 @@ TEXT ·dots2runAVX512(SB), NOSPLIT, $0-144
 	JLT  skip1
 
 loop2:
-	MOVLQSX (CX), SI
-	MOVQ    stride+128(FP), DI
-	IMULQ   DI, SI
-	MOVQ    x_base+48(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	MOVLQSX 4(CX), DI
-	MOVQ    stride+128(FP), R8
-	IMULQ   R8, DI
-	MOVQ    x_base+48(FP), R8
-	LEAQ    (R8)(DI*4), DI
-	MOVLQSX 8(CX), R8
-	MOVQ    stride+128(FP), R9
-	IMULQ   R9, R8
-	MOVQ    x_base+48(FP), R9
-	LEAQ    (R9)(R8*4), R8
-	MOVLQSX 12(CX), R9
-	MOVQ    stride+128(FP), R10
-	IMULQ   R10, R9
-	MOVQ    x_base+48(FP), R10
-	LEAQ    (R10)(R9*4), R9
-	VXORPS  Z0, Z0, Z0
-	VXORPS  Z1, Z1, Z1
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	MOVQ    n+136(FP), R10
-	MOVQ    $+0, R11
-	CMPQ    R11, R10
-	JGE     skip3
+	MOVQ       ahead+144(FP), SI
+	PREFETCHT0 (CX)(SI*4)
+	MOVQ       out_base+0(FP), DI
+	MOVLQSX    (DX), R8
+	ADDQ       R8, SI
+	PREFETCHT0 (DI)(SI*4)
+	MOVLQSX    (CX), SI
+	MOVQ       stride+128(FP), DI
+	IMULQ      DI, SI
+	MOVQ       x_base+48(FP), DI
+	LEAQ       (DI)(SI*4), SI
+	MOVLQSX    4(CX), DI
+	MOVQ       stride+128(FP), R8
+	IMULQ      R8, DI
+	MOVQ       x_base+48(FP), R8
+	LEAQ       (R8)(DI*4), DI
+	MOVLQSX    8(CX), R8
+	MOVQ       stride+128(FP), R9
+	IMULQ      R9, R8
+	MOVQ       x_base+48(FP), R9
+	LEAQ       (R9)(R8*4), R8
+	MOVLQSX    12(CX), R9
+	MOVQ       stride+128(FP), R10
+	IMULQ      R10, R9
+	MOVQ       x_base+48(FP), R10
+	LEAQ       (R10)(R9*4), R9
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       n+136(FP), R10
+	MOVQ       $+0, R11
+	CMPQ       R11, R10
+	JGE        skip3
 
 loop4:
 	VMOVUPS     (AX)(R11*4), Z4
@@ -1041,16 +1127,22 @@ skip1:
 	JLT  skip5
 
 loop6:
-	MOVLQSX (CX), SI
-	MOVQ    stride+128(FP), DI
-	IMULQ   DI, SI
-	MOVQ    x_base+48(FP), DI
-	LEAQ    (DI)(SI*4), SI
-	VXORPS  Z0, Z0, Z0
-	MOVQ    n+136(FP), DI
-	MOVQ    $+0, R8
-	CMPQ    R8, DI
-	JGE     skip7
+	MOVQ       ahead+144(FP), SI
+	PREFETCHT0 (CX)(SI*4)
+	MOVQ       out_base+0(FP), DI
+	MOVLQSX    (DX), R8
+	ADDQ       R8, SI
+	PREFETCHT0 (DI)(SI*4)
+	MOVLQSX    (CX), SI
+	MOVQ       stride+128(FP), DI
+	IMULQ      DI, SI
+	MOVQ       x_base+48(FP), DI
+	LEAQ       (DI)(SI*4), SI
+	VXORPS     Z0, Z0, Z0
+	MOVQ       n+136(FP), DI
+	MOVQ       $+0, R8
+	CMPQ       R8, DI
+	JGE        skip7
 
 loop8:
 	VMOVUPS     (AX)(R8*4), Z1

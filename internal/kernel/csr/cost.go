@@ -42,7 +42,7 @@ func (k *Kernels) SparseTime(j Job) float64 {
 	}
 	if j.InputGradient {
 		time += panels(s.T())
-		if s.Area() == 1 {
+		if gathers(s) {
 			time += values * gatherCost
 		}
 	}
@@ -85,7 +85,7 @@ func (p *Plan) Scratch(j Job) int64 {
 	panels := func(s Shape, buckets int) int64 {
 		width, _ := p.Kernels.panel(s)
 		tasks := min(int64(p.Engine.Threads()), int64(buckets)*int64(p.BatchSlices))
-		return int64(roundRows(j.Batch, s.Cols, width))*int64(s.Cols) + tasks*int64(2*span*width)
+		return int64(roundRows(j.Batch, s.Cols, width*together(s)))*int64(s.Cols) + tasks*int64(taskScratch(width))
 	}
 	var most int64
 	if p.Kernels.vector(s, j.Batch) == nil {
@@ -93,7 +93,7 @@ func (p *Plan) Scratch(j Job) int64 {
 	}
 	if j.InputGradient {
 		need := panels(s.T(), p.ColumnBuckets)
-		if s.Area() == 1 {
+		if gathers(s) {
 			need += int64(j.Values)
 		}
 		most = max(most, need)

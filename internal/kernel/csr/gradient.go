@@ -1,6 +1,10 @@
 package csr
 
-import "github.com/gradus-ml/gradus/internal/kernel/pool"
+import (
+	"math/bits"
+
+	"github.com/gradus-ml/gradus/internal/kernel/pool"
+)
 
 // The weight gradient's sums run over the batch, sumRows rows at a time. Within those, a bucket visits its blocks
 // one band of columns after another, so that the band's inputs stay in the second-level cache.
@@ -42,49 +46,49 @@ func gradientScratch(batch, features int) int {
 
 func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
 
-// forBands calls fn with the blocks of each of a bucket's block rows that begin in one band of columns, band after band.
-func (p *Plan) forBands(index *Index, bucket, band int, fn func(row int, blocks Range)) {
-	lines := index.ByRow()
-	rows := lines.Bucket(bucket, p.RowBuckets)
-	next := pool.Get[int32](p.Engine.Pool(), rows.Len())
-	defer pool.Put(p.Engine.Pool(), next)
-	copy(next, lines.Starts[rows.Begin:])
-	for left := lines.Of(rows).Len(); left > 0; {
-		// Starting at the leftmost block to do skips empty bands, however wide the matrix is.
-		limit := index.shape.Cols
-		for i, k := range next {
-			if k < lines.Starts[rows.Begin+i+1] {
-				limit = min(limit, int(lines.First[k]))
-			}
+// forBands calls fn with the blocks of each of a bucket's block rows that begin in one band of columns, band after
+// band. The width is a power of two. next is the first block of the following call, as a hint.
+func (p *Plan) forBands(index *Index, bucket, width int, fn func(row int, blocks Range, next int)) {
+	lines, shift := index.ByRow(), bits.TrailingZeros(uint(width))
+	rows, bands := lines.Bucket(bucket, p.RowBuckets), ceilDiv(index.shape.Cols, width)
+	// For each row: where its first band begins, and where each band ends.
+	cuts, stride := pool.Get[int32](p.Engine.Pool(), rows.Len()*(bands+1)), bands+1
+	defer pool.Put(p.Engine.Pool(), cuts)
+	clear(cuts)
+	for i := range rows.Len() {
+		line, cut := lines.Line(rows.Begin+i), cuts[i*stride:][:stride]
+		cut[0] = int32(line.Begin)
+		for k, column := range lines.First[line.Begin:line.End] {
+			cut[1+column>>shift] = int32(line.Begin + k + 1)
 		}
-		limit += band
-		for i, begin := range next {
-			end := begin
-			for last := lines.Starts[rows.Begin+i+1]; end < last && int(lines.First[end]) < limit; {
-				end++
+		for b := range bands {
+			cut[b+1] = max(cut[b+1], cut[b])
+		}
+	}
+	for b := range bands {
+		for i := range rows.Len() {
+			if begin, end := cuts[i*stride+b], cuts[i*stride+b+1]; begin < end {
+				fn(rows.Begin+i, Range{int(begin), int(end)}, int(cuts[min(i+1, rows.Len()-1)*stride+b]))
 			}
-			if end > begin {
-				fn(rows.Begin+i, Range{int(begin), int(end)})
-			}
-			next[i], left = end, left-int(end-begin)
 		}
 	}
 }
 
-// bandWidth is the number of columns in a band whose sums have n terms.
+// bandWidth is the number of columns in a band whose sums have n terms: a power of two.
 func bandWidth(index *Index, n int) int {
-	// A band must hold a few values of each row, or walking the rows costs more than the cache saves.
-	const valuesPerRow = 4
+	// A band must hold a few columns of each block row, or walking the rows costs more than the cache saves.
+	const columnsPerRow = 4
 	s := index.shape
-	sparse := valuesPerRow * int64(s.Rows) * int64(s.Cols) / int64(index.Values())
-	return int(min(int64(s.Cols), max(int64(bandValues/n), sparse)))
+	sparse := columnsPerRow * int64(s.Rows) * int64(s.Cols) / int64(index.Values())
+	width := min(2*int64(s.Cols), max(int64(bandValues/n), int64(s.BlockCols), sparse))
+	return 1 << (bits.Len64(uint64(width)) - 1)
 }
 
 // addOuterProducts takes dy and x in strips.
 func (p *Plan) addOuterProducts(v *variant[outerFunc], grad, dy, x []float32, index *Index, n int) {
 	s, lines, band := index.shape, index.ByRow(), bandWidth(index, n)
 	p.Engine.Run(p.RowBuckets, func(bucket int) {
-		p.forBands(index, bucket, band, func(row int, blocks Range) {
+		p.forBands(index, bucket, band, func(row int, blocks Range, _ int) {
 			for k := blocks.Begin; k < blocks.End; k++ {
 				for j := 0; j < s.BlockCols; j += strip {
 					inputs := x[(int(lines.First[k])+j)*n:]
@@ -111,14 +115,14 @@ func (p *Plan) addDotProducts(grad, dy, x []float32, index *Index, n, stride int
 		for k := range at {
 			at[k] = int32(k/s.BlockCols*area + k%s.BlockCols)
 		}
-		p.forBands(index, bucket, band, func(row int, blocks Range) {
+		p.forBands(index, bucket, band, func(row int, blocks Range, next int) {
 			columns := lines.First[blocks.Begin:blocks.End]
 			if s.BlockCols > 1 {
 				columns = expandColumns(expanded[:0], columns, s.BlockCols)
 			}
 			for i := 0; i < s.BlockRows; i += v.rows {
 				v.run(grad[blocks.Begin*area+i*s.BlockCols:], dy[(row*s.BlockRows+i)*stride:], x,
-					columns, at[:len(columns)], s.BlockCols, stride, n)
+					columns, at[:len(columns)], s.BlockCols, stride, n, (next-blocks.Begin)*area)
 			}
 		})
 	})

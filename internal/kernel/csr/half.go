@@ -23,9 +23,11 @@ func halfAxpy(sums *[halfWidth]float32, w float32, x []float32) {
 	}
 }
 
-func halfTile(out, panel, values []float32, first, at []int32, _, depthStep, depth int) {
+func halfTile(out, panel, values, _ []float32, first, at, _ []int32, _, depthStep, depth int, resume bool) {
 	sums := (*[halfWidth]float32)(out)
-	clear(sums[:])
+	if !resume {
+		clear(sums[:])
+	}
 	for k, row := range first {
 		for t := range depth {
 			halfAxpy(sums, values[int(at[k])+t*depthStep], panel[(int(row)+t)*halfWidth:])
@@ -41,7 +43,7 @@ func halfElements(out, panel, values []float32, first []int32) {
 	}
 }
 
-func halfDots(out, dy, x []float32, first, at []int32, _, stride, n int) {
+func halfDots(out, dy, x []float32, first, at []int32, _, stride, n, _ int) {
 	for k, row := range first {
 		sum := out[at[k]]
 		for t, v := range x[int(row)*stride:][:n] {

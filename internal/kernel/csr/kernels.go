@@ -4,8 +4,9 @@ package csr
 //
 //	out[i·width + j] = Σ values[at[k] + i·rowStep + t·depthStep] · panel[(first[k]+t)·width + j]
 //
-// over each block k, and each t below depth.
-type tileFunc = func(out, panel, values []float32, first, at []int32, rowStep, depthStep, depth int)
+// over each block k, and each t below depth. With resume, the sums go on from what is in out.
+// Meanwhile it prefetches rows·depth/2 values from each ahead[aheadAt[k]].
+type tileFunc = func(out, panel, values, ahead []float32, first, at, aheadAt []int32, rowStep, depthStep, depth int, resume bool)
 
 // An elementsFunc is a tileFunc for one row of 1×1 blocks: out[j] = Σ values[k] · panel[first[k]·width + j].
 type elementsFunc = func(out, panel, values []float32, first []int32)
@@ -18,7 +19,9 @@ type outerFunc = func(out, dy, x []float32, outStride, n int)
 // A dotsFunc adds dot products of n terms, a multiple of [strip], between some rows of dy and chosen rows of x:
 //
 //	out[at[k] + i·outStride] += dy[i·stride:]·x[first[k]·stride:]
-type dotsFunc = func(out, dy, x []float32, first, at []int32, outStride, stride, n int)
+//
+// Meanwhile it prefetches what lies ahead elements further on in out and first.
+type dotsFunc = func(out, dy, x []float32, first, at []int32, outStride, stride, n, ahead int)
 
 // A vectorFunc multiplies some rows of a run of blocks by one vector:
 //

@@ -64,13 +64,21 @@ func (p *Plan) toStrips(dst []float32, m Matrix) {
 	})
 }
 
-// gather returns values[at[k]] for each k, in a buffer from the pool.
-func (p *Plan) gather(values []float32, at []int32) []float32 {
-	gathered := p.get(len(at))
+// gather strings together the blocks that begin at the given offsets, in a buffer from the pool.
+func (p *Plan) gather(values []float32, at []int32, area int) []float32 {
+	gathered := p.get(len(at) * area)
 	p.Engine.Split(len(at), 1<<15, func(lo, hi int) {
-		to := gathered[lo:hi]
+		to := gathered[lo*area : hi*area]
+		if area == 1 {
+			for k, from := range at[lo:hi] {
+				to[k] = values[from]
+			}
+			return
+		}
 		for k, from := range at[lo:hi] {
-			to[k] = values[from]
+			for i := range area {
+				to[k*area+i] = values[int(from)+i]
+			}
 		}
 	})
 	return gathered

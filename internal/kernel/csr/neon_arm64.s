@@ -3,8 +3,8 @@
 #include "textflag.h"
 
 
-// func tiles0runNEON(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-TEXT ·tiles0runNEON(SB), NOSPLIT, $0-144
+// func tiles0runNEON(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+TEXT ·tiles0runNEON(SB), NOSPLIT, $0-193
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -21,7 +21,7 @@ TEXT ·tiles0runNEON(SB), NOSPLIT, $0-144
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD rowStep+120(FP), R0
+	MOVD rowStep+168(FP), R0
 	MOVD R0, R1
 	MOVD $1, R2
 	MUL R2, R1
@@ -30,30 +30,59 @@ TEXT ·tiles0runNEON(SB), NOSPLIT, $0-144
 	MUL R3, R2
 	MOVD $3, R3
 	MUL R3, R0
-	MOVD depthStep+128(FP), R3
-	MOVD first_len+80(FP), R4
+	MOVBU resume+192(FP), R3
+	CMP $0, R3
+	BEQ skip1
+	MOVD out_base+0(FP), R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	FMOVQ 32(R3), F2
+	FMOVQ 48(R3), F3
+	FMOVQ 64(R3), F4
+	FMOVQ 80(R3), F5
+	FMOVQ 96(R3), F6
+	FMOVQ 112(R3), F7
+	FMOVQ 128(R3), F8
+	FMOVQ 144(R3), F9
+	FMOVQ 160(R3), F10
+	FMOVQ 176(R3), F11
+	FMOVQ 192(R3), F12
+	FMOVQ 208(R3), F13
+	FMOVQ 224(R3), F14
+	FMOVQ 240(R3), F15
+
+skip1:
+	MOVD depthStep+176(FP), R3
+	MOVD first_len+104(FP), R4
 	MOVD $0, R5
 	CMP R4, R5
-	BGE skip1
+	BGE skip2
 
-loop2:
+loop3:
 	MOVD panel_base+24(FP), R6
-	MOVD first_base+72(FP), R7
+	MOVD first_base+96(FP), R7
 	ADD R5<<2, R7, R7
 	MOVW 0(R7), R7
 	MOVD $16, R8
 	MUL R8, R7
 	ADD R7<<2, R6, R6
 	MOVD values_base+48(FP), R7
-	MOVD at_base+96(FP), R8
+	MOVD at_base+120(FP), R8
 	ADD R5<<2, R8, R8
 	MOVW 0(R8), R8
 	ADD R8<<2, R7, R7
-	MOVD depth+136(FP), R8
-	CMP $0, R8
-	BLE skip3
+	MOVD ahead_base+72(FP), R8
+	MOVD aheadAt_base+144(FP), R9
+	ADD R5<<2, R9, R9
+	MOVW 0(R9), R9
+	ADD R9<<2, R8, R8
+	MOVD depth+184(FP), R9
+	CMP $0, R9
+	BLE skip4
 
-loop4:
+loop5:
+	PRFM (R8), PLDL1KEEP
+	ADD $8, R8, R8
 	FMOVQ 0(R6), F16
 	FMOVQ 16(R6), F17
 	FMOVQ 32(R6), F18
@@ -63,36 +92,36 @@ loop4:
 	WORD $0x4f941221 // VFMLA V20.S[0], V17.S4, V1.S4
 	WORD $0x4f941242 // VFMLA V20.S[0], V18.S4, V2.S4
 	WORD $0x4f941263 // VFMLA V20.S[0], V19.S4, V3.S4
-	ADD R1<<2, R7, R9
-	FMOVS 0(R9), F20
+	ADD R1<<2, R7, R10
+	FMOVS 0(R10), F20
 	WORD $0x4f941204 // VFMLA V20.S[0], V16.S4, V4.S4
 	WORD $0x4f941225 // VFMLA V20.S[0], V17.S4, V5.S4
 	WORD $0x4f941246 // VFMLA V20.S[0], V18.S4, V6.S4
 	WORD $0x4f941267 // VFMLA V20.S[0], V19.S4, V7.S4
-	ADD R2<<2, R7, R9
-	FMOVS 0(R9), F20
+	ADD R2<<2, R7, R10
+	FMOVS 0(R10), F20
 	WORD $0x4f941208 // VFMLA V20.S[0], V16.S4, V8.S4
 	WORD $0x4f941229 // VFMLA V20.S[0], V17.S4, V9.S4
 	WORD $0x4f94124a // VFMLA V20.S[0], V18.S4, V10.S4
 	WORD $0x4f94126b // VFMLA V20.S[0], V19.S4, V11.S4
-	ADD R0<<2, R7, R9
-	FMOVS 0(R9), F20
+	ADD R0<<2, R7, R10
+	FMOVS 0(R10), F20
 	WORD $0x4f94120c // VFMLA V20.S[0], V16.S4, V12.S4
 	WORD $0x4f94122d // VFMLA V20.S[0], V17.S4, V13.S4
 	WORD $0x4f94124e // VFMLA V20.S[0], V18.S4, V14.S4
 	WORD $0x4f94126f // VFMLA V20.S[0], V19.S4, V15.S4
 	ADD $64, R6, R6
 	ADD R3<<2, R7, R7
-	ADD $-1, R8
-	CMP $0, R8
-	BGT loop4
+	ADD $-1, R9
+	CMP $0, R9
+	BGT loop5
 
-skip3:
+skip4:
 	ADD $1, R5
 	CMP R4, R5
-	BLT loop2
+	BLT loop3
 
-skip1:
+skip2:
 	MOVD out_base+0(FP), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -112,8 +141,8 @@ skip1:
 	FMOVQ F15, 240(R0)
 	RET
 
-// func tiles1runNEON(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-TEXT ·tiles1runNEON(SB), NOSPLIT, $0-144
+// func tiles1runNEON(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+TEXT ·tiles1runNEON(SB), NOSPLIT, $0-193
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -130,33 +159,62 @@ TEXT ·tiles1runNEON(SB), NOSPLIT, $0-144
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD rowStep+120(FP), R0
+	MOVD rowStep+168(FP), R0
 	MOVD $1, R1
 	MUL R1, R0
-	MOVD depthStep+128(FP), R1
-	MOVD first_len+80(FP), R2
+	MOVBU resume+192(FP), R1
+	CMP $0, R1
+	BEQ skip1
+	MOVD out_base+0(FP), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 64(R1), F4
+	FMOVQ 80(R1), F5
+	FMOVQ 96(R1), F6
+	FMOVQ 112(R1), F7
+	FMOVQ 128(R1), F8
+	FMOVQ 144(R1), F9
+	FMOVQ 160(R1), F10
+	FMOVQ 176(R1), F11
+	FMOVQ 192(R1), F12
+	FMOVQ 208(R1), F13
+	FMOVQ 224(R1), F14
+	FMOVQ 240(R1), F15
+
+skip1:
+	MOVD depthStep+176(FP), R1
+	MOVD first_len+104(FP), R2
 	MOVD $0, R3
 	CMP R2, R3
-	BGE skip1
+	BGE skip2
 
-loop2:
+loop3:
 	MOVD panel_base+24(FP), R4
-	MOVD first_base+72(FP), R5
+	MOVD first_base+96(FP), R5
 	ADD R3<<2, R5, R5
 	MOVW 0(R5), R5
 	MOVD $32, R6
 	MUL R6, R5
 	ADD R5<<2, R4, R4
 	MOVD values_base+48(FP), R5
-	MOVD at_base+96(FP), R6
+	MOVD at_base+120(FP), R6
 	ADD R3<<2, R6, R6
 	MOVW 0(R6), R6
 	ADD R6<<2, R5, R5
-	MOVD depth+136(FP), R6
-	CMP $0, R6
-	BLE skip3
+	MOVD ahead_base+72(FP), R6
+	MOVD aheadAt_base+144(FP), R7
+	ADD R3<<2, R7, R7
+	MOVW 0(R7), R7
+	ADD R7<<2, R6, R6
+	MOVD depth+184(FP), R7
+	CMP $0, R7
+	BLE skip4
 
-loop4:
+loop5:
+	PRFM (R6), PLDL1KEEP
+	ADD $4, R6, R6
 	FMOVQ 0(R4), F16
 	FMOVQ 16(R4), F17
 	FMOVQ 32(R4), F18
@@ -174,8 +232,8 @@ loop4:
 	WORD $0x4f9812a5 // VFMLA V24.S[0], V21.S4, V5.S4
 	WORD $0x4f9812c6 // VFMLA V24.S[0], V22.S4, V6.S4
 	WORD $0x4f9812e7 // VFMLA V24.S[0], V23.S4, V7.S4
-	ADD R0<<2, R5, R7
-	FMOVS 0(R7), F24
+	ADD R0<<2, R5, R8
+	FMOVS 0(R8), F24
 	WORD $0x4f981208 // VFMLA V24.S[0], V16.S4, V8.S4
 	WORD $0x4f981229 // VFMLA V24.S[0], V17.S4, V9.S4
 	WORD $0x4f98124a // VFMLA V24.S[0], V18.S4, V10.S4
@@ -186,16 +244,16 @@ loop4:
 	WORD $0x4f9812ef // VFMLA V24.S[0], V23.S4, V15.S4
 	ADD $128, R4, R4
 	ADD R1<<2, R5, R5
-	ADD $-1, R6
-	CMP $0, R6
-	BGT loop4
+	ADD $-1, R7
+	CMP $0, R7
+	BGT loop5
 
-skip3:
+skip4:
 	ADD $1, R3
 	CMP R2, R3
-	BLT loop2
+	BLT loop3
 
-skip1:
+skip2:
 	MOVD out_base+0(FP), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -215,8 +273,8 @@ skip1:
 	FMOVQ F15, 240(R0)
 	RET
 
-// func tiles2runNEON(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
-TEXT ·tiles2runNEON(SB), NOSPLIT, $0-144
+// func tiles2runNEON(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
+TEXT ·tiles2runNEON(SB), NOSPLIT, $0-193
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -225,31 +283,52 @@ TEXT ·tiles2runNEON(SB), NOSPLIT, $0-144
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD rowStep+120(FP), R0
-	MOVD depthStep+128(FP), R0
-	MOVD first_len+80(FP), R1
+	MOVD rowStep+168(FP), R0
+	MOVBU resume+192(FP), R0
+	CMP $0, R0
+	BEQ skip1
+	MOVD out_base+0(FP), R0
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 64(R0), F4
+	FMOVQ 80(R0), F5
+	FMOVQ 96(R0), F6
+	FMOVQ 112(R0), F7
+
+skip1:
+	MOVD depthStep+176(FP), R0
+	MOVD first_len+104(FP), R1
 	MOVD $0, R2
 	CMP R1, R2
-	BGE skip1
+	BGE skip2
 
-loop2:
+loop3:
 	MOVD panel_base+24(FP), R3
-	MOVD first_base+72(FP), R4
+	MOVD first_base+96(FP), R4
 	ADD R2<<2, R4, R4
 	MOVW 0(R4), R4
 	MOVD $32, R5
 	MUL R5, R4
 	ADD R4<<2, R3, R3
 	MOVD values_base+48(FP), R4
-	MOVD at_base+96(FP), R5
+	MOVD at_base+120(FP), R5
 	ADD R2<<2, R5, R5
 	MOVW 0(R5), R5
 	ADD R5<<2, R4, R4
-	MOVD depth+136(FP), R5
-	CMP $0, R5
-	BLE skip3
+	MOVD ahead_base+72(FP), R5
+	MOVD aheadAt_base+144(FP), R6
+	ADD R2<<2, R6, R6
+	MOVW 0(R6), R6
+	ADD R6<<2, R5, R5
+	MOVD depth+184(FP), R6
+	CMP $0, R6
+	BLE skip4
 
-loop4:
+loop5:
+	PRFM (R5), PLDL1KEEP
+	ADD $4, R5, R5
 	FMOVQ 0(R3), F8
 	FMOVQ 16(R3), F9
 	FMOVQ 32(R3), F10
@@ -269,16 +348,16 @@ loop4:
 	WORD $0x4f9011e7 // VFMLA V16.S[0], V15.S4, V7.S4
 	ADD $128, R3, R3
 	ADD R0<<2, R4, R4
-	ADD $-1, R5
-	CMP $0, R5
-	BGT loop4
+	ADD $-1, R6
+	CMP $0, R6
+	BGT loop5
 
-skip3:
+skip4:
 	ADD $1, R2
 	CMP R1, R2
-	BLT loop2
+	BLT loop3
 
-skip1:
+skip2:
 	MOVD out_base+0(FP), R0
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -574,8 +653,8 @@ skip3:
 	ADD R1<<2, R0, R0
 	RET
 
-// func dots0runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-TEXT ·dots0runNEON(SB), NOSPLIT, $0-144
+// func dots0runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+TEXT ·dots0runNEON(SB), NOSPLIT, $0-152
 	MOVD dy_base+24(FP), R0
 	MOVD stride+128(FP), R1
 	ADD R1<<2, R0, R2
@@ -588,6 +667,14 @@ TEXT ·dots0runNEON(SB), NOSPLIT, $0-144
 	BLT skip1
 
 loop2:
+	MOVD ahead+144(FP), R7
+	ADD R7<<2, R4, R8
+	PRFM (R8), PLDL1KEEP
+	MOVD out_base+0(FP), R8
+	MOVW 0(R5), R9
+	ADD R9, R7
+	ADD R7<<2, R8, R7
+	PRFM (R7), PLDL1KEEP
 	MOVW 0(R4), R7
 	MOVD stride+128(FP), R8
 	MUL R8, R7
@@ -766,6 +853,14 @@ skip1:
 	BLT skip5
 
 loop6:
+	MOVD ahead+144(FP), R7
+	ADD R7<<2, R4, R8
+	PRFM (R8), PLDL1KEEP
+	MOVD out_base+0(FP), R8
+	MOVW 0(R5), R9
+	ADD R9, R7
+	ADD R7<<2, R8, R7
+	PRFM (R7), PLDL1KEEP
 	MOVW 0(R4), R7
 	MOVD stride+128(FP), R8
 	MUL R8, R7
@@ -880,8 +975,8 @@ skip7:
 skip5:
 	RET
 
-// func dots1runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-TEXT ·dots1runNEON(SB), NOSPLIT, $0-144
+// func dots1runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+TEXT ·dots1runNEON(SB), NOSPLIT, $0-152
 	MOVD dy_base+24(FP), R0
 	MOVD stride+128(FP), R1
 	ADD R1<<2, R0, R1
@@ -892,6 +987,14 @@ TEXT ·dots1runNEON(SB), NOSPLIT, $0-144
 	BLT skip1
 
 loop2:
+	MOVD ahead+144(FP), R5
+	ADD R5<<2, R2, R6
+	PRFM (R6), PLDL1KEEP
+	MOVD out_base+0(FP), R6
+	MOVW 0(R3), R7
+	ADD R7, R5
+	ADD R5<<2, R6, R5
+	PRFM (R5), PLDL1KEEP
 	MOVW 0(R2), R5
 	MOVD stride+128(FP), R6
 	MUL R6, R5
@@ -1082,6 +1185,14 @@ skip1:
 	BLT skip5
 
 loop6:
+	MOVD ahead+144(FP), R5
+	ADD R5<<2, R2, R6
+	PRFM (R6), PLDL1KEEP
+	MOVD out_base+0(FP), R6
+	MOVW 0(R3), R7
+	ADD R7, R5
+	ADD R5<<2, R6, R5
+	PRFM (R5), PLDL1KEEP
 	MOVW 0(R2), R5
 	MOVD stride+128(FP), R6
 	MUL R6, R5
@@ -1156,8 +1267,8 @@ skip7:
 skip5:
 	RET
 
-// func dots2runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
-TEXT ·dots2runNEON(SB), NOSPLIT, $0-144
+// func dots2runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
+TEXT ·dots2runNEON(SB), NOSPLIT, $0-152
 	MOVD dy_base+24(FP), R0
 	MOVD stride+128(FP), R1
 	MOVD first_base+72(FP), R1
@@ -1167,6 +1278,14 @@ TEXT ·dots2runNEON(SB), NOSPLIT, $0-144
 	BLT skip1
 
 loop2:
+	MOVD ahead+144(FP), R4
+	ADD R4<<2, R1, R5
+	PRFM (R5), PLDL1KEEP
+	MOVD out_base+0(FP), R5
+	MOVW 0(R2), R6
+	ADD R6, R4
+	ADD R4<<2, R5, R4
+	PRFM (R4), PLDL1KEEP
 	MOVW 0(R1), R4
 	MOVD stride+128(FP), R5
 	MUL R5, R4
@@ -1309,6 +1428,14 @@ skip1:
 	BLT skip5
 
 loop6:
+	MOVD ahead+144(FP), R4
+	ADD R4<<2, R1, R5
+	PRFM (R5), PLDL1KEEP
+	MOVD out_base+0(FP), R5
+	MOVW 0(R2), R6
+	ADD R6, R4
+	ADD R4<<2, R5, R4
+	PRFM (R4), PLDL1KEEP
 	MOVW 0(R1), R4
 	MOVD stride+128(FP), R5
 	MUL R5, R4

@@ -30,7 +30,7 @@ func (p *Plan) Forward(y, x Matrix, index *Index, values, bias []float32) {
 		return
 	}
 	m := product{Plan: p, shape: s, lines: index.ByRow(), buckets: p.RowBuckets, values: values,
-		rowStep: s.BlockCols, depthStep: 1, bias: bias}
+		at: index.ByRow().At, rowStep: s.BlockCols, depthStep: 1, bias: bias}
 	if v := p.Kernels.vector(s, x.Rows); v != nil {
 		m.byRows(v, y, x)
 	} else {
@@ -47,14 +47,17 @@ func (p *Plan) InputGradient(dx, dy Matrix, index *Index, values []float32, add 
 		return
 	}
 	m := product{Plan: p, shape: s.T(), lines: index.ByColumn(), buckets: p.ColumnBuckets, values: values,
-		rowStep: 1, depthStep: s.BlockCols, add: add}
-	if s.Area() == 1 {
-		// Single elements lie too far apart to fetch again for each panel.
-		m.values = p.gather(values, m.lines.At)
+		at: index.ByColumn().At, rowStep: 1, depthStep: s.BlockCols, add: add}
+	if gathers(s) {
+		m.values, m.at = p.gather(values, m.at, s.Area()), index.ByRow().At
 		defer p.put(m.values)
 	}
 	m.byPanels(dx, dy)
 }
+
+// gathers reports whether the input gradient first puts the blocks in the order of their columns.
+// Those that don't fill a cache line lie too far apart to fetch again for each panel.
+func gathers(s Shape) bool { return s.Area() < strip }
 
 // WeightGradient computes dyᵀ·x at the stored positions, or adds it to grad.
 func (p *Plan) WeightGradient(grad []float32, dy, x Matrix, index *Index, add bool) {

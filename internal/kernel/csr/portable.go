@@ -15,10 +15,14 @@ var scalarVector = variant[vectorFunc]{1, 1, 1.2, portableVector(1)}
 
 // portableTile takes a width that is a multiple of 8.
 func portableTile(rows, width int) tileFunc {
-	return func(out, panel, values []float32, first, at []int32, rowStep, depthStep, depth int) {
+	return func(out, panel, values, _ []float32, first, at, _ []int32, rowStep, depthStep, depth int, resume bool) {
 		for i := range rows {
 			for j := 0; j < width; j += 8 {
-				var s0, s1, s2, s3, s4, s5, s6, s7 float32
+				sums := (*[8]float32)(out[i*width+j:])
+				if !resume {
+					clear(sums[:])
+				}
+				s0, s1, s2, s3, s4, s5, s6, s7 := sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7]
 				for k, row := range first {
 					value, from := int(at[k])+i*rowStep, int(row)*width+j
 					for range depth {
@@ -28,7 +32,7 @@ func portableTile(rows, width int) tileFunc {
 						value, from = value+depthStep, from+width
 					}
 				}
-				*(*[8]float32)(out[i*width+j:]) = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+				*sums = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
 			}
 		}
 	}
@@ -66,7 +70,7 @@ func portableOuter(rows int) outerFunc {
 }
 
 func portableDots(rows int) dotsFunc {
-	return func(out, dy, x []float32, first, at []int32, outStride, stride, n int) {
+	return func(out, dy, x []float32, first, at []int32, outStride, stride, n, _ int) {
 		for i := range rows {
 			left := dy[i*stride:][:n]
 			for k, row := range first {

@@ -11,7 +11,8 @@ type product struct {
 	buckets int
 
 	values             []float32
-	rowStep, depthStep int // from a value to its neighbours in the block
+	at                 []int32 // where each block of the lines begins among the values
+	rowStep, depthStep int     // from a value to its neighbours in the block
 
 	bias []float32
 	add  bool
@@ -31,57 +32,100 @@ func (m *product) results(bucket int) Range {
 	return Range{lines.Begin * m.shape.BlockRows, lines.End * m.shape.BlockRows}
 }
 
+// together is how many panels meet each block row before the next is fetched. Elements use their values too
+// briefly to gain by that, and their one panel fills the cache.
+func together(s Shape) int {
+	if s.Area() == 1 {
+		return 1
+	}
+	return 2
+}
+
+// taskScratch holds a span of sums for each of two panels, and one more for their way out.
+func taskScratch(width int) int { return 3 * span * width }
+
 func (m *product) byPanels(out, in Matrix) {
 	width, _ := m.Kernels.panel(m.shape)
-	round, size := roundRows(in.Rows, in.Cols, width), width*in.Cols
+	height := width * together(m.shape)
+	round := roundRows(in.Rows, in.Cols, height)
 	panels := m.get(round * in.Cols)
 	defer m.put(panels)
 	for top := 0; top < in.Rows; top += round {
 		rows := min(round, in.Rows-top)
 		m.toPanels(panels, in.Sub(top, 0, rows, in.Cols), width)
-		count := ceilDiv(rows, width)
+		count := ceilDiv(rows, height)
 		slices := min(m.BatchSlices, count)
 		m.Engine.Run(slices*m.buckets, func(task int) {
-			sums := m.get(2 * span * width)
-			defer m.put(sums)
 			own, results := part(count, task/m.buckets, slices), m.results(task%m.buckets)
-			for i := own.Begin; i < own.End; i++ {
-				to := out.Sub(top+i*width, 0, min(width, rows-i*width), out.Cols)
-				for begin := results.Begin; begin < results.End; begin += span {
-					features := Range{begin, min(begin+span, results.End)}
-					m.sum(sums, panels[i*size:][:size], features)
-					m.store(to, features, sums, width)
-				}
+			for first := own.Begin * height; first < own.End*height; first += height {
+				to := out.Sub(top+first, 0, min(height, rows-first), out.Cols)
+				m.multiply(to, results, panels[first*in.Cols:], width)
 			}
 		})
 	}
 }
 
-// sum computes a span of the result's features for one panel, as [feature][width].
-func (m *product) sum(sums, panel []float32, features Range) {
-	s, lines := m.shape, m.lines
-	if s.Area() == 1 {
-		v := &m.Kernels.elements
-		for row := features.Begin; row < features.End; row++ {
-			line := lines.Line(row)
-			v.run(sums[(row-features.Begin)*v.width:], panel, m.values[line.Begin:line.End], lines.First[line.Begin:line.End])
+// multiply computes a range of the features of out, whose rows are those of the first one or two panels.
+func (m *product) multiply(out Matrix, results Range, panels []float32, width int) {
+	sums, count := m.get(taskScratch(width)), ceilDiv(out.Rows, width)
+	defer m.put(sums)
+	for begin := results.Begin; begin < results.End; begin += span {
+		features := Range{begin, min(begin+span, results.End)}
+		if m.shape.Area() == 1 {
+			m.sumElements(sums, panels, features)
+		} else {
+			m.sumBlocks(sums, panels, count, features)
 		}
-		return
-	}
-	v := m.Kernels.tile(s)
-	for row := features.Begin; row < features.End; row += v.rows {
-		line := lines.Line(row / s.BlockRows)
-		values := m.values[min(row%s.BlockRows*m.rowStep, len(m.values)):]
-		v.run(sums[(row-features.Begin)*v.width:], panel, values, lines.First[line.Begin:line.End], lines.At[line.Begin:line.End],
-			m.rowStep, m.depthStep, s.BlockCols)
+		for i := range count {
+			rows := out.Sub(i*width, 0, min(width, out.Rows-i*width), out.Cols)
+			m.store(rows, features, sums[i*span*width:], sums[count*span*width:], width)
+		}
 	}
 }
 
-// store transposes the sums into their place in out. The second half of sums is scratch.
-func (m *product) store(out Matrix, features Range, sums []float32, width int) {
+// sumElements computes a span of the result's features for one panel, as [feature][width].
+func (m *product) sumElements(sums, panel []float32, features Range) {
+	v := &m.Kernels.elements
+	for row := features.Begin; row < features.End; row++ {
+		line := m.lines.Line(row)
+		v.run(sums[(row-features.Begin)*v.width:], panel, m.values[line.Begin:line.End], m.lines.First[line.Begin:line.End])
+	}
+}
+
+// runValues bounds a run of blocks, and its part of a panel, so that both stay in the first-level cache for all its tiles.
+const runValues = 3 << 10
+
+// sumBlocks is sumElements for count panels. Between them, the tiles of a run of blocks prefetch the values of the next.
+func (m *product) sumBlocks(sums, panels []float32, count int, features Range) {
+	s, v := m.shape, m.Kernels.tile(m.shape)
+	longest := max(1, runValues/(s.BlockCols*max(s.BlockRows, v.width)))
+	if s.BlockRows == v.rows {
+		longest = s.Across() // there is no second tile
+	}
+	from := func(offset int) []float32 { return m.values[min(offset, len(m.values)):] }
+	for top := features.Begin / s.BlockRows * s.BlockRows; top < features.End; top += s.BlockRows {
+		line := m.lines.Line(top / s.BlockRows)
+		runs := max(1, ceilDiv(line.Len(), longest))
+		for r := range runs {
+			run := part(line.Len(), r, runs)
+			first, at := m.lines.First[line.Begin:][run.Begin:run.End], m.at[line.Begin:][run.Begin:run.End]
+			aheadAt := m.at[min(line.Begin+run.End, len(m.at)-len(at)):]
+			for i := range count {
+				for row := max(top, features.Begin); row < min(top+s.BlockRows, features.End); row += v.rows {
+					values, ahead := from((row-top)*m.rowStep), from((i*s.BlockRows+row-top)*s.BlockCols/2)
+					v.run(sums[(i*span+row-features.Begin)*v.width:], panels[i*v.width*s.Cols:], values, ahead,
+						first, at, aheadAt, m.rowStep, m.depthStep, s.BlockCols, r > 0)
+				}
+			}
+		}
+	}
+}
+
+// store transposes the sums into their place in out.
+func (m *product) store(out Matrix, features Range, sums, scratch []float32, width int) {
 	// Rows of out may all fall in one set of the cache, so finish a few before starting more.
 	const band = 8
-	set, n, scratch := m.Engine.Set(), features.Len(), sums[span*width:]
+	set, n := m.Engine.Set(), features.Len()
 	for top := 0; top < out.Rows; top += band {
 		rows := min(band, out.Rows-top)
 		set.Transpose(scratch, span, sums[top:], width, n, rows)

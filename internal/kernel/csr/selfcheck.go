@@ -24,12 +24,13 @@ func (k *Kernels) selfCheck() (err error) {
 	first, at := []int32{0, 3, 4, 9, 17, 30, 41}, []int32{70, 1, 22, 43, 104, 85, 126}
 	for _, v := range k.tiles {
 		err = errors.Join(err, twins("tile", v, portableTile(v.rows, v.width), a, func(run tileFunc, out []float32) {
-			run(out, a, b, first, at, 5, 2, 3)
+			run(out, a, b, b, first, at, at, 5, 2, 3, false)
+			run(out[strip:], b, a, a, first, at, at, 1, 4, 2, true)
 		}))
 	}
 	for _, v := range k.dots {
 		err = errors.Join(err, twins("dots", v, portableDots(v.rows), a, func(run dotsFunc, out []float32) {
-			run(out, a, b, first, at, 200, 3*strip, 2*strip)
+			run(out, a, b, first, at, 200, 3*strip, 2*strip, 0)
 		}))
 	}
 	for _, v := range k.vectors {

@@ -71,13 +71,13 @@ func useVectorKernels(table *Kernels, set string) {
 }
 
 //go:noescape
-func tiles0runAVX2(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles0runAVX2(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
-func tiles1runAVX2(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles1runAVX2(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
-func tiles2runAVX2(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles2runAVX2(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
 func elementsrunAVX2(out []float32, panel []float32, values []float32, first []int32)
@@ -86,13 +86,13 @@ func elementsrunAVX2(out []float32, panel []float32, values []float32, first []i
 func outerrunAVX2(out []float32, dy []float32, x []float32, outStride int, n int)
 
 //go:noescape
-func dots0runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots0runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
-func dots1runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots1runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
-func dots2runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots2runAVX2(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
 func vectors0runAVX2(out []float32, x []float32, values []float32, first []int32, area int, depth int)
@@ -101,13 +101,13 @@ func vectors0runAVX2(out []float32, x []float32, values []float32, first []int32
 func vectors1runAVX2(out []float32, x []float32, values []float32, first []int32, area int, depth int)
 
 //go:noescape
-func tiles0runAVX512(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles0runAVX512(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
-func tiles1runAVX512(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles1runAVX512(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
-func tiles2runAVX512(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles2runAVX512(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
 func elementsrunAVX512(out []float32, panel []float32, values []float32, first []int32)
@@ -116,13 +116,13 @@ func elementsrunAVX512(out []float32, panel []float32, values []float32, first [
 func outerrunAVX512(out []float32, dy []float32, x []float32, outStride int, n int)
 
 //go:noescape
-func dots0runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots0runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
-func dots1runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots1runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
-func dots2runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots2runAVX512(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
 func vectors0runAVX512(out []float32, x []float32, values []float32, first []int32, area int, depth int)

@@ -40,13 +40,13 @@ func useVectorKernels(table *Kernels, set string) {
 }
 
 //go:noescape
-func tiles0runNEON(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles0runNEON(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
-func tiles1runNEON(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles1runNEON(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
-func tiles2runNEON(out []float32, panel []float32, values []float32, first []int32, at []int32, rowStep int, depthStep int, depth int)
+func tiles2runNEON(out []float32, panel []float32, values []float32, ahead []float32, first []int32, at []int32, aheadAt []int32, rowStep int, depthStep int, depth int, resume bool)
 
 //go:noescape
 func elementsrunNEON(out []float32, panel []float32, values []float32, first []int32)
@@ -55,13 +55,13 @@ func elementsrunNEON(out []float32, panel []float32, values []float32, first []i
 func outerrunNEON(out []float32, dy []float32, x []float32, outStride int, n int)
 
 //go:noescape
-func dots0runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots0runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
-func dots1runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots1runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
-func dots2runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int)
+func dots2runNEON(out []float32, dy []float32, x []float32, first []int32, at []int32, outStride int, stride int, n int, ahead int)
 
 //go:noescape
 func vectors0runNEON(out []float32, x []float32, values []float32, first []int32, area int, depth int)

@@ -1,0 +1,77 @@
+package sparsebench
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"slices"
+	"strings"
+
+	"github.com/google/pprof/profile"
+
+	"github.com/gradus-ml/gradus/internal/atomicfile"
+)
+
+// Profile is a CPU profile in pprof's format.
+type Profile []byte
+
+// Record profiles the process while fn runs.
+func Record(fn func() error) (Profile, error) {
+	var recorded bytes.Buffer
+	if err := pprof.StartCPUProfile(&recorded); err != nil {
+		return nil, err
+	}
+	err := fn()
+	pprof.StopCPUProfile()
+	return recorded.Bytes(), err
+}
+
+// Save writes the profile to cpu.pprof in a folder, and the heap's to heap.pprof.
+func (p Profile) Save(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	err := atomicfile.Write(filepath.Join(dir, "cpu.pprof"), func(w io.Writer) error {
+		_, err := w.Write(p)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(dir, "heap.pprof"), pprof.WriteHeapProfile)
+}
+
+// Share is a function's part of the processor time, apart from the functions that it calls.
+type Share struct {
+	Function string  `json:"function"`
+	Percent  float64 `json:"percent"`
+}
+
+// Top returns the n functions that took the most time.
+func (p Profile) Top(n int) ([]Share, error) {
+	parsed, err := profile.ParseData(p)
+	if err != nil {
+		return nil, fmt.Errorf("reading the profile: %w", err)
+	}
+	samples, total := map[string]int64{}, int64(0)
+	for _, s := range parsed.Sample {
+		name := "unknown"
+		if len(s.Location) > 0 && len(s.Location[0].Line) > 0 {
+			name = s.Location[0].Line[0].Function.Name
+		}
+		samples[name[strings.LastIndexByte(name, '/')+1:]] += s.Value[0]
+		total += s.Value[0]
+	}
+	var shares []Share
+	for name, count := range samples {
+		shares = append(shares, Share{name, 100 * float64(count) / float64(total)})
+	}
+	slices.SortFunc(shares, func(a, b Share) int {
+		return cmp.Or(cmp.Compare(b.Percent, a.Percent), cmp.Compare(a.Function, b.Function))
+	})
+	return shares[:min(n, len(shares))], nil
+}
