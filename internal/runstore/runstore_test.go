@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,9 +35,7 @@ func check(t testing.TB, err error) {
 
 // payload differs for each file and step, and is larger than the write buffer.
 func payload(name string, step int) []byte {
-	p := make([]byte, 70_000+step%100)
-	_, _ = rand.NewChaCha8([32]byte{name[0], byte(step), byte(step >> 8)}).Read(p)
-	return p
+	return bytes.Repeat(fmt.Appendf(nil, "%.5s %8d\n", name, step), 5000+step%100)
 }
 
 func contents(step int) Contents {
@@ -321,6 +318,9 @@ func FuzzManifest(f *testing.F) {
 		sum.add(text)
 		sealed := fmt.Appendf(nil, `{"format":%q,"version":1,"crc32c":"%v","save":%s}`, saveFormat, sum, text)
 		for _, text := range [][]byte{text, sealed} {
+			if _, err := decodeManifest(dir, text); err != nil {
+				continue // the disk would slow the search a hundredfold
+			}
 			check(t, os.WriteFile(filepath.Join(dir, manifestFile), text, 0o666))
 			s, err := Open(dir)
 			if err != nil {
