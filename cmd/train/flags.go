@@ -64,7 +64,7 @@ func (o *options) declareRecipe(f *cli.Flags) {
 	f.IntVar(&s.Steps, "steps", 0, "stop at update `N` of the run; -1 is one epoch (default: a short run)")
 	f.DurationVar(&s.MaxTime, "max-time", 0, "stop after this `TIME`, such as 5m; a new run then needs no -steps")
 	f.Float64Var(&s.LR, "lr", 0, "the peak learning `RATE` (default: by the model's width, and lower for fine-tuning)")
-	f.ChoiceVar(&s.Schedule, "schedule", "cosine", []string{"constant", "cosine", "linear", "wsd"}, "the `SHAPE` of the rate's decay")
+	f.ChoiceVar(&s.Schedule, "schedule", "", []string{"constant", "cosine", "linear", "wsd"}, "the `SHAPE` of the rate's decay, by default wsd for a small model and else cosine")
 	f.CountVar(&s.DecaySteps, "decay-steps", 0, 1, "the schedule lasts `N` updates (default: the run's first -steps)")
 	f.CountVar(&s.Warmup, "warmup", 0, 0, "raise the rate over `N` updates (default: a tenth of the schedule, at most 200)")
 	f.Float64Var(&s.LRFloor, "lr-floor", 0.1, "decay to this `SHARE` of -lr")

@@ -39,7 +39,11 @@ func command() cli.Command {
 
 func (o *options) run(ctx context.Context, env *cli.Env, _ []string) error {
 	o.ResumeIfSaved = o.resumeIfSaved == "1"
-	out := newPrinter(env, o)
+	timings, err := newTimings(o)
+	if err != nil {
+		return err
+	}
+	out := newPrinter(env, o, timings)
 	defer out.bar.Clear()
 	rank, err := mpi.Start(ctx, mpi.Options{Timeout: o.timeout, Warn: env.Warn})
 	if err != nil {

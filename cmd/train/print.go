@@ -18,6 +18,7 @@ import (
 type printer struct {
 	env       *cli.Env
 	options   *options
+	timings   *timings // may be nil
 	bar       *progress.Bar
 	stepLines bool
 	plan      trainjob.Plan
@@ -25,9 +26,9 @@ type printer struct {
 	began, firstStepEnded time.Time
 }
 
-func newPrinter(env *cli.Env, o *options) *printer {
+func newPrinter(env *cli.Env, o *options, t *timings) *printer {
 	bar := progress.New(env.Stderr)
-	return &printer{env: env, options: o, bar: bar, stepLines: !bar.Live() || !cli.IsTerminal(env.Stdout)}
+	return &printer{env: env, options: o, timings: t, bar: bar, stepLines: !bar.Live() || !cli.IsTerminal(env.Stdout)}
 }
 
 // show prints a result as JSON or as text. A failed write stops the run by itself.
@@ -72,8 +73,8 @@ func (p *printer) Start(plan trainjob.Plan) {
 		"%s", describe(plan))
 	if p.options.DryRun {
 		total := p.timeLeft(plan.FirstStep, plan.StepTime)
-		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, plan.StepTime.Seconds() * 1000, total.Seconds()},
-			"time:     roughly %s a step, and %s in all\n", formatMillis(plan.StepTime), progress.FormatDuration(total))
+		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, millis(plan.StepTime), total.Seconds()},
+			"time:     roughly %v a step, and %s in all\n", plan.StepTime.Round(time.Millisecond), progress.FormatDuration(total))
 	} else if plan.FirstStep > 0 && plan.FirstStep >= plan.Steps {
 		p.env.Notef("the run has already made %d updates: give a larger -steps to go on", plan.FirstStep)
 	}
@@ -125,7 +126,7 @@ func count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-func formatMillis(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // timeLeft is the time after that step, at a pace.
 func (p *printer) timeLeft(step int, pace time.Duration) time.Duration {
@@ -149,6 +150,9 @@ func (p *printer) Event(e trainer.Event) {
 }
 
 func (p *printer) step(e trainer.Event) {
+	if p.timings != nil {
+		p.timings.add(e)
+	}
 	// The first step also touches all the memory, so it is no guide to the others.
 	pace := e.Elapsed
 	if later := e.Step - p.plan.FirstStep - 1; later > 0 {
@@ -158,8 +162,8 @@ func (p *printer) step(e trainer.Event) {
 	}
 	left, perSecond := p.timeLeft(e.Step, pace), float64(e.Targets)/max(e.Elapsed, time.Microsecond).Seconds()
 	if p.env.JSON || p.stepLines {
-		p.show(e, "step %d: loss %.4f, lr %.2e, norm %.2f, %s, %s tok/s, %s left\n",
-			e.Step, e.Loss, e.Rate, e.GradNorm, formatMillis(e.Elapsed), progress.FormatCount(perSecond), progress.FormatDuration(left))
+		p.show(e, "step %d: loss %.4f, lr %.2e, norm %.2f, %.1f ms, %s tok/s, %s left\n",
+			e.Step, e.Loss, e.Rate, e.GradNorm, millis(e.Elapsed), progress.FormatCount(perSecond), progress.FormatDuration(left))
 	}
 	if p.bar.Live() || p.env.JSON {
 		status := progress.Status{Done: int64(e.Step), Loss: e.Loss, TokensPerSecond: perSecond, Left: left}
@@ -182,6 +186,9 @@ func (p *printer) Sample(step int, prompt, continuation string) {
 
 func (p *printer) End(outcome trainjob.Outcome) error {
 	p.bar.Clear()
+	if p.options.profile {
+		p.timings.print(p)
+	}
 	switch {
 	case !outcome.Stopped:
 		line := struct {
@@ -193,6 +200,9 @@ func (p *printer) End(outcome trainjob.Outcome) error {
 		p.env.Notef("stopped after step %d; -no-save keeps nothing", outcome.Step)
 	default:
 		p.env.Notef("stopped and saved after step %d; to go on: %s", outcome.Step, p.resumeCommand(outcome.Dir))
+	}
+	if p.options.trace != "" {
+		return p.timings.writeTrace(p.options.trace)
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ type Request struct {
 	Out, Resume                   string
 	NoSave, ResumeIfSaved, DryRun bool
 
-	Profile *autograd.Profile // of replica 0; may be nil
+	// NewProfile, if set, gives the profile for replica 0's passes.
+	NewProfile func(module any) *autograd.Profile
 }
 
 // Plan is what a run is about to do.

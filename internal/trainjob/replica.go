@@ -167,8 +167,8 @@ func (r *replica) options(folder *trainer.Folder) trainer.Options {
 		Folder: folder, SaveEvery: s.SaveEvery, SaveInterval: s.SaveInterval,
 		Report: r.report, Replica: r.member, Placement: r.placement,
 	}
-	if r.member.Index() == 0 {
-		options.Tape.Profile = r.Profile
+	if r.member.Index() == 0 && r.NewProfile != nil {
+		options.Tape.Profile = r.NewProfile(r.module)
 	}
 	if r.valRows != nil {
 		options.Validation, options.ValidationRows, options.ValidateEvery = r.valRows, r.valRows.Len(), s.ValEvery

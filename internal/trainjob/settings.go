@@ -111,7 +111,7 @@ func defaults(model recipe.Recipe, params int64, fineTuning bool, preset string)
 		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: 10 * time.Minute,
 	}
 	if params <= smallModel {
-		s.Steps, s.ValEvery, s.SampleEvery = 1200, 200, 400
+		s.Steps, s.ValEvery, s.SampleEvery, s.Schedule = 1200, 200, 400, string(optim.WSD)
 	}
 	if model.Tokenizer == "bytes" {
 		s.SampleTokens = 256
