@@ -47,15 +47,8 @@ func (l *Linear) Forward(x *autograd.Var) *autograd.Var {
 	return (*autograd.Var)(c.End()[0])
 }
 
-// passes is the arithmetic of a layer in one element type.
-type passes[T kernel.Float] interface {
-	Forward(y, x kernel.Matrix[T], index *csr.Index, values, bias []T)
-	InputGradient(dx, dy kernel.Matrix[T], index *csr.Index, values []T, add bool)
-	WeightGradient(grad []T, dy, x kernel.Matrix[T], index *csr.Index, add bool)
-}
-
 // record runs the forward pass, and gives the call its backward.
-func record[T kernel.Float](c *tape.Call, job csr.Job, index *csr.Index, run passes[T]) {
+func record[T kernel.Float](c *tape.Call, job csr.Job, index *csr.Index, run csr.Passes[T]) {
 	inputs := func(data []T) kernel.Matrix[T] { return kernel.RowMajor(data, job.Batch, job.Shape.Cols) }
 	outputs := func(data []T) kernel.Matrix[T] { return kernel.RowMajor(data, job.Batch, job.Shape.Rows) }
 	flops := 2 * float64(job.Batch) * float64(job.Values)

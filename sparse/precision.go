@@ -46,6 +46,14 @@ func precisionOf[T Value]() Precision {
 	return Float32
 }
 
+// allocate gives float32 values huge pages, since the input gradient reads them column by column.
+func allocate[T Value](n int) []T {
+	if precisionOf[T]() == Float32 {
+		return any(pool.Alloc[float32](n)).([]T)
+	}
+	return make([]T, n)
+}
+
 const convertGrain = 1 << 14
 
 // widen converts src into dst.

@@ -32,7 +32,7 @@ func NewWeights[T Value](plan *Plan, matrices ...*Matrix) (*Weights[T], error) {
 		return nil, err
 	}
 	s := plan.shape
-	w := &Weights[T]{plan: plan, values: make([]T, 0, plan.groups*plan.capacity*s.Area())}
+	w := &Weights[T]{plan: plan, values: allocate[T](plan.groups * plan.capacity * s.Area())}
 	for range matrices {
 		empty, err := csr.NewIndex(s, nil, make([]int32, s.Down()+1), plan.capacity)
 		if err != nil {

@@ -5,10 +5,11 @@ import "math"
 // What the work around the multiply-adds costs, in nanoseconds a value on one core.
 // These and the kernels' rates were benchmarked together; scripts/sparsesweep checks the choices that they lead to.
 const (
-	layoutCost = 0.35 // transposing an activation
-	gatherCost = 1.0  // moving one stored value on its own
-	streamCost = 0.25 // moving a value among its neighbours
-	windowCost = 0.6  // clearing and packing an element of a dense window
+	layoutCost = 0.75 // transposing an activation
+	gatherCost = 3.0  // fetching a stored value by columns
+	reduceCost = 0.5  // adding up the lanes of a dot product
+	streamCost = 0.15 // moving a value among its neighbours
+	windowCost = 0.5  // clearing and packing an element of a dense window
 )
 
 // Job is the size of the work that a plan covers, for one matrix.
@@ -51,7 +52,7 @@ func (k *Kernels) SparseTime(j Job) float64 {
 		if v := k.outerTile(s); v != nil {
 			time += values * float64(j.Batch) / v.rate
 		} else {
-			time += values * (float64(roundUp(j.Batch, strip))/k.dot(s).rate + gatherCost*float64(ceilDiv(j.Batch, sumRows)))
+			time += values * (float64(roundUp(j.Batch, strip))/k.dot(s).rate + reduceCost*float64(ceilDiv(j.Batch, sumRows)))
 		}
 	}
 	return time
@@ -71,9 +72,9 @@ func (k *Kernels) DenseTime(j Job) float64 {
 // transferRunCost is what starting each row of a block adds to the cost of its values, between a window and storage.
 func transferRunCost(s Shape) float64 {
 	if s.Area() == 1 {
-		return gatherCost / 2
+		return streamCost
 	}
-	return 4 * gatherCost / float64(s.BlockCols)
+	return 16 * streamCost / float64(s.BlockCols)
 }
 
 // Scratch is the most values that the plan holds at once for the job, apart from the engine's own for dense products.

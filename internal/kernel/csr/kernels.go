@@ -72,7 +72,8 @@ func (k *Kernels) panel(s Shape) (width int, rate float64) {
 		return k.elements.width, k.elements.rate
 	}
 	tile := k.tile(s)
-	return tile.width, tile.rate
+	// Finding each block costs about as much as one step of its depth.
+	return tile.width, tile.rate / (1 + 1/float64(s.BlockCols))
 }
 
 // outerTile is the tile that sums a block's gradient as outer products, or nil if none fits.

@@ -9,6 +9,13 @@ import (
 // Matrix is a batch of activations, one a row. Its ColStride is 1.
 type Matrix = kernel.Matrix[float32]
 
+// Passes is the arithmetic of a layer in one element type: a [Plan], or [Doubles].
+type Passes[T kernel.Float] interface {
+	Forward(y, x kernel.Matrix[T], index *Index, values, bias []T)
+	InputGradient(dx, dy kernel.Matrix[T], index *Index, values []T, add bool)
+	WeightGradient(grad []T, dy, x kernel.Matrix[T], index *Index, add bool)
+}
+
 // Plan says how to run the passes of a matrix W.
 type Plan struct {
 	Engine  *kernel.Engine

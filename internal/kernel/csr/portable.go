@@ -3,11 +3,11 @@ package csr
 const portableWidth = 32
 
 var portableKernels = Kernels{
-	tiles:     []variant[tileFunc]{{1, portableWidth, 2.5, portableTile(1, portableWidth)}},
-	elements:  variant[elementsFunc]{1, portableWidth, 2.5, portableElements(portableWidth)},
-	dots:      []variant[dotsFunc]{{1, 0, 2.5, portableDots(1)}},
+	tiles:     []variant[tileFunc]{{1, portableWidth, 2, portableTile(1, portableWidth)}},
+	elements:  variant[elementsFunc]{1, portableWidth, 2, portableElements(portableWidth)},
+	dots:      []variant[dotsFunc]{{1, 0, 2, portableDots(1)}},
 	vectors:   []variant[vectorFunc]{scalarVector},
-	denseRate: 4,
+	denseRate: 7.5,
 }
 
 // scalarVector also serves the vector sets, for blocks too narrow to fill a register.

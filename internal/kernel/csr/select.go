@@ -35,12 +35,12 @@ var (
 // vectorKernels has the rates of AVX2 for every set. The planner needs only their ratios.
 func vectorKernels(set string) *Kernels {
 	k := &Kernels{
-		tiles:     []variant[tileFunc]{{rate: 40}, {rate: 28}, {rate: 18}},
-		elements:  variant[elementsFunc]{rate: 18},
-		outer:     variant[outerFunc]{rate: 40},
-		dots:      []variant[dotsFunc]{{rate: 32}, {rate: 26}, {rate: 18}},
-		vectors:   []variant[vectorFunc]{{rate: 10}, {rate: 6}, scalarVector},
-		denseRate: 43,
+		tiles:     []variant[tileFunc]{{rate: 32}, {rate: 24}, {rate: 15}},
+		elements:  variant[elementsFunc]{rate: 14.5},
+		outer:     variant[outerFunc]{rate: 37},
+		dots:      []variant[dotsFunc]{{rate: 31}, {rate: 22}, {rate: 14.5}},
+		vectors:   []variant[vectorFunc]{{rate: 8}, {rate: 5}, scalarVector},
+		denseRate: 42,
 	}
 	useVectorKernels(k, set)
 	return k
