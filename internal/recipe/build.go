@@ -1,12 +1,12 @@
 package recipe
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/sampling"
 	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -24,7 +24,11 @@ func (r Recipe) Build() (Model, error) {
 		return nil, err
 	}
 	if r.Kind == GRU {
-		return nil, errors.ErrUnsupported
+		model, err := gru.NewLanguageModel(r.gruConfig())
+		if err != nil {
+			return nil, err
+		}
+		return model, nil
 	}
 	model, err := gpt2.New(r.Config)
 	if err == nil {
@@ -40,6 +44,8 @@ func (r Recipe) Build() (Model, error) {
 func NewDecoder(model Model, runtime *tensor.Runtime) sampling.Decoder {
 	switch m := model.(type) {
 	case *gpt2.Model:
+		return m.NewDecoder(runtime)
+	case *gru.LanguageModel:
 		return m.NewDecoder(runtime)
 	}
 	panic(fmt.Sprintf("recipe: no recipe builds a %T", model))

@@ -31,13 +31,10 @@ func TestStandardSizes(t *testing.T) {
 	want := map[string]int64{
 		"tiny": 256*128 + 64*128 + 4*(12*128*128+13*128) + 2*128,
 		"gpt2": 124439808, "gpt2-medium": 354823168, "gpt2-large": 774030080, "gpt2-xl": 1557611200, // as published
-		"gru": 256*256 + 2*(6*256*256+6*256) + 256*256 + 256,
+		"gru": 256*256 + 2*(6*256*256+6*256) + 256*256,
 	}
 	for _, name := range Names() {
 		r := must(Named(name))
-		if r.Kind == GRU {
-			continue
-		} //GRU
 		if got := nn.Count(must(r.Build())); got != want[name] || (r.Tokenizer == "gpt2") != strings.HasPrefix(name, "gpt2") {
 			t.Errorf("%s: %d parameters, want %d; tokenizer %q", name, got, want[name], r.Tokenizer)
 		}
@@ -71,6 +68,7 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 		{sparseJSON, `"block":4`, `"block":0`, "blocks of 0"},
 		{gruJSON, `"heads":0`, `"heads":2`, "no heads"},
 		{gruJSON, `"heads":0`, `"density":0.5`, "no MLP"},
+		{gruJSON, `"context":6`, `"context":0`, "context"},
 		{gruJSON, `"width":8`, `"width":-8`, "width"},
 	} {
 		if _, err := Parse([]byte(strings.Replace(c.text, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -112,9 +110,6 @@ func TestEveryKindReloadsAndDecodes(t *testing.T) {
 		if got := string(must(json.Marshal(r))); got != text {
 			t.Errorf("got %s, want %s", got, text)
 		}
-		if r.Kind == GRU {
-			continue
-		} //GRU
 		model := initialized(r)
 		decoder := NewDecoder(reloaded(r, model), nil)
 		must(decoder.Next(t.Context(), ids[:4]))

@@ -27,6 +27,7 @@ func packages() []vec.Package {
 	return []vec.Package{
 		{Name: "simd", Table: "Loops[float32]", Kernels: simdKernels},
 		{Name: "csr", Table: "Kernels", Kernels: sparseKernels},
+		{Name: "gates", Table: "kernels[float32]", Kernels: gateKernels},
 	}
 }
 

@@ -18,8 +18,7 @@ func Kinds() map[string]recipe.Recipe {
 	dense := recipe.OfGPT2(gpt2.Config{Layers: 2, Heads: 2, Width: 8, Vocab: 256, Context: 8, Dropout: 0.1})
 	gru := dense
 	gru.Kind, gru.Heads = recipe.GRU, 0
-	_ = gru
-	return map[string]recipe.Recipe{"dense": dense, "sparse": dense.WithDensity(0.5, 4)} //GRU
+	return map[string]recipe.Recipe{"dense": dense, "sparse": dense.WithDensity(0.5, 4), "gru": gru}
 }
 
 // Run saves a run of r's model, whose random weights are then multiplied by scale.

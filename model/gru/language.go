@@ -1,0 +1,120 @@
+package gru
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+// Config gives a language model's sizes.
+type Config struct {
+	Layers  int     `json:"layers"`
+	Width   int     `json:"width"`
+	Vocab   int     `json:"vocab"`
+	Dropout float64 `json:"dropout,omitempty"` // of the embeddings and of each layer's outputs
+}
+
+// Validate reports sizes that make no model.
+func (c Config) Validate() error {
+	return cmp.Or(
+		checkLimits(limit{"number of layers", c.Layers, maxLayers}, limit{"width", c.Width, maxWidth}, limit{"vocabulary", c.Vocab, maxInputs}),
+		checkMatrix(c.Width, max(c.Vocab, 3*c.Width)),
+		checkDropout(c.Dropout))
+}
+
+// LanguageModel predicts each next token with reset-after layers, from rows of any length.
+// Make one with [NewLanguageModel]. V below is its vocabulary.
+type LanguageModel struct {
+	Tokens *nn.Embedding
+	Stack  *Stack     `nn:"gru"` // with the batch first
+	Head   *nn.Linear // no bias
+
+	config Config
+}
+
+// NewLanguageModel returns a model without weights.
+func NewLanguageModel(config Config) (*LanguageModel, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	stack, err := NewStack(config.Width, config.Width, StackOptions{
+		Cell: Options{ResetAfter: true}, Layers: config.Layers, BatchFirst: true, Dropout: config.Dropout,
+	})
+	if err != nil {
+		return nil, err
+	}
+	head := nn.NewLinear(config.Width, config.Vocab)
+	head.Bias = nil
+	return &LanguageModel{Tokens: nn.NewEmbedding(config.Vocab, config.Width), Stack: stack, Head: head, config: config}, nil
+}
+
+// Config returns the settings that the model was made with.
+func (m *LanguageModel) Config() Config { return m.config }
+
+// Forward maps int32 ids [B, T] to the logits of each next token, [B, T, V].
+func (m *LanguageModel) Forward(ids *autograd.Var) *autograd.Var {
+	return m.Head.Forward(m.Hidden(ids))
+}
+
+// Loss returns the mean cross-entropy of targets [B, T], leaving out those that
+// are autograd.IgnoredTarget. It takes less memory than going through Forward.
+func (m *LanguageModel) Loss(ids, targets *autograd.Var) *autograd.Var {
+	return m.Hidden(ids).LinearCrossEntropy(ids.Tape().Use(m.Head.Weight), targets)
+}
+
+// Hidden maps ids [B, T] to what the head reads, [B, T, H].
+func (m *LanguageModel) Hidden(ids *autograd.Var) *autograd.Var {
+	if shape := ids.Shape(); len(shape) != 2 {
+		tape.Fail(opName, [][]int{shape}, "the ids must be [rows, length]")
+	}
+	return m.Stack.Forward(m.Tokens.Forward(ids).Dropout(m.config.Dropout)).Dropout(m.config.Dropout)
+}
+
+// Decoder continues one sequence a token at a time. It keeps only the layers' states, so each token
+// costs the same however long the sequence grows. It belongs to one goroutine.
+type Decoder struct {
+	model *LanguageModel
+	tape  *autograd.Tape
+	state *tensor.Tensor // [layers, 1, H], or nil at the start
+}
+
+// NewDecoder starts an empty sequence. A nil runtime means the default one.
+func (m *LanguageModel) NewDecoder(runtime *tensor.Runtime) *Decoder {
+	return &Decoder{model: m, tape: autograd.NewTape(autograd.TapeOptions{Runtime: runtime})}
+}
+
+// promptPiece is the most ids that one pass reads, which bounds the memory of a long prompt.
+const promptPiece = 512
+
+// Next appends ids to the sequence, and returns the logits of the token after
+// them. If it fails, the sequence is as before.
+func (d *Decoder) Next(ctx context.Context, ids []int32) ([]float32, error) {
+	if len(ids) == 0 {
+		return nil, errors.New("the decoder needs at least one id to continue from")
+	}
+	m, state := d.model, d.state
+	var logits *tensor.Tensor
+	for first := 0; first < len(ids); first += promptPiece {
+		piece := ids[first:min(first+promptPiece, len(ids))]
+		var err error
+		logits, err = d.tape.Predict(ctx, func() *autograd.Var {
+			var in Inputs
+			if state != nil {
+				in.State = d.tape.Input(state)
+			}
+			final := m.Stack.Last(m.Tokens.Forward(d.tape.Input(tensor.New(piece, 1, len(piece)))), in)
+			state = final.Tensor()
+			return m.Head.Forward(final.Slice(0, final.Dim(0)-1, final.Dim(0)))
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	d.state = state
+	return tensor.Values[float32](logits), nil
+}
