@@ -25,7 +25,6 @@ import (
 const (
 	usualPassTokens = 1 << 10
 	mostPassTokens  = 1 << 14 // larger passes are no faster, and only risk the memory
-	longestGRURow   = 1 << 16
 )
 
 func main() { cli.Main(command()) }
@@ -113,7 +112,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 func (s *settings) checkSeq(model recipe.Recipe) error {
 	longest := model.Context
 	if model.Kind == recipe.GRU {
-		longest = longestGRURow
+		longest = recipe.MaxGRURow
 	}
 	if s.seq > longest {
 		return cli.Usagef("-seq is %d, and this model reads at most %d tokens at a time", s.seq, longest)

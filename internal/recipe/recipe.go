@@ -9,7 +9,7 @@
 //
 //	{"kind":"gpt2","layers":4,"heads":4,"width":128,"vocab":256,"context":64,"tokenizer":"bytes"}
 //
-// Limits: 64 KiB of JSON, and the sizes that gpt2.Config.Validate allows.
+// Limits: 64 KiB of JSON, and the sizes that packages gpt2 and gru allow.
 package recipe
 
 import (
@@ -20,6 +20,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -36,6 +37,9 @@ const (
 
 // DefaultBlock is the side of a sparse matrix's blocks, unless the user says otherwise.
 const DefaultBlock = 16
+
+// MaxGRURow is the longest row that commands give a GRU.
+const MaxGRURow = 1 << 16
 
 // A Recipe is all there is to know of a model but its weights. Recipes can be compared with ==.
 type Recipe struct {
@@ -160,9 +164,14 @@ func (r Recipe) validateGRU() error {
 		return errors.New("a GRU has no MLP matrices to make sparse")
 	case r.Config != sizes:
 		return errors.New("a GRU has no heads or other settings of a transformer")
+	case r.Context < 1 || r.Context > MaxGRURow:
+		return fmt.Errorf("the context is %d, and must be from 1 to %d", r.Context, MaxGRURow)
 	}
-	sizes.Heads = 1
-	return sizes.Validate()
+	return r.gruConfig().Validate()
+}
+
+func (r Recipe) gruConfig() gru.Config {
+	return gru.Config{Layers: r.Layers, Width: r.Width, Vocab: r.Vocab, Dropout: r.Dropout}
 }
 
 func (r Recipe) mlpWidth() int {
