@@ -20,10 +20,8 @@ type Shape struct {
 }
 
 func (s Shape) internal() csr.Shape {
-	if s.Block == (Block{}) {
-		s.Block = Block{1, 1}
-	}
-	return csr.Shape{Rows: s.Outputs, Cols: s.Inputs, BlockRows: s.Block.Rows, BlockCols: s.Block.Cols}
+	block := cmp.Or(s.Block, Block{1, 1})
+	return csr.Shape{Rows: s.Outputs, Cols: s.Inputs, BlockRows: block.Rows, BlockCols: block.Cols}
 }
 
 func shapeOf(s csr.Shape) Shape { return Shape{s.Rows, s.Cols, Block{s.BlockRows, s.BlockCols}} }
