@@ -11,13 +11,15 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/schollz/progressbar/v3"
+
 	"github.com/gradus-ml/gradus/internal/cli"
 )
 
 const (
 	redrawInterval = 100 * time.Millisecond
 	lineInterval   = 10 * time.Second
-	narrowestBar   = 3
+	narrowestBar   = len("100%")
 	widestBar      = 30
 )
 
@@ -122,11 +124,23 @@ func layout(label, figures string, done, total int64, width int) string {
 		prefix, room = label+" ", room-need
 	}
 	if total > 0 && room >= narrowestBar {
-		size := min(room, widestBar)
-		full := int(float64(size) * min(max(float64(done)/float64(total), 0), 1))
-		prefix += strings.Repeat("█", full) + strings.Repeat("░", size-full) + " "
+		prefix += gauge(float64(done)/float64(total), min(room, widestBar)) + " "
 	}
 	return prefix + figures[:min(len(figures), max(width, 0))]
+}
+
+// gauge draws a percentage and a bar in at most width columns. The rest of the line is ours,
+// since progressbar's own rate and times don't fit a narrow terminal beside the loss.
+func gauge(share float64, width int) string {
+	const scale = 1000
+	bar := progressbar.NewOptions(scale,
+		progressbar.OptionSetWriter(io.Discard),
+		progressbar.OptionSetWidth(max(width-len("100% "), 0)),
+		progressbar.OptionSetTheme(progressbar.Theme{Saucer: "█", SaucerPadding: "░"}),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetRenderBlankState(true))
+	_ = bar.Set(int(scale * min(max(share, 0), 1))) // Only its writer could fail.
+	return strings.TrimSpace(bar.String())
 }
 
 // cells is at least the width of s on a terminal, where some characters take two columns.

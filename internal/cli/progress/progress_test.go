@@ -39,7 +39,7 @@ func TestTerminal(t *testing.T) {
 	bar.Update(Status{Done: 100, Total: 200, Loss: 10.5, TokensPerSecond: 123456})
 	bar.Update(Status{Done: 101, Total: 200, Loss: 4.6778, TokensPerSecond: 183})
 	bar.Above(func() { out.WriteString("val\n") })
-	if got, want := screen(out.String()), "val\n███░░░░ loss 4.678 183 tok/s 1m39s left"; got != want {
+	if got, want := screen(out.String()), "val\n50% █░ loss 4.678 183 tok/s 1m39s left"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	bar.Clear()
