@@ -1,6 +1,7 @@
 package autograd
 
 import (
+	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
@@ -42,6 +43,9 @@ func (x *Var) mapped(name string, f kernel.Func) *Var {
 func mapped[T float](c *tape.Call, f kernel.Func) {
 	kernel.Map(c.Engine(), f, tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0))
 	c.Keep(0)
+	if engine := c.Engine(); f == kernel.GELU { // a quarter of what a transformer's block saves
+		c.Remakeable(func(y, x array.Buffer) { kernel.Map(engine, f, array.Elements[T](y), array.Elements[T](x)) })
+	}
 	c.OnBackward(func(c *tape.Call) {
 		dx, add := tape.InGrad[T](c, 0)
 		kernel.MapGrad(c.Engine(), f, dx, tape.OutGrad[T](c, 0), tape.In[T](c, 0), add)

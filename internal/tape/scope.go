@@ -8,8 +8,9 @@ type scope struct {
 	block  *scope // the outermost scope around it, or itself
 
 	// Of an outermost scope only:
-	saved []*store // what its calls keep for backward
-	end   int      // the number of calls recorded when it ended
+	saved   []*store // what its calls keep for backward
+	remakes []*remake
+	end     int // the number of calls recorded when it ended
 }
 
 func (s *scope) noteSaved(saved *store) {
@@ -45,6 +46,7 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 	}
 	t.releaseFrom(mark, out)
 	if t.scope = outer; outer == nil && t.recording {
+		t.dropRemakeable(s, out)
 		t.stash(s, out)
 	}
 	return out
