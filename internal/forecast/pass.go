@@ -26,8 +26,11 @@ func transformerPass(w Workload) pass {
 	mlp := float64(cmp.Or(m.MLPWidth, 4*m.Width))
 
 	// A block keeps its input, the middle of the stream, both normalized, QKV, attention's output, and the MLP's
-	// middle before and after GELU. Its backward holds gradients of the widest of these, and a few of the stream.
-	block, gradients := tokens*(8*width+2*mlp), tokens*(2*mlp+3*width)
+	// middle before GELU. Its backward holds that after GELU too, the gradients of both, and a few of the stream.
+	block, gradients := tokens*(8*width+mlp), tokens*(3*mlp+3*width)
+	if m.ExactGELU { // which is kept, not computed again
+		block, gradients = block+tokens*mlp, gradients-tokens*mlp
+	}
 	head := headOf(tokens, width, float64(m.Vocab))
 	p := pass{saved: layers * block, working: head.working + gradients}
 
@@ -47,12 +50,12 @@ func gruPass(w Workload) pass {
 	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(m.Width), float64(m.Layers)
 	head := headOf(tokens, width, float64(m.Vocab))
 
-	// A layer keeps its input and four gate values. Its backward holds the gates' gradients, and the packed weights.
-	layer, gradients := tokens*5*width, tokens*8*width+6*width*width
+	// A layer keeps its input, its previous state and four gate values, which backward overwrites. Its weights are packed.
+	layer, gradients := tokens*6*width, tokens*width/2+9*width*width
 	forward := 2 * tokens * layers * 6 * width * width
 	p := pass{saved: layers * layer, working: head.working + gradients, flops: 3*forward + head.flops}
 	if w.Recompute {
-		p.saved, p.working, p.flops = layers*tokens*width, p.working+layer, p.flops+forward
+		p.saved, p.working, p.flops = layers*tokens*width, p.working+layer-tokens*width, p.flops+forward
 	}
 	return p
 }

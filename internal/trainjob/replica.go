@@ -61,6 +61,7 @@ func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime 
 	if err := r.addRegrowth(&options); err != nil {
 		return err
 	}
+	debug.FreeOSMemory() // what reading the data and pruning have left
 	err = trainer.Train(ctx, r.module, r.module.Loss, optimizer, options)
 	if outcome.Step, outcome.Stopped = optimizer.Steps(), errors.Is(err, trainer.ErrStopped); outcome.Stopped {
 		return nil
@@ -110,9 +111,7 @@ func (r *replica) build(ctx context.Context) (err error) {
 		}
 	}
 	switch {
-	case err != nil || r.saved != nil:
-	case pruning:
-		debug.FreeOSMemory() // the dense matrices
+	case err != nil || r.saved != nil || pruning:
 	case r.source != nil:
 		err = r.source.Load(ctx, r.module)
 	default:
