@@ -13,6 +13,7 @@ func command() cli.Command {
 		Examples: []string{"bench gemm", "bench gemm -threads 1 -json"},
 		Subcommands: []cli.Command{
 			gemmCommand(),
+			gruCommand(),
 			sparseCommand(),
 			remoteCommand(),
 		},

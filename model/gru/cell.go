@@ -1,8 +1,11 @@
 package gru
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/nn"
@@ -52,6 +55,34 @@ func checkMatrix(rows, cols int) error {
 
 // Options returns the cell's settings, with the defaults filled in.
 func (c *Cell) Options() Options { return c.options.withDefaults() }
+
+// sizes returns I and H, once it has checked the fields, which a user may have replaced.
+func (c *Cell) sizes() (inputs, width int, err error) {
+	switch after := c.options.ResetAfter; {
+	case c.InputWeight == nil || c.RecurrentWeight == nil || c.Bias == nil:
+		return 0, 0, errors.New("InputWeight, RecurrentWeight and Bias must all be set")
+	case after && c.RecurrentBias == nil:
+		return 0, 0, errors.New("RecurrentBias is nil, and ResetAfter needs it")
+	case !after && c.RecurrentBias != nil:
+		return 0, 0, errors.New("RecurrentBias must be nil without ResetAfter")
+	}
+	shape := c.InputWeight.Shape()
+	if len(shape) != 3 || shape[0] != 3 || min(shape[1], shape[2]) < 1 {
+		return 0, 0, fmt.Errorf("InputWeight has the shape %v, and must have [3 inputs width], with sizes of at least 1", shape)
+	}
+	inputs, width = shape[1], shape[2]
+	return inputs, width, cmp.Or(
+		checkShape("RecurrentWeight", c.RecurrentWeight, 3, width, width),
+		checkShape("Bias", c.Bias, 3, width),
+		checkShape("RecurrentBias", c.RecurrentBias, 3, width))
+}
+
+func checkShape(name string, p *nn.Param, shape ...int) error {
+	if p != nil && !slices.Equal(p.Shape(), shape) {
+		return fmt.Errorf("%s has the shape %v, and must have %v", name, p.Shape(), shape)
+	}
+	return nil
+}
 
 // Step returns the state [B, H] that follows state [B, H] on reading x [B, I], under the attention
 // scores [B]. A nil state means zeros, and nil scores mean none. When the inputs of all steps are known

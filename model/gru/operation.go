@@ -52,7 +52,7 @@ func (c *Cell) apply(x *autograd.Var, in Inputs, m mode) (outputs, final *autogr
 		(*tape.Var)(t.Use(c.InputWeight)), (*tape.Var)(t.Use(c.RecurrentWeight)),
 		(*tape.Var)(t.Use(c.Bias)), (*tape.Var)(t.Use(c.RecurrentBias)),
 		(*tape.Var)(in.State), (*tape.Var)(in.Scores), (*tape.Var)(in.Lengths))
-	if p := newPlan(call, c.options, m); call.DType(inX) == array.Float32 {
+	if p := newPlan(call, c, m); call.DType(inX) == array.Float32 {
 		forward[float32](call, p)
 	} else {
 		forward[float64](call, p)
@@ -65,10 +65,11 @@ func (c *Cell) apply(x *autograd.Var, in Inputs, m mode) (outputs, final *autogr
 }
 
 // newPlan checks all of the call's inputs.
-func newPlan(c *tape.Call, options Options, m mode) *plan {
-	f, err := options.formulas()
+func newPlan(c *tape.Call, cell *Cell, m mode) *plan {
+	f, err := cell.options.formulas()
 	c.Check(err)
-	inputs, width := checkWeights(c, f.ResetAfter)
+	inputs, width, err := cell.sizes()
+	c.Check(err)
 	f.Width = width
 	steps, batch := checkSequence(c, m, inputs)
 	c.WantShape(inState, "the initial state", batch, width)
@@ -79,26 +80,6 @@ func newPlan(c *tape.Call, options Options, m mode) *plan {
 	}
 	checkTypes(c)
 	return &plan{formulas: f, schedule: newSchedule(m, steps, readLengths(c, steps, batch)), inputs: inputs}
-}
-
-func checkWeights(c *tape.Call, resetAfter bool) (inputs, width int) {
-	switch {
-	case !c.Has(inW) || !c.Has(inU) || !c.Has(inBias):
-		c.Fail("InputWeight, RecurrentWeight and Bias must all be set")
-	case resetAfter && !c.Has(inRecurrentBias):
-		c.Fail("RecurrentBias is nil, and ResetAfter needs it")
-	case !resetAfter && c.Has(inRecurrentBias):
-		c.Fail("RecurrentBias must be nil without ResetAfter")
-	}
-	shape := c.Shape(inW)
-	if len(shape) != 3 || shape[0] != 3 || min(shape[1], shape[2]) < 1 {
-		c.Fail("InputWeight must have the shape [3 inputs width], with sizes of at least 1")
-	}
-	inputs, width = shape[1], shape[2]
-	c.WantShape(inU, "RecurrentWeight", 3, width, width)
-	c.WantShape(inBias, "Bias", 3, width)
-	c.WantShape(inRecurrentBias, "RecurrentBias", 3, width)
-	return inputs, width
 }
 
 func checkSequence(c *tape.Call, m mode, inputs int) (steps, batch int) {
