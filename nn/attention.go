@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"cmp"
+
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
@@ -13,7 +15,7 @@ type MultiHeadAttention struct {
 
 	Heads   int
 	Causal  bool    // for Forward
-	Dropout float64 // of the attention weights, for Forward
+	Dropout float64 // of the attention weights
 }
 
 // NewMultiHeadAttention returns a layer whose heads share the width evenly.
@@ -33,17 +35,22 @@ func NewMultiHeadAttention(width, heads int) *MultiHeadAttention {
 
 // Forward is the self-attention of x [batch, positions, width].
 func (m *MultiHeadAttention) Forward(x *autograd.Var) *autograd.Var {
-	return m.Attend(x, x, autograd.AttentionOptions{Causal: m.Causal, Dropout: m.Dropout})
+	return m.Attend(x, x, autograd.AttentionOptions{Causal: m.Causal})
 }
 
 // Attend lets x [batch, queries, width] attend to memory [batch, keys, width],
 // which may be x itself, with a mask or a cache if options has one.
+// The layer's dropout rate applies unless options has its own.
 func (m *MultiHeadAttention) Attend(x, memory *autograd.Var, options autograd.AttentionOptions) *autograd.Var {
+	options.Dropout = cmp.Or(options.Dropout, m.Dropout)
 	weight, bias := x.Tape().Use(m.InProjWeight), x.Tape().Use(m.InProjBias)
 	if x == memory {
 		return m.OutProj.Forward(x.Linear(weight, bias).SelfAttention(m.Heads, options))
 	}
 	width := weight.Dim(1)
+	if q, k := x.Shape(), memory.Shape(); len(q) != 3 || len(k) != 3 || q[0] != k[0] {
+		tape.Fail("MultiHeadAttention", [][]int{q, k}, "both inputs must be [batch, positions, %d], with the same batch", width)
+	}
 	project := func(from *autograd.Var, part int) *autograd.Var {
 		var partBias *autograd.Var
 		if bias != nil {

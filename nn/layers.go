@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/tape"
 )
 
 // Linear is the layer x·Weightᵀ + Bias.
@@ -91,7 +92,10 @@ type Sequential []Layer
 
 // Forward feeds each layer's output to the next.
 func (s Sequential) Forward(x *autograd.Var) *autograd.Var {
-	for _, layer := range s {
+	for i, layer := range s {
+		if layer == nil {
+			tape.Fail("Sequential", nil, "layer %d is nil", i)
+		}
 		x = x.Scope(layer, layer.Forward)
 	}
 	return x

@@ -42,6 +42,9 @@ func NewParam(initializer Initializer, shape ...int) *Param {
 	if _, err := array.Count(shape); err != nil {
 		tape.Fail("NewParam", [][]int{shape}, "%v", err)
 	}
+	if initializer.fill == nil { // Init would take it for one from autograd.ParamOf.
+		initializer = Constant(0)
+	}
 	return (*Param)(param.New(array.Float32, initializer.fill, shape...))
 }
 
@@ -57,8 +60,8 @@ type NamedParam struct {
 }
 
 // Parameters lists a module's parameters in the order of its fields. It panics
-// with a *tensor.OpError if two have one name, or some are in an unexported
-// field; the functions that return errors return that.
+// with a *tensor.OpError if two have one name, or one can be reached only through
+// an unexported field; the functions that return errors return that.
 func Parameters(module any) []NamedParam {
 	tree, err := fields.Walk(module)
 	if err != nil {
@@ -83,7 +86,7 @@ func Count(module any) int64 {
 }
 
 // Freeze stops the training of a module, or of one parameter. Frozen weights
-// cost no gradient work and no optimizer state.
+// cost no gradient work, and an optimizer makes no state for them.
 func Freeze(module any) { setFrozen(module, true) }
 
 // Unfreeze undoes [Freeze].
@@ -96,7 +99,8 @@ func setFrozen(module any, frozen bool) {
 }
 
 // Convert changes the element type of a module's float parameters, to
-// tensor.Float64 for a gradient check and back. Gradients and optimizer state are lost.
+// tensor.Float64 for a gradient check and back. Gradients are lost, and
+// an optimizer goes on with fresh state.
 func Convert(module any, dtype tensor.DType) error {
 	tree, err := fields.Walk(module)
 	if err != nil {

@@ -16,6 +16,7 @@ const (
 )
 
 // Save writes a module's parameters as safetensors, under their dotted names.
+// A tied parameter is written once, under its first name.
 // For a module placed on replicas every replica calls it, and all but one pass io.Discard.
 func Save(w io.Writer, module any) error {
 	items, err := stateItems(module)
@@ -27,8 +28,10 @@ func Save(w io.Writer, module any) error {
 
 // Load reads a module's parameters from safetensors written by [Save] or by
 // PyTorch, in any float type. If a name is missing, extra or of the wrong shape,
-// the error lists them and the module is unchanged. If reading fails later,
-// the module is left partly loaded.
+// the error lists them and the module is unchanged; so it is if r can seek and is
+// cut short. After any other failure the module may be partly loaded.
+//
+// A tied parameter may be there under any of its names, or with equal values under several.
 func Load(r io.Reader, module any) error {
 	items, err := stateItems(module)
 	if err != nil {

@@ -14,6 +14,7 @@
 package optim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -26,7 +27,8 @@ import (
 )
 
 // Optimizer trains the parameters of one module. Make one with [NewAdamW] or
-// [NewSGD]. A parameter serves the newest optimizer that was made for it.
+// [NewSGD]. A parameter serves the newest optimizer that was made for it, but
+// several optimizers' modules may share a frozen one.
 type Optimizer struct {
 	rule    rule
 	engine  *kernel.Engine
@@ -44,7 +46,6 @@ type entry struct {
 	name             string
 	param            *param.Param
 	rateScale, decay float64
-	steps            int // A parameter without a gradient sits a step out, as in PyTorch.
 }
 
 // rule is what differs between optimizers.
@@ -63,6 +64,7 @@ type update struct {
 // Group gives some parameters settings of their own.
 type Group struct {
 	// Match chooses the parameters. Each belongs to the first group that matches it.
+	// A tied one is offered once, under its first name.
 	Match func(nn.NamedParam) bool
 	// RateScale multiplies the optimizer's rate; 0 means 1.
 	RateScale float64
@@ -91,7 +93,7 @@ func (c common) check() error {
 		}
 		errs = append(errs, nonNegative("rate scale", group.RateScale), nonNegative("weight decay", group.WeightDecay))
 	}
-	return errors.Join(errs...)
+	return cmp.Or(errs...)
 }
 
 func nonNegative(name string, value float64) error {
@@ -131,7 +133,12 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 			return nil, fmt.Errorf("%s and %s are placed differently: place the whole module", o.entries[0].name, e.name)
 		}
 	}
-	return o, o.resetState()
+	for _, e := range o.entries {
+		if err := o.resetState(e); err != nil {
+			return nil, err
+		}
+	}
+	return o, nil
 }
 
 func (c common) entryFor(p fields.Named) *entry {
@@ -147,24 +154,18 @@ func (c common) entryFor(p fields.Named) *entry {
 	return e
 }
 
-func (o *Optimizer) resetState() error {
-	for _, e := range o.entries {
-		e.steps = 0
-		if err := e.param.ResetState(o, len(o.rule.states())); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (o *Optimizer) resetState(e *entry) error { return e.param.ResetState(o, len(o.rule.states())) }
+
+func (o *Optimizer) owns(e *entry) bool { return e.param.Optimizer() == o }
 
 // checkOwner fails if the parameters' state is no longer this optimizer's.
 func (o *Optimizer) checkOwner() error {
 	for _, e := range o.entries {
-		if e.param.Optimizer() != o {
+		if e.param.Trainable() && !o.owns(e) {
 			return fmt.Errorf("%s now belongs to a newer optimizer: use that one", e.name)
 		}
 		if e.param.Keeper() != o.keeper {
-			return fmt.Errorf("%s was placed after its optimizer was made: place the module first", e.name)
+			return fmt.Errorf("%s was placed or released after its optimizer was made: make a new optimizer", e.name)
 		}
 	}
 	return nil
@@ -185,6 +186,8 @@ func (o *Optimizer) GradNorm() float64 { return o.gradNorm }
 // ClearGradients discards the gradients collected since the last step.
 func (o *Optimizer) ClearGradients() {
 	for _, e := range o.entries {
-		e.param.SetHasGrad(false)
+		if e.param.Trainable() { // Other goroutines may share a frozen one.
+			e.param.SetHasGrad(false)
+		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 // Decay is the shape in which a [Schedule] falls from its peak to its floor.
 type Decay string
 
-// The shapes, which are llm.c's.
+// The shapes. They are llm.c's, except that a warm-up comes before Constant too.
 const (
 	// Constant stays at the peak. It is also the zero value's meaning.
 	Constant Decay = "constant"
@@ -63,7 +63,7 @@ func (s Schedule) Rate(done int) float64 {
 	case Linear:
 		left = 1 - progress
 	case WSD:
-		stable := s.Steps * 4 / 5
+		stable := s.Steps/5*4 + s.Steps%5*4/5 // without overflowing
 		left = 1 - math.Sqrt(float64(max(done-stable, 0))/float64(s.Steps-stable))
 	default:
 		return math.NaN() // which a step refuses

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
+	"slices"
 
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/internal/safetensors"
@@ -33,8 +36,8 @@ func (o *Optimizer) Save(w io.Writer) error {
 	}
 	s := summary{Version: stateVersion, Rule: o.rule.name(), Steps: o.steps, ParamSteps: map[string]int{}}
 	for _, e := range o.entries {
-		if e.steps > 0 {
-			s.ParamSteps[e.name] = e.steps
+		if o.owns(e) && e.param.Updates() > 0 {
+			s.ParamSteps[e.name] = e.param.Updates()
 		}
 	}
 	text, err := json.Marshal(s)
@@ -45,7 +48,8 @@ func (o *Optimizer) Save(w io.Writer) error {
 }
 
 // Load replaces the optimizer's state by one that [Optimizer.Save] wrote for the
-// same kind of optimizer and module. Load the module's weights first.
+// same kind of optimizer and module. A file that doesn't match, or that can seek
+// and is cut short, changes nothing. After any other failure, load again or make a new optimizer.
 func (o *Optimizer) Load(r io.Reader) error {
 	if err := o.checkOwner(); err != nil {
 		return err
@@ -63,12 +67,13 @@ func (o *Optimizer) Load(r io.Reader) error {
 	}
 	o.steps = s.Steps
 	for _, e := range o.entries {
-		if e.steps > 0 && s.ParamSteps[e.name] == 0 {
-			if err := e.param.ResetState(o, len(o.rule.states())); err != nil {
+		if updates := s.ParamSteps[e.name]; updates > 0 {
+			e.param.SetUpdates(updates)
+		} else if o.owns(e) {
+			if err := o.resetState(e); err != nil {
 				return err
 			}
 		}
-		e.steps = s.ParamSteps[e.name]
 	}
 	return nil
 }
@@ -82,16 +87,31 @@ func (o *Optimizer) readSummary(text string) (summary, error) {
 		return s, fmt.Errorf("the optimizer state has format version %d, and this gradus reads %d: upgrade gradus", s.Version, stateVersion)
 	}
 	if s.Rule != o.rule.name() {
-		return s, fmt.Errorf("the state is of the optimizer %q, and this one is %q", s.Rule, o.rule.name())
+		return s, fmt.Errorf("the state is of the optimizer %.20q, and this one is %q", s.Rule, o.rule.name())
 	}
-	damaged := s.Steps < 0
+	damaged := s.Steps < 0 || s.Steps > math.MaxInt/2
 	for _, steps := range s.ParamSteps {
 		damaged = damaged || steps < 1 || steps > s.Steps
 	}
 	if damaged {
 		return s, errors.New("the optimizer state's step counts are impossible, so the file is damaged")
 	}
-	return s, nil
+	return s, o.checkNames(s)
+}
+
+// checkNames refuses the state of another module, which may have no tensors to show that.
+func (o *Optimizer) checkNames(s summary) error {
+	foreign := maps.Clone(s.ParamSteps)
+	for _, e := range o.entries {
+		if o.owns(e) {
+			delete(foreign, e.name)
+		}
+	}
+	if len(foreign) > 0 {
+		return fmt.Errorf("the state is of another model: this optimizer lacks %d of its parameters, such as %.80q",
+			len(foreign), slices.Min(slices.Collect(maps.Keys(foreign))))
+	}
+	return nil
 }
 
 func (o *Optimizer) stateItems(s summary) []statefile.Item {

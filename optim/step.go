@@ -1,6 +1,7 @@
 package optim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -10,14 +11,15 @@ import (
 	"github.com/gradus-ml/gradus/internal/param"
 )
 
-// ErrNotFinite says that a gradient holds a NaN or an infinity.
+// ErrNotFinite says that a gradient holds a NaN or an infinity, or that the
+// square of its norm is beyond float32, where it would make AdamW's state infinite.
 var ErrNotFinite = errors.New("the gradient is not finite")
 
 // Step updates every parameter that has a gradient, and clears the gradients.
 // If one is not finite it changes no weight, and returns [ErrNotFinite] with the
 // parameter's name. It fails too if there are no gradients at all.
 func (o *Optimizer) Step() error {
-	if err := errors.Join(o.checkOwner(), nonNegative("rate", o.rate)); err != nil {
+	if err := cmp.Or(o.checkOwner(), nonNegative("rate", o.rate)); err != nil {
 		return err
 	}
 	defer o.ClearGradients()
@@ -28,7 +30,7 @@ func (o *Optimizer) Step() error {
 	}
 	var params []*param.Param
 	for _, e := range o.entries {
-		if e.param.HasGrad() && e.param.Trainable() {
+		if e.param.Trainable() && e.param.HasGrad() {
 			params = append(params, e.param)
 		}
 	}
@@ -47,7 +49,7 @@ func (o *Optimizer) Step() error {
 	}
 	for _, p := range params {
 		p.Touch()
-		o.byParam[p].steps++
+		p.SetUpdates(p.Updates() + 1) // One without a gradient sits the step out, as in PyTorch.
 	}
 	o.steps++
 	return nil
@@ -100,14 +102,15 @@ func (o *Optimizer) measure(params []*param.Param) error {
 	return nil
 }
 
-func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+// finite judges a sum of squares alike whether the kernels added it up in float32 or float64.
+func finite(squares float64) bool { return squares <= math.MaxFloat32 }
 
 func (o *Optimizer) apply(params []*param.Param, gradScale float64) error {
 	serial := o.engine.Serial()
 	visit := func(parts []param.Part) {
 		cutPieces(parts).each(o.engine, func(_ int, part *param.Part, lo, hi int) {
 			e := o.byParam[part.Param]
-			o.rule.update(serial, piece{part, lo, hi}, update{o.rate * e.rateScale, e.decay, gradScale, e.steps + 1})
+			o.rule.update(serial, piece{part, lo, hi}, update{o.rate * e.rateScale, e.decay, gradScale, e.param.Updates() + 1})
 		})
 	}
 	if o.keeper != nil {

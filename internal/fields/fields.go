@@ -33,32 +33,47 @@ type Tree struct {
 // slice, an array or a map with string keys of such, or a parameter.
 //
 // A field's name is its `nn` tag, or else its Go name in snake case. The tag
-// "-" skips a field, and an embedded struct adds nothing to the name.
+// "-" skips a field, and an embedded struct adds nothing to the name. A parameter
+// that only an unexported field leads to is an error.
 func Walk(module any) (*Tree, error) {
 	w := walker{
 		tree:  &Tree{Modules: map[any]string{}},
 		index: map[*param.Param]int{}, taken: map[string]bool{}, open: map[any]bool{},
 	}
 	w.walk(reflect.ValueOf(module), "", "")
+	if w.err == nil {
+		w.err = w.hidden.check(w.index)
+	}
 	return w.tree, w.err
 }
 
 type walker struct {
-	tree  *Tree
-	index map[*param.Param]int
-	taken map[string]bool
-	open  map[any]bool // the pointers being walked, so that a cycle ends
-	err   error
+	tree   *Tree
+	index  map[*param.Param]int
+	taken  map[string]bool
+	open   map[any]bool // the pointers being walked, so that a cycle ends
+	depth  int
+	hidden hiddenParams
+	err    error
 }
+
+// maxDepth limits the nesting of values, each pointer and interface counted.
+const maxDepth = 1000
 
 var paramType = reflect.TypeFor[*param.Param]()
 
 func isParam(t reflect.Type) bool { return t.Kind() == reflect.Pointer && t.ConvertibleTo(paramType) }
 
 func (w *walker) walk(v reflect.Value, name, block string) {
-	if !v.IsValid() || !mayHoldParams(v.Type(), true, nil) {
+	if w.err != nil || !v.IsValid() || !mayHoldParams(v.Type()) {
 		return
 	}
+	if w.depth == maxDepth {
+		w.err = fmt.Errorf("the module is nested more than %d deep at %.60q: does a slice or a map hold itself?", maxDepth, name)
+		return
+	}
+	w.depth++
+	defer func() { w.depth-- }()
 	switch v.Kind() {
 	case reflect.Interface:
 		w.walk(v.Elem(), name, block)
@@ -77,6 +92,9 @@ func (w *walker) walk(v reflect.Value, name, block string) {
 		}
 	case reflect.Map:
 		if v.Type().Key().Kind() != reflect.String {
+			w.hidden.search(v, func() string {
+				return fmt.Sprintf("%q holds parameters but is a %v: use string keys, which can name them", name, v.Type())
+			})
 			return
 		}
 		keys := v.MapKeys()
@@ -113,10 +131,9 @@ func (w *walker) fields(v reflect.Value, name, block string) {
 		case field.Anonymous && tag == "" && !isParam(field.Type) && (field.IsExported() || isStruct(field.Type)):
 			w.walk(v.Field(i), name, block)
 		case !field.IsExported():
-			// Skipping it would leave weights untrained and unsaved without a word.
-			if w.err == nil && !v.Field(i).IsZero() && mayHoldParams(field.Type, false, nil) {
-				w.err = fmt.Errorf("the field %s of %v holds parameters but is not exported: export it, or tag it `nn:\"-\"`", field.Name, v.Type())
-			}
+			w.hidden.search(v.Field(i), func() string {
+				return fmt.Sprintf("the field %s of %v holds parameters but is not exported: export it, or tag it `nn:\"-\"`", field.Name, v.Type())
+			})
 		case tag != "":
 			w.walk(v.Field(i), join(name, tag), block)
 		default:
@@ -129,7 +146,7 @@ func (w *walker) add(p *param.Param, name, block string) {
 	if name == "" {
 		name = "weight"
 	}
-	if w.taken[name] && w.err == nil {
+	if w.taken[name] {
 		w.err = fmt.Errorf("two parameters are named %q: give one field another `nn` tag", name)
 	}
 	w.taken[name] = true
@@ -150,29 +167,14 @@ func isStruct(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
 }
 
-// mayHoldParams reports whether exported fields can lead from t to a
-// parameter. An interface does if anyInterface, or if it is a layer.
-func mayHoldParams(t reflect.Type, anyInterface bool, outer []reflect.Type) bool {
-	if isParam(t) {
-		return true
-	}
-	if slices.Contains(outer, t) {
-		return false
-	}
-	switch t.Kind() {
-	case reflect.Interface:
-		_, isLayer := t.MethodByName("Forward")
-		return anyInterface || isLayer
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return mayHoldParams(t.Elem(), anyInterface, append(outer, t))
-	case reflect.Struct:
-		if anyInterface {
-			return true // Its unexported fields are still to be checked.
-		}
-		for field := range t.Fields() {
-			if (field.IsExported() || field.Anonymous) && mayHoldParams(field.Type, false, append(outer, t)) {
-				return true
-			}
+// mayHoldParams reports whether a walk has to look inside values of type t.
+func mayHoldParams(t reflect.Type) bool {
+	for range maxDepth { // A type may be its own element.
+		switch t.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+			t = t.Elem()
+		default:
+			return t.Kind() == reflect.Struct || t.Kind() == reflect.Interface
 		}
 	}
 	return false

@@ -42,13 +42,13 @@ type Param struct {
 	shape       []int
 	dtype       array.DType
 	initializer Initializer
-	capacity    int
 	frozen      bool
 
 	version   atomic.Uint64 // 0 until it has values
 	slots     []array.Buffer
 	hasGrad   bool
 	optimizer any
+	updates   int
 	keeper    Keeper
 }
 
@@ -100,7 +100,7 @@ func (p *Param) Keeper() Keeper { return p.keeper }
 
 // SetKeeper hands the parameter over, and drops its own arrays.
 func (p *Param) SetKeeper(keeper Keeper) {
-	p.keeper, p.hasGrad = keeper, false
+	p.keeper, p.hasGrad, p.updates = keeper, false, 0
 	clear(p.slots)
 }
 
@@ -114,13 +114,20 @@ func (p *Param) Release(values array.Buffer) {
 // Optimizer returns the optimizer whose state the parameter holds.
 func (p *Param) Optimizer() any { return p.optimizer }
 
+// Updates returns the number of updates that the state sums up. It is kept
+// here so that whatever drops the state also restarts the count.
+func (p *Param) Updates() int { return p.updates }
+
+// SetUpdates changes what [Param.Updates] returns.
+func (p *Param) SetUpdates(n int) { p.updates = n }
+
 // States returns the number of state slots.
 func (p *Param) States() int { return len(p.slots) - int(firstState) }
 
 // ResetState gives the parameter to an optimizer, with that many state slots
 // of zeros. They take no memory until they are used.
 func (p *Param) ResetState(optimizer any, states int) error {
-	p.optimizer = optimizer
+	p.optimizer, p.updates = optimizer, 0
 	clear(p.slots[firstState:])
 	p.slots = append(p.slots[:firstState], make([]array.Buffer, states)...)
 	if p.keeper != nil {
@@ -137,28 +144,6 @@ func (p *Param) Memory(slot Slot) array.Buffer {
 	return p.slots[slot]
 }
 
-// Capacity returns the length up to which the parameter may be resized, or 0.
-func (p *Param) Capacity() int { return p.capacity }
-
-// SetCapacity lets [Param.Resize], and so loading, change the length of a parameter with one axis.
-func (p *Param) SetCapacity(n int) { p.capacity = n }
-
-// Resize changes the length within the capacity. Every slot is then zero.
-func (p *Param) Resize(n int) error {
-	switch {
-	case len(p.shape) == 1 && n == p.shape[0]:
-		return nil
-	case len(p.shape) != 1 || n < 0 || n > p.capacity:
-		return fmt.Errorf("a parameter of shape %v and capacity %d can't take %d values", p.shape, p.capacity, n)
-	case p.keeper != nil:
-		return fmt.Errorf("a parameter placed on replicas or on disk can't change from %d to %d values", p.shape[0], n)
-	}
-	p.shape, p.hasGrad = []int{n}, false
-	clear(p.slots)
-	p.Touch()
-	return nil
-}
-
 // Convert changes a float parameter's element type, and drops its gradient and state.
 func (p *Param) Convert(dtype array.DType) error {
 	if dtype == p.dtype {
@@ -168,7 +153,7 @@ func (p *Param) Convert(dtype array.DType) error {
 		return fmt.Errorf("a parameter can't change from %v to %v: both must be float types, and it must be in memory", p.dtype, dtype)
 	}
 	old := p.slots[Values]
-	p.dtype, p.hasGrad = dtype, false
+	p.dtype, p.hasGrad, p.updates = dtype, false, 0
 	clear(p.slots)
 	if p.Version() > 0 {
 		array.Convert(p.Memory(Values), old)

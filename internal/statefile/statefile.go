@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"slices"
 	"strings"
@@ -67,17 +68,74 @@ func writePiece(w io.Writer, piece array.Buffer) error {
 
 // Read fills the items from r, which stands just after header. Unless names,
 // shapes and types all match, it changes nothing and lists those that don't.
+// Nor does it change anything if r can seek and is cut short.
 func Read(r io.Reader, header *safetensors.Header, items []Item) error {
 	owners, err := match(header, items)
 	if err != nil {
 		return err
 	}
+	if err := checkLength(r, header); err != nil {
+		return err
+	}
+	// PyTorch's state_dict has a tied parameter under each of its names.
+	copies, first := map[*Item]int{}, map[*Item]fingerprint{}
+	for _, item := range owners {
+		copies[item]++
+	}
 	for i, entry := range header.Entries {
-		if err := readEntry(r, entry, owners[i]); err != nil {
-			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-				return fmt.Errorf("the file ends inside %s, so it was cut short: copy it again: %w", entry.Name, io.ErrUnexpectedEOF)
-			}
+		item, source, sum := owners[i], r, crc32.NewIEEE()
+		if copies[item] > 1 {
+			source = io.TeeReader(r, sum)
+		}
+		earlier, again := first[item]
+		if again {
+			err = skip(source, entry.End-entry.Begin)
+		} else {
+			err = readEntry(source, entry, item)
+			first[item] = fingerprint{entry.Name, entry.DType, sum.Sum32()}
+		}
+		switch {
+		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+			return cutShort(entry)
+		case err != nil:
 			return fmt.Errorf("%s: %w", entry.Name, err)
+		case again && (earlier.dtype != entry.DType || earlier.sum != sum.Sum32()):
+			return fmt.Errorf("%s and %s differ in the file, but are one tied parameter in the model: untie them", earlier.name, entry.Name)
+		}
+	}
+	return nil
+}
+
+// fingerprint tells whether two entries hold the same bytes.
+type fingerprint struct {
+	name, dtype string
+	sum         uint32
+}
+
+func cutShort(entry safetensors.Entry) error {
+	return fmt.Errorf("the file ends inside %s, so it was cut short: copy it again: %w", entry.Name, io.ErrUnexpectedEOF)
+}
+
+// checkLength finds a file that is cut short before anything is read from it, if r can tell its length.
+func checkLength(r io.Reader, header *safetensors.Header) error {
+	seeker, ok := r.(io.Seeker)
+	if !ok {
+		return nil
+	}
+	start, err := seeker.Seek(0, io.SeekCurrent)
+	if err != nil || start < header.DataStart { // a pipe or a device
+		return nil
+	}
+	end, err := seeker.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil
+	}
+	if _, err := seeker.Seek(start, io.SeekStart); err != nil {
+		return err
+	}
+	for _, entry := range header.Entries {
+		if entry.End > end-start {
+			return cutShort(entry)
 		}
 	}
 	return nil
@@ -86,14 +144,6 @@ func Read(r io.Reader, header *safetensors.Header, items []Item) error {
 // readEntry reads the parts of an entry that this replica holds, and passes over the rest.
 func readEntry(r io.Reader, entry safetensors.Entry, item *Item) error {
 	size := entry.End - entry.Begin
-	if item == nil {
-		return skip(r, size)
-	}
-	if !slices.Equal(entry.Shape, item.Param.Shape()) {
-		if err := item.Param.Resize(entry.Shape[0]); err != nil {
-			return err
-		}
-	}
 	elementSize, position := size/max(entry.Len(), 1), int64(0)
 	err := item.Param.Fill(item.Slot, func(offset int, piece array.Buffer) error {
 		if err := skip(r, int64(offset)*elementSize-position); err != nil {
@@ -119,7 +169,7 @@ func skip(r io.Reader, n int64) error {
 	return err
 }
 
-// match returns the item that each entry fills: nil for a second name of a tied one.
+// match returns the item that each entry fills.
 func match(header *safetensors.Header, items []Item) ([]*Item, error) {
 	byName := map[string]*Item{}
 	for i := range items {
@@ -132,16 +182,14 @@ func match(header *safetensors.Header, items []Item) ([]*Item, error) {
 	for i, entry := range header.Entries {
 		item := byName[entry.Name]
 		if item == nil {
-			extra = append(extra, fmt.Sprintf("%q", entry.Name))
+			extra = append(extra, fmt.Sprintf("%.80q", entry.Name))
 			continue
 		}
 		if !fits(entry, item.Param) {
 			wrong = append(wrong, fmt.Sprintf("%s is %s%v and should be %s%v",
 				entry.Name, entry.DType, entry.Shape, storedTypes[item.Param.DType()], item.Param.Shape()))
 		}
-		if !found[item] {
-			owners[i], found[item] = item, true
-		}
+		owners[i], found[item] = item, true
 	}
 	for i := range items {
 		if !found[&items[i]] {
@@ -160,8 +208,7 @@ func fits(entry safetensors.Entry, p *param.Param) bool {
 	if p.DType().IsFloat() {
 		readable = []string{"F16", "BF16", "F32", "F64"}
 	}
-	resizable := p.Capacity() > 0 && len(entry.Shape) == 1 && entry.Shape[0] <= p.Capacity()
-	return slices.Contains(readable, entry.DType) && (resizable || slices.Equal(entry.Shape, p.Shape()))
+	return slices.Contains(readable, entry.DType) && slices.Equal(entry.Shape, p.Shape())
 }
 
 func list(label string, names []string) []string {

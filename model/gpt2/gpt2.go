@@ -101,6 +101,9 @@ func (m *Model) Forward(ids *autograd.Var) *autograd.Var { return m.Head.Forward
 // Loss returns the mean cross-entropy of targets [B, T], leaving out those that
 // are autograd.IgnoredTarget. It takes less memory than going through Forward.
 func (m *Model) Loss(ids, targets *autograd.Var) *autograd.Var {
+	if m.Head.Bias != nil { // Someone has added one, which the fused operation can't take.
+		return m.Forward(ids).CrossEntropy(targets)
+	}
 	return m.Hidden(ids).LinearCrossEntropy(ids.Tape().Use(m.Head.Weight), targets)
 }
 

@@ -1,0 +1,66 @@
+package gpt2_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/gradus-ml/gradus/internal/fixture"
+	mt "github.com/gradus-ml/gradus/internal/moduletest"
+	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+func TestDecoderMatchesTransformers(t *testing.T) {
+	for name := range cases { // "long" makes the cache grow several times.
+		model, want := reference(t, name)
+		decoder := model.NewDecoder(nil)
+		for i, id := range tensor.Values[int32](mt.Row(want["ids"], 0)) {
+			logits := mt.Must(decoder.Next(t.Context(), []int32{id}))
+			fixture.Close(t, name, tensor.New(logits), mt.Row(mt.Row(want["logits"], 0), i), 1e-5)
+		}
+	}
+}
+
+// expiring is a context that ends after it has been asked that many times, so in the middle of a pass.
+type expiring struct {
+	context.Context
+	left int
+}
+
+func (c *expiring) Err() error {
+	if c.left--; c.left < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestDecoderMatchesTheUncachedPathPastTheContextAndAfterFailures(t *testing.T) {
+	model, _ := reference(t, "plain")
+	tape, window := newTape(), model.Config().Context
+	proptest.Check(t, func(rt *rapid.T) {
+		decoder := model.NewDecoder(nil)
+		var sequence []int32
+		for _, ids := range rapid.SliceOfN(rapid.SliceOfN(rapid.Int32Range(0, 36), 1, window+3), 1, 8).Draw(rt, "calls") {
+			switch rapid.IntRange(0, 5).Draw(rt, "failure") {
+			case 3:
+				_, err := decoder.Next(t.Context(), nil)
+				mt.WantError(rt, err, "at least one id")
+			case 4:
+				_, err := decoder.Next(t.Context(), []int32{1, 37})
+				mt.WantError(rt, err, "37")
+			case 5:
+				ctx := &expiring{t.Context(), rapid.IntRange(0, 30).Draw(rt, "operations")}
+				if _, err := decoder.Next(ctx, ids); !errors.Is(err, context.Canceled) {
+					rt.Fatalf("cancelling gives %v", err)
+				}
+			}
+			sequence = append(sequence, ids...)
+			seen := sequence[max(len(sequence)-window, 0):]
+			want := mt.Row(mt.Must(predict(t, tape, model, tensor.New(seen, 1, -1))), 0)
+			fixture.Close(rt, "logits", tensor.New(mt.Must(decoder.Next(t.Context(), ids))), mt.Row(want, len(seen)-1), 1e-5)
+		}
+	})
+}
