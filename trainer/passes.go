@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -99,6 +100,11 @@ func (l *loop) validate() error {
 	if l.Validation == nil {
 		return nil
 	}
+	// Scoring needs other buffers than training does, and the peak should not be the sum of both.
+	pool := (*kernel.Engine)(l.Tape.Runtime).Pool()
+	pool.Trim()
+	defer pool.Trim()
+
 	began := time.Now()
 	event := Event{Kind: Validated, Step: l.step()}
 	own := 0.0

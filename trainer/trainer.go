@@ -125,6 +125,9 @@ func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer
 	if options.Accum == 0 {
 		options.Accum = 1
 	}
+	if options.Tape.Runtime == nil {
+		options.Tape.Runtime = tensor.DefaultRuntime()
+	}
 	if err := options.check(); err != nil {
 		return err
 	}

@@ -15,8 +15,9 @@ type Workload struct {
 	Model             recipe.Recipe
 	Batch, Seq, Accum int
 	Recompute         bool
-	Threads           int // of each replica
-	SampleTokens      int
+	Threads           int  // of each replica
+	Tokenizes         bool // it reads or writes text
+	Regrows           bool // a sparse model's patterns change
 
 	Replicas, InProcess int // in the whole job, and in this process
 	Stage, ShardSize    int
@@ -35,7 +36,6 @@ type Memory struct {
 	SentPerStep int64
 	Activations int64 // that blocks save for backward
 	StateBudget int64 // for device.PlaceOptions.Memory; 0 if nothing has to be spilled
-	IdleLimit   int64 // for the buffer pool, under a StateBudget
 }
 
 // TooSmallError says that no spilling meets a budget.
@@ -96,13 +96,13 @@ func Make(w Workload) (Memory, error) {
 		return m, err
 	}
 	m.Peak, m.Disk = max(start, shared+replicas*(plan.Resident+working)), replicas*plan.Disk
-	m.StateBudget, m.IdleLimit = options.Memory, -1
+	m.StateBudget = options.Memory
 	return m, nil
 }
 
 func processBytes(w Workload) int64 {
 	bytes := int64(programBytes)
-	if w.Model.Tokenizer == "gpt2" {
+	if w.Tokenizes && w.Model.Tokenizer == "gpt2" {
 		bytes += tokenizerBytes
 	}
 	if w.Replicas > w.InProcess {

@@ -76,14 +76,15 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, fingerprint *stri
 		return nil, err
 	}
 	j.corpora = append(j.corpora, corpus)
-	isText := func(file string) bool { return !strings.HasSuffix(strings.TrimSuffix(file, ".gz"), ".bin") }
-	if j.tokenizer == nil && options.Format != data.Tokens && (len(inputs) == 0 || slices.ContainsFunc(corpus.Files(), isText)) {
+	if j.tokenizer == nil && options.Format != data.Tokens && (len(inputs) == 0 || slices.ContainsFunc(corpus.Files(), mayBeText)) {
 		return nil, fmt.Errorf("the model, with its vocabulary of %d, has no tokenizer that gradus knows: "+
 			"give .bin token files as -data, or name a -tokenizer", j.model.Vocab)
 	}
 	*fingerprint = corpus.Fingerprint()
 	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Vocab))
 }
+
+func mayBeText(path string) bool { return !strings.HasSuffix(strings.TrimSuffix(path, ".gz"), ".bin") }
 
 func (j *job) makeRows(training, validation *data.Corpus) (err error) {
 	s := j.settings

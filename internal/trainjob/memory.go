@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/forecast"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/scratch"
 	"github.com/gradus-ml/gradus/internal/sysmem"
 )
@@ -20,9 +20,8 @@ func (j *job) workload() forecast.Workload {
 		Model: j.model, Batch: s.Batch, Seq: s.Seq, Accum: s.Accum, Recompute: s.Recompute, Threads: j.engine().Threads(),
 		Replicas: s.World, InProcess: s.Replicas, Stage: s.Zero, ShardSize: s.ShardSize,
 	}
-	if s.SampleEvery > 0 {
-		w.SampleTokens = s.SampleTokens
-	}
+	w.Tokenizes = s.SampleEvery > 0 || len(s.Data) == 0 || slices.ContainsFunc(slices.Concat(s.Data, s.ValData), mayBeText)
+	w.Regrows = s.RegrowEvery > 0 && (s.Steps >= s.RegrowEvery || s.Steps == oneEpoch)
 	if j.prunes() {
 		w.PrunedFrom = &j.source.Recipe
 	}
@@ -46,11 +45,6 @@ func (j *job) planMemory(ctx context.Context) error {
 	if j.memory.Disk > 0 {
 		if err := scratch.CheckSpace(s.Spill, j.memory.Disk*int64(neighbours)); err != nil {
 			return fmt.Errorf("%w; -spill names the folder, and a larger -memory needs less disk", err)
-		}
-	}
-	if j.memory.StateBudget > 0 {
-		for _, runtime := range j.runtimes {
-			(*kernel.Engine)(runtime).Pool().SetIdleLimit(j.memory.IdleLimit)
 		}
 	}
 	return nil

@@ -196,6 +196,9 @@ func (r *replica) addRegrowth(options *trainer.Options) error {
 		until = endless
 	}
 	rigl, err := sparse.NewRigL(r.module, sparse.RigLOptions{Until: until, Every: s.RegrowEvery, Sum: func(scores []float32) error {
+		if group.Size() == 1 {
+			return nil
+		}
 		sums, err := group.AllReduce(context.Background(), tensor.New(scores, len(scores)), device.Sum)
 		if err == nil {
 			copy(scores, tensor.Values[float32](sums))

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/runstore"
+	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/stories"
+)
+
+// The models have dropout, and numbers of parameters that 2, 3 and 4 replicas don't all divide.
+var models = map[string]string{
+	"dense":  "-layers 2 -heads 3 -width 9 -context 8 -dropout 0.1",
+	"sparse": "-layers 2 -heads 2 -width 8 -context 8 -dropout 0.1 -density 0.4 -block 2 -regrow-every 2",
+	"gru":    "-new gru -layers 2 -width 7 -seq 8 -dropout 0.1",
+}
+
+const (
+	small = "-layers 1 -heads 1 -width 8 -context 8"
+	quiet = "-val-every 0 -sample-every 0"
+)
+
+// A line is any of the JSON lines.
+type line struct {
+	Event, Kernel, Path, Text, Prompt, Direction, Op string
+	Step, Threads, Params, Replicas, Batch, Accum    int
+	Loss, LR                                         float64
+	GradNorm                                         float64 `json:"grad_norm"`
+	Memory                                           int64   `json:"memory_bytes"`
+	Disk                                             int64   `json:"disk_bytes"`
+	StepMS                                           float64 `json:"step_ms"`
+}
+
+type lines []line
+
+func (l lines) only(event string) lines {
+	return slices.DeleteFunc(slices.Clone(l), func(l line) bool { return l.Event != event })
+}
+
+func (l lines) steps() (steps []int) {
+	for _, each := range l {
+		steps = append(steps, each.Step)
+	}
+	return steps
+}
+
+// A desk is a folder with a text of 66 rows of 8 to train on.
+type desk struct {
+	t   *testing.T
+	dir string
+}
+
+func newDesk(t *testing.T) desk {
+	d := desk{t, t.TempDir()}
+	d.write("text.txt", stories.Generate(1, 600)[:590])
+	return d
+}
+
+func (d desk) path(name string) string { return filepath.Join(d.dir, name) }
+
+func (d desk) write(name, text string) {
+	d.t.Helper()
+	if err := os.WriteFile(d.path(name), []byte(text), 0o666); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+// args splits flags at spaces, with @NAME for a path on the desk. A new run gets the text.
+func (d desk) args(flags ...string) []string {
+	args := strings.Fields("-threads 1 -scratch @ " + strings.Join(flags, " "))
+	if !slices.ContainsFunc(args, func(arg string) bool { return arg == "-resume" || arg == "-data" || arg == "-i" }) {
+		args = append(args, "-data", "@text.txt")
+	}
+	for i, arg := range args {
+		if name, ok := strings.CutPrefix(arg, "@"); ok {
+			args[i] = d.path(name)
+		}
+	}
+	return args
+}
+
+func (d desk) try(flags ...string) clitest.Result {
+	d.t.Helper()
+	return clitest.Run(d.t, command(), d.args(flags...)...)
+}
+
+func (d desk) run(flags ...string) lines {
+	d.t.Helper()
+	return clitest.JSONLines[line](d.t, d.try(append(flags, "-json")...).OK(d.t))
+}
+
+func (d desk) open(run string) *runstore.Save {
+	d.t.Helper()
+	save, err := runstore.Open(d.path(run))
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	d.t.Cleanup(save.Close)
+	return save
+}
+
+func (d desk) file(run, name string) []byte {
+	d.t.Helper()
+	r, err := d.open(run).Reader(name)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	contents, err := io.ReadAll(r)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	return contents
+}
+
+func (d desk) tensors(run string) map[string][]float64 {
+	d.t.Helper()
+	r := bytes.NewReader(d.file(run, runstore.ModelFile))
+	header, err := safetensors.ReadHeader(r, r.Size())
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	all := map[string][]float64{}
+	for _, entry := range header.Entries {
+		values := make([]float64, entry.Len())
+		if entry.DType == "I32" {
+			ints := make([]int32, entry.Len())
+			err = safetensors.ReadValues(r, entry.DType, ints)
+			for i, value := range ints {
+				values[i] = float64(value)
+			}
+		} else {
+			err = safetensors.ReadValues(r, entry.DType, values)
+		}
+		if all[entry.Name] = values; err != nil {
+			d.t.Fatal(err)
+		}
+	}
+	return all
+}
+
+func (d desk) wantSameBits(run, reference string) {
+	d.t.Helper()
+	for _, name := range []string{runstore.ModelFile, runstore.OptimizerFile} {
+		if !bytes.Equal(d.file(run, name), d.file(reference, name)) {
+			d.t.Errorf("%s of %s differs from that of %s", name, run, reference)
+		}
+	}
+}
+
+func near(got, want float64) bool { return math.Abs(got-want) <= 5e-5*(1+math.Abs(want)) }
+
+func (d desk) wantCloseWeights(run, reference string) {
+	d.t.Helper()
+	got := d.tensors(run)
+	for name, want := range d.tensors(reference) {
+		if strings.HasSuffix(name, "c_attn.bias") { // The keys' part has no gradient, so Adam follows the rounding.
+			third := len(want) / 3
+			copy(got[name][third:], want[third:2*third])
+		}
+		if !slices.EqualFunc(got[name], want, near) {
+			d.t.Errorf("%s of %s differs from that of %s", name, run, reference)
+		}
+	}
+}
+
+func exactly(got, want float64) bool { return got == want }
+
+// wantFigures compares the lines of one event.
+func wantFigures(t *testing.T, what, event string, got, want lines, same func(got, want float64) bool) {
+	t.Helper()
+	got, want = got.only(event), want.only(event)
+	if len(want) == 0 || !slices.EqualFunc(got, want, func(g, w line) bool {
+		return g.Step == w.Step && g.LR == w.LR && same(g.Loss, w.Loss) && same(g.GradNorm, w.GradNorm)
+	}) {
+		t.Errorf("%s:\ngot  %v\nwant %v", what, got, want)
+	}
+}
