@@ -71,9 +71,9 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	}
 
 	report := newReport(env, &in, runtime)
-	options := verify.Options{Runtime: runtime, Tolerance: s.tolerance, Losses: in.losses, Report: report.add}
+	options := verify.Options{Runtime: runtime, Tolerance: s.tolerance, Losses: in.losses, Report: report.add, Rounded: report.noteRounding}
 	if s.profile {
-		options.Profile = new(autograd.Profile)
+		options.Profile = autograd.NewProfile(autograd.ProfileOptions{})
 	}
 	if err := verify.Run(ctx, model, in.state, options); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/profileline"
 	"github.com/gradus-ml/gradus/internal/verify"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -29,6 +30,12 @@ type checkLine struct {
 	Index []int   `json:"index,omitempty"`
 	Got   float64 `json:"got"`
 	Want  float64 `json:"want"`
+}
+
+type roundingLine struct {
+	Event  string  `json:"event"`
+	Lanes  int     `json:"lanes"`
+	Excess float64 `json:"excess"`
 }
 
 type doneLine struct {
@@ -91,6 +98,12 @@ func (r *report) add(c verify.Check) {
 	}
 }
 
+func (r *report) noteRounding(rounding *verify.Rounding) {
+	r.emit(roundingLine{"rounding", rounding.Lanes, rounding.Mean()})
+	r.env.Printf("note  the reference summed its softmax in %d float32 lanes, off by %.1e; its gradients are compared allowing for that\n",
+		rounding.Lanes, rounding.Mean())
+}
+
 func (r *report) sumUpGradient() {
 	layers, worst := r.layers, 0.0
 	r.layers = nil
@@ -128,5 +141,10 @@ func (r *report) finish(profile *autograd.Profile) error {
 }
 
 func (r *report) showProfile(profile *autograd.Profile) {
+	for _, direction := range []autograd.Direction{autograd.Forward, autograd.Backward} {
+		for _, row := range profile.ByOperation(direction) {
+			r.emit(profileline.Of(direction, row))
+		}
+	}
 	r.env.Printf("\n%v", profile)
 }

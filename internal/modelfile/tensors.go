@@ -126,14 +126,13 @@ func (found hfTensors) match(config gpt2.Config) (tensors map[string]weightio.St
 // headDiffers reports whether there are both a head and an embedding, with
 // different values. transformers then leaves them apart, whatever config.json says.
 func (found hfTensors) headDiffers() (bool, error) {
+	if !found[headName].Encoding.IsFloat() || !found[embeddingName].Encoding.IsFloat() { // as when one is missing
+		return false, nil
+	}
 	var sums [2][]byte
 	for i, name := range []string{headName, embeddingName} {
-		t := found[name]
-		if !t.Encoding.IsFloat() { // or it is not there
-			return false, nil
-		}
 		hash := sha256.New()
-		if err := weightio.Write(context.Background(), hash, numio.F32, t.Source(), false); err != nil {
+		if err := weightio.Write(context.Background(), hash, numio.F32, found[name].Source(), false); err != nil {
 			return false, err
 		}
 		sums[i] = hash.Sum(nil)

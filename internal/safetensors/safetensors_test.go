@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -130,4 +131,26 @@ func FuzzReadHeader(f *testing.F) {
 			}
 		}
 	})
+}
+
+// The time and memory for a tensor should not grow with their number. GPT-2 XL has 580.
+func BenchmarkReadHeader(b *testing.B) {
+	for _, n := range []int{600, 6000, 60000} {
+		entries := make([]Entry, n)
+		for i := range entries {
+			entries[i] = Entry{Name: "h." + strconv.Itoa(i) + ".weight", DType: "F32", Shape: []int{768, 768}}
+		}
+		var file bytes.Buffer
+		if err := WriteHeader(&file, entries, nil); err != nil {
+			b.Fatal(err)
+		}
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := ReadHeader(bytes.NewReader(file.Bytes()), -1); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

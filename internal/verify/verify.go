@@ -38,6 +38,7 @@ type Options struct {
 	Tolerance float64           // 0 means DefaultTolerance
 	Losses    []float64         // before each step; nil takes no steps
 	Report    func(Check)       // called as each check is made
+	Rounded   func(*Rounding)   // if set, told of an error in the reference that is allowed for
 }
 
 // Run makes every check, and trains the model as it does. state must have been
@@ -49,6 +50,11 @@ func Run(ctx context.Context, model *gpt2.Model, state *llmc.State, options Opti
 		inputs:  tensor.New(state.Inputs, state.Batch, state.Seq),
 		targets: tensor.New(state.Targets, state.Batch, state.Seq),
 		tape:    autograd.NewTape(autograd.TapeOptions{Runtime: options.Runtime, Profile: options.Profile}),
+		aside:   autograd.NewTape(autograd.TapeOptions{Runtime: options.Runtime}),
+	}
+	optimizer, err := optim.NewAdamW(model, optim.AdamWOptions{Rate: rate, WeightDecay: weightDecay, Runtime: options.Runtime})
+	if err != nil {
+		return err
 	}
 	if err := r.checkLogits(ctx); err != nil {
 		return err
@@ -58,10 +64,14 @@ func Run(ctx context.Context, model *gpt2.Model, state *llmc.State, options Opti
 		return err
 	}
 	r.Report(compareLoss(Loss, 0, loss, float64(state.Loss)))
+	if err := r.addRounding(ctx); err != nil {
+		return err
+	}
 	if err := r.checkGradients(ctx); err != nil {
 		return err
 	}
-	return r.checkSteps(ctx, loss)
+	optimizer.ClearGradients()
+	return r.checkSteps(ctx, optimizer)
 }
 
 type run struct {
@@ -70,11 +80,13 @@ type run struct {
 	state           *llmc.State
 	inputs, targets *tensor.Tensor
 	tape            *autograd.Tape
+	aside           *autograd.Tape // for the passes that are no part of training, or of its profile
 }
 
+func (r run) logits() *autograd.Var { return r.model.Forward(r.aside.Input(r.inputs)) }
+
 func (r run) checkLogits(ctx context.Context) error {
-	tape := autograd.NewTape(autograd.TapeOptions{Runtime: r.Runtime}) // apart, to keep it out of the profile
-	logits, err := tape.Predict(ctx, func() *autograd.Var { return r.model.Forward(tape.Input(r.inputs)) })
+	logits, err := r.aside.Predict(ctx, r.logits)
 	if err != nil {
 		return err
 	}
@@ -91,6 +103,19 @@ func (r run) checkLogits(ctx context.Context) error {
 
 func (r run) backward(ctx context.Context) (float64, error) {
 	return r.tape.Backward(ctx, func() *autograd.Var { return r.model.Loss(r.tape.Input(r.inputs), r.tape.Input(r.targets)) })
+}
+
+// addRounding adds to our gradients what the reference's rounding added to its own.
+func (r run) addRounding(ctx context.Context) error {
+	rounding, err := findRounding(ctx, r.state)
+	if rounding == nil {
+		return err
+	}
+	if r.Rounded != nil {
+		r.Rounded(rounding)
+	}
+	_, err = r.aside.Backward(ctx, func() *autograd.Var { return rounding.term(r.logits()) })
+	return err
 }
 
 func (r run) checkGradients(ctx context.Context) error {
@@ -118,22 +143,16 @@ func (r run) checkGradients(ctx context.Context) error {
 	return nil
 }
 
-// checkSteps starts from the gradients, and the loss, of the pass just made.
-func (r run) checkSteps(ctx context.Context, loss float64) error {
-	optimizer, err := optim.NewAdamW(r.model, optim.AdamWOptions{Rate: rate, WeightDecay: weightDecay, Runtime: r.Runtime})
-	if err != nil {
-		return err
-	}
+func (r run) checkSteps(ctx context.Context, optimizer *optim.Optimizer) error {
 	for i, want := range r.Losses {
-		if i > 0 {
-			if err := optimizer.Step(); err != nil {
-				return fmt.Errorf("step %d: %w", i, err)
-			}
-			if loss, err = r.backward(ctx); err != nil {
-				return err
-			}
+		loss, err := r.backward(ctx)
+		if err != nil {
+			return err
 		}
 		r.Report(compareLoss(Step, i+1, loss, want))
+		if err := optimizer.Step(); err != nil {
+			return fmt.Errorf("step %d: %w", i+1, err)
+		}
 	}
 	return nil
 }

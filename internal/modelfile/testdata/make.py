@@ -22,8 +22,8 @@ logits: dict[str, list[float]] = {}
 
 def build(**settings: Any) -> GPT2LMHeadModel:
     torch.manual_seed(0)
-    model = GPT2LMHeadModel(GPT2Config(n_layer=LAYERS, n_head=HEADS, n_embd=WIDTH, vocab_size=VOCAB, n_positions=CONTEXT,
-                                       bos_token_id=VOCAB - 1, eos_token_id=VOCAB - 1, **settings))
+    model = GPT2LMHeadModel(GPT2Config(n_layer=LAYERS, n_head=HEADS, n_embd=WIDTH, vocab_size=VOCAB,
+                                       n_positions=CONTEXT, bos_token_id=VOCAB - 1, eos_token_id=VOCAB - 1, **settings))
     for p in model.parameters():  # large enough for every setting to show in the logits
         torch.nn.init.normal_(p, std=0.7)
     return model

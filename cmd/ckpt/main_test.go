@@ -1,0 +1,54 @@
+package main
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/cli/clitest"
+)
+
+const fixtures = "../../internal/modelfile/testdata/"
+
+func run(t *testing.T, args ...string) clitest.Result { return clitest.Run(t, command(), args...) }
+
+func TestInfo(t *testing.T) {
+	for name, phrases := range map[string][]string{
+		"bf16.bin": {"llm.c checkpoint, version 5", "layers 2, heads 2, width 6, context 5, vocabulary 11", "1,128 (BF16)"},
+		"unusual":  {"Hugging Face", "MLP width of 10", "untied head", "tokenizer   unknown"},
+	} {
+		output := run(t, "info", fixtures+name).OK(t).Stdout
+		for _, phrase := range phrases {
+			if !strings.Contains(output, phrase) {
+				t.Errorf("%s: the output lacks %q:\n%s", name, phrase, output)
+			}
+		}
+	}
+}
+
+func TestConvert(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "out.bin")
+	expect := func(version int, dtype string) {
+		t.Helper()
+		lines := clitest.JSONLines[infoLine](t, run(t, "info", "-json", out).OK(t))
+		if got := lines[0]; got.Format != "llm.c" || got.Version != version || got.Layers != 2 || got.Params != 1128 ||
+			!slices.Equal(got.DTypes, []string{dtype}) {
+			t.Errorf("got %+v", got)
+		}
+	}
+	lines := clitest.JSONLines[convertLine](t, run(t, "convert", "-json", fixtures+"plain", out).OK(t))
+	if !slices.Equal(lines, []convertLine{{"llm.c", out}}) {
+		t.Errorf("got %+v", lines)
+	}
+	run(t, "convert", fixtures+"plain", out, "-bf16").Fails(t, 1, "already exists", "-force")
+	expect(3, "F32")
+	run(t, "convert", fixtures+"plain", out, "-bf16", "-force").OK(t)
+	expect(5, "BF16")
+}
+
+func TestFailures(t *testing.T) {
+	run(t, "info", fixtures+"logits.json").Fails(t, 1, "logits.json: it is a JSON file, not a model")
+	run(t, "convert", fixtures+"unusual", filepath.Join(t.TempDir(), "out.bin")).Fails(t, 1, "n_inner")
+	run(t, "convert", fixtures+"plain").Fails(t, 2)
+}

@@ -1,0 +1,251 @@
+package modelfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/hub/hubtest"
+	"github.com/gradus-ml/gradus/internal/numio"
+	"github.com/gradus-ml/gradus/internal/weightio"
+	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+const wte = "transformer.wte.weight"
+
+func TestEveryFormatGivesTransformersLogits(t *testing.T) {
+	for name, source := range map[string]string{
+		"plain": "plain", "plain/model.safetensors": "plain", "plain.bin": "plain", "unpadded.bin": "plain",
+		"bare-f16": "bare-f16", "sharded-bf16": "sharded-bf16", "bf16.bin": "sharded-bf16", "unusual": "unusual",
+	} {
+		path := filepath.Join("testdata", name)
+		expectLogits(t, path, transformersLogits(t, source))
+		if f := open(t, path); source != "unusual" && f.Parameters != 1128 { // as the index of sharded-bf16 has it
+			t.Errorf("%s has %d parameters", name, f.Parameters)
+		}
+	}
+}
+
+func TestVariationsThatTransformersAccepts(t *testing.T) {
+	plain, unusual := readFolder(t, "testdata/plain"), readFolder(t, "testdata/unusual")
+	for name, c := range map[string]struct {
+		folder          folder
+		source, warning string
+	}{
+		"masks": {plain.withTensors(t, func(m map[string]storedTensor) {
+			m["transformer.h.0.attn.bias"] = storedTensor{"BOOL", []int{1}, []byte{1}}
+			m["transformer.h.0.attn.masked_bias"] = storedTensor{"F32", nil, make([]byte, 4)}
+		}), "plain", ""},
+		"head twice":      {plain.withTensors(t, func(m map[string]storedTensor) { m[headName] = m[wte] }), "plain", ""},
+		"head alone":      {plain.withTensors(t, func(m map[string]storedTensor) { m[headName] = m[wte]; delete(m, wte) }), "plain", ""},
+		"another head":    {plain.withTensors(t, func(m map[string]storedTensor) { m["score.weight"] = m[wte] }), "plain", "score.weight"},
+		"falsely tied":    {unusual.withSetting(t, "tie_word_embeddings", true), "unusual", "stay apart"},
+		"synonym":         {plain.withSetting(t, "n_head", 1).withSetting(t, "num_attention_heads", 2), "plain", ""},
+		"byte-order mark": {plain.with(configFile, append([]byte("\ufeff"), plain[configFile]...)), "plain", ""},
+	} {
+		dir, warning := c.folder.write(t), ""
+		f, err := Open(t.Context(), dir, Options{Warn: func(message string) { warning += message }})
+		check(t, err)
+		f.Close()
+		if !strings.Contains(warning, c.warning) || c.warning == "" && warning != "" {
+			t.Errorf("%s: warned %q", name, warning)
+		}
+		expectLogits(t, dir, transformersLogits(t, c.source))
+	}
+}
+
+func TestBadFoldersAreRefusedByName(t *testing.T) {
+	plain, sharded := readFolder(t, "testdata/plain"), readFolder(t, "testdata/sharded-bf16")
+	weights := plain[weightsFile]
+	for want, f := range map[string]folder{
+		`model_type is "llama"`:            plain.withSetting(t, "model_type", "llama").withSetting(t, "n_inner", "many"),
+		"no model_type":                    plain.with(configFile, []byte("{}")),
+		`activation_function "relu"`:       plain.withSetting(t, "activation_function", "relu"),
+		"add_cross_attention":              plain.withSetting(t, "add_cross_attention", true),
+		"pruned_heads":                     plain.withSetting(t, "pruned_heads", map[string][]int{"0": {1}}),
+		"quantization_config":              plain.withSetting(t, "quantization_config", map[string]int{"bits": 4}),
+		"auto_map":                         plain.withSetting(t, "auto_map", map[string]string{"AutoModel": "a.B"}),
+		"is_causal":                        plain.withSetting(t, "is_causal", false),
+		"layer_norm_epsilon":               plain.withSetting(t, "layer_norm_epsilon", 0),
+		": n_layer has a value":            plain.withSetting(t, "n_layer", "two"),
+		"layers is 2000000000":             plain.withSetting(t, "n_layer", 2_000_000_000),
+		`lacks the tensor "h.2.`:           plain.withSetting(t, "n_layer", 3),
+		`has the tensor "h.1.`:             plain.withSetting(t, "n_layer", 1),
+		`lacks the tensor "lm_head.weight`: plain.withSetting(t, "tie_word_embeddings", false),
+		"calls for [12 6]":                 plain.withSetting(t, "vocab_size", 12),
+		"no config.json":                   plain.with(configFile, nil),
+		"config.json: it is an HTML page":  plain.with(configFile, []byte("<html>")),
+		"not valid JSON":                   plain.with(configFile, []byte(`{"a":`+strings.Repeat("[", 1<<16))),
+		"larger than the limit":            plain.with(configFile, make([]byte, maxJSONSize+1)),
+		"safetensors: it is a Git LFS":     plain.with(weightsFile, []byte("version https://git-lfs.github.com/spec/v1\n")),
+		"safetensors: it is cut short":     plain.with(weightsFile, weights[:len(weights)/2]),
+		"PyTorch pickle":                   plain.with(weightsFile, nil).with(pickleFile, []byte("PK")),
+		"neither a run nor":                {},
+		"of type I32":                      plain.withTensors(t, func(m map[string]storedTensor) { m[wte] = storedTensor{"I32", m[wte].shape, m[wte].data} }),
+		`"wte.weight" twice`:               plain.withTensors(t, func(m map[string]storedTensor) { m[embeddingName] = m[wte] }),
+		"00002.safetensors: ":              sharded.with("model-00002-of-00002.safetensors", nil),
+		"not a plain file in its own":      sharded.with(indexFile, []byte(`{"weight_map":{"a":"../model.safetensors"}}`)),
+		"names 0 files":                    sharded.with(indexFile, []byte(`{}`)),
+	} {
+		dir := f.write(t)
+		_, err := Open(t.Context(), dir, Options{})
+		expectError(t, err, dir, want)
+	}
+}
+
+func TestWeightsWithoutAConfig(t *testing.T) {
+	dir := readFolder(t, "testdata/plain").with(configFile, nil).write(t)
+	_, err := Open(t.Context(), filepath.Join(dir, weightsFile), Options{})
+	expectError(t, err, "number of heads", configFile)
+
+	var saved bytes.Buffer
+	check(t, nn.Save(&saved, load(t, "testdata/plain")))
+	_, err = Open(t.Context(), readFolder(t, "testdata/plain").with(weightsFile, saved.Bytes()).write(t), Options{})
+	expectError(t, err, "nn.Load")
+
+	slots, err := slotsOf(gpt2.Medium())
+	check(t, err)
+	found := hfTensors{}
+	for _, s := range slots {
+		found[s.name] = weightio.Stored{File: bytes.NewReader(nil), Encoding: numio.F32, Shape: s.hfShape()}
+	}
+	if config, err := found.guessConfig(); err != nil || config != gpt2.Medium() {
+		t.Errorf("guessed %+v, %v", config, err)
+	}
+}
+
+func TestLoadRefusesAnotherModel(t *testing.T) {
+	f := open(t, "testdata/plain.bin")
+	for want, change := range map[string]func(*gpt2.Config){
+		"wpe.weight has the shape": func(c *gpt2.Config) { c.Context++ },
+		"has no h.2.":              func(c *gpt2.Config) { c.Layers++ },
+		`no place for its "h.1.`:   func(c *gpt2.Config) { c.Layers-- },
+	} {
+		config := f.Recipe.Config
+		change(&config)
+		model, err := gpt2.New(config)
+		check(t, err)
+		expectError(t, f.Load(t.Context(), model), "plain.bin", want)
+	}
+}
+
+// byteModel is a folder whose vocabulary is too large to tell its tokenizer.
+func byteModel(t *testing.T) folder {
+	model, err := gpt2.New(gpt2.Config{Layers: 1, Heads: 1, Width: 2, Vocab: 300, Context: 4})
+	check(t, err)
+	check(t, nn.Init(model, 1))
+	dir := t.TempDir()
+	check(t, Export(t.Context(), dir, model, ExportOptions{Tokenizer: tokenizer.Bytes()}))
+	return readFolder(t, dir)
+}
+
+func TestTokenizerComesFromTheFolder(t *testing.T) {
+	files := byteModel(t)
+	if tok, err := open(t, files.write(t)).Tokenizer(); err != nil || tok.Name() != "bytes" {
+		t.Errorf("got %v, %v", tok, err)
+	}
+	_, err := open(t, files.with(hftokenizer.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)).Tokenizer()
+	if !errors.Is(err, hftokenizer.ErrForeign) {
+		t.Errorf("got %v", err)
+	}
+	_, err = open(t, "testdata/plain").Tokenizer()
+	expectError(t, err, "vocabulary of 11")
+}
+
+func TestHubModelsOpenAgainWithoutTheNetwork(t *testing.T) {
+	for name, files := range map[string]folder{"single": byteModel(t), "sharded": readFolder(t, "testdata/sharded-bf16")} {
+		server := hubtest.Start(t, "owner/"+name, files)
+		local := open(t, files.write(t))
+		for _, offline := range []string{"", "", "1"} {
+			t.Setenv("HF_HUB_OFFLINE", offline)
+			cached := server.Requests.Load()
+			if f := open(t, "owner/"+name); f.Recipe != local.Recipe || cached > 0 && server.Requests.Load() != cached {
+				t.Errorf("%s: got %+v after %d more requests", name, f.Recipe, server.Requests.Load()-cached)
+			}
+		}
+		if !reflect.DeepEqual(logitsOf(t, load(t, "owner/"+name)), logitsOf(t, load(t, local.Name))) {
+			t.Errorf("%s: the logits differ", name)
+		}
+	}
+}
+
+func TestHubRefusals(t *testing.T) {
+	plain := readFolder(t, "testdata/plain")
+	for want, files := range map[string]folder{
+		"only gpt2":                   plain.withSetting(t, "model_type", "bert"),
+		"no model.safetensors":        plain.with(weightsFile, nil),
+		"no config.json":              {},
+		"not a plain file in its own": plain.with(weightsFile, nil).with(indexFile, []byte(`{"weight_map":{"a":"../../a"}}`)),
+	} {
+		hubtest.Start(t, "owner/model", files).Intercept = func(_ http.ResponseWriter, r *http.Request, storage bool) bool {
+			if storage {
+				t.Errorf("%s was downloaded", r.URL.Path)
+			}
+			return false
+		}
+		_, err := Open(t.Context(), "owner/model", Options{})
+		expectError(t, err, "owner/model: ", want)
+	}
+}
+
+func TestMistypedPathsStayOffTheNetwork(t *testing.T) {
+	server := hubtest.Start(t, "owner/model", nil)
+	for _, name := range []string{"testdata/absent", "absent.bin", "./absent", "a/b/c", filepath.Join(os.TempDir(), "absent", "model")} {
+		if _, err := Open(t.Context(), name, Options{}); !errors.Is(err, fs.ErrNotExist) || server.Requests.Load() > 0 {
+			t.Errorf("%s: got %v after %d requests", name, err, server.Requests.Load())
+		}
+	}
+}
+
+func FuzzConfig(f *testing.F) {
+	f.Add(contents(f, "testdata/unusual", configFile))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		config, err := parseConfig(text)
+		if err != nil {
+			return
+		}
+		text, err = formatConfig(config, nil, numio.F32)
+		check(t, err)
+		if again, err := parseConfig(text); err != nil || again != config {
+			t.Errorf("%+v came back as %+v, %v", config, again, err)
+		}
+	})
+}
+
+func FuzzIndex(f *testing.F) {
+	f.Add([]byte(`{"weight_map":{"a":"b.safetensors","c":"../d"}}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		shards, _ := parseIndex(text)
+		for _, shard := range shards {
+			if filepath.Dir(filepath.Join("folder", shard)) != "folder" {
+				t.Errorf("%q leaves the folder", shard)
+			}
+		}
+	})
+}
+
+// FuzzWeights checks that whatever opens also loads.
+func FuzzWeights(f *testing.F) {
+	f.Add(contents(f, "testdata/bf16.bin"))
+	f.Add(contents(f, "testdata/bare-f16", weightsFile))
+	config, err := readConfig("testdata/bare-f16")
+	check(f, err)
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		section := io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored)))
+		file, found := &File{}, hfTensors{}
+		if file.readLLMC(section) == nil || found.read(section) == nil && file.adopt(found, config) == nil {
+			_, err := file.Model(t.Context())
+			check(t, err)
+		}
+	})
+}

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Check with transformers the folders and the cache that .ci/checks/huggingface.sh has put in the working folder.
+
+    check_huggingface.py BIN
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
+TEXT = "Once upon a time, naïve 猫 saw 🙂  twice.\n\nThe end"
+FIXTURES = Path(__file__).parent.parent / "internal/modelfile/testdata"
+
+
+def command(name: str, *args: str) -> Any:
+    """Run one of our commands on our own download cache, and return its last line."""
+    env = os.environ | {"HF_HUB_CACHE": "cache"}
+    output = subprocess.check_output([Path(sys.argv[1], name), "-json", *args], env=env)
+    return json.loads(output.splitlines()[-1])
+
+
+def load(name: str, **options: Any) -> Any:
+    model, report = AutoModelForCausalLM.from_pretrained(name, output_loading_info=True, **options)
+    assert not any(report.values()), (name, report)
+    return model.eval()
+
+
+def check_gpt2() -> None:
+    ids = AutoTokenizer.from_pretrained(GPT2).encode(TEXT + "<|endoftext|>")
+    assert AutoTokenizer.from_pretrained("gpt2").encode(TEXT + "<|endoftext|>") == ids
+    original, batch = load(GPT2), torch.tensor([ids])
+    torch.testing.assert_close(load("gpt2")(batch).logits, original(batch).logits)
+    rounded = load("gpt2-bf16").state_dict()
+    assert all(torch.equal(rounded[name], weight.bfloat16()) for name, weight in original.state_dict().items())
+
+
+def check_unusual_settings() -> None:
+    want = torch.tensor(json.loads((FIXTURES / "logits.json").read_text())["unusual"])
+    torch.testing.assert_close(load("unusual")(torch.tensor([[3, 10, 0, 7]])).logits.flatten(), want)
+
+
+def check_distilgpt2() -> None:
+    model, prompt, count = load(DISTILGPT2, cache_dir="cache"), "The best way to learn a language is", 12
+    ids = AutoTokenizer.from_pretrained(GPT2).encode(prompt)
+    want = model.generate(torch.tensor([ids]), do_sample=False, max_new_tokens=count)[0, len(ids):].tolist()
+    got = command("generate", "-ckpt", DISTILGPT2, "-prompt", prompt, "-n", str(count), "-temperature", "0")["ids"]
+    assert got == want, (got, want)
+
+
+def check_run(name: str, density: float) -> None:
+    model, ids = load(name), AutoTokenizer.from_pretrained(name).encode(TEXT)
+    assert ids == list(TEXT.encode())
+    stored = (model.transformer.h[0].mlp.c_fc.weight != 0).float().mean().item()
+    assert abs(stored - density) < 0.01, stored
+    header = [20240520, 1, len(ids)] + [0] * 253
+    Path("tokens.bin").write_bytes(np.array(header, "<i4").tobytes() + np.array(ids, "<u2").tobytes())
+    want = model(torch.tensor([ids]), labels=torch.tensor([ids])).loss.item()
+    got = command("evaluate", "-ckpt", f"{name}-run", "-data", "tokens.bin")["loss"]
+    assert abs(got - want) < 1e-4, (name, got, want)
+
+
+if __name__ == "__main__":
+    torch.set_grad_enabled(False)
+    check_gpt2()
+    check_unusual_settings()
+    check_distilgpt2()
+    check_run("dense", 1)
+    check_run("sparse", 0.25)
+    print("transformers agrees")
