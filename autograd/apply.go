@@ -1,9 +1,12 @@
 package autograd
 
 import (
+	"slices"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 // float is the constraint of the operations that have gradients.
@@ -30,7 +33,7 @@ func apply[A any](name string, args A, single, double func(*tape.Call, A), input
 	case array.Float64:
 		double(c, args)
 	default:
-		c.Fail("the input is %v, and must be float32 or float64", c.DType(0))
+		c.Fail("the input is %v, and must be float32 or float64: Convert it", c.DType(0))
 	}
 	return end(c)
 }
@@ -43,6 +46,19 @@ func applyAny[A any](name string, args A, single, double, integer func(*tape.Cal
 	c := begin(name, inputs...)
 	integer(c, args)
 	return end(c)
+}
+
+// applyExact is apply for an operation that takes whole numbers to whole numbers.
+// It serves int32 inputs in float64, which holds them exactly.
+func applyExact[A any](name string, args A, single, double func(*tape.Call, A), inputs ...*Var) *Var {
+	if slices.ContainsFunc(inputs, func(v *Var) bool { return v.present(name).DType() != array.Int32 }) {
+		return apply(name, args, single, double, inputs...)
+	}
+	widened := make([]*Var, len(inputs))
+	for i, v := range inputs {
+		widened[i] = v.Convert(tensor.Float64)
+	}
+	return apply(name, args, single, double, widened...).Convert(tensor.Int32)
 }
 
 // onBackward gives a generic backward to an operation whose forward serves every element type.

@@ -1,28 +1,47 @@
 package autograd
 
 import (
+	"slices"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
+// operands is broadcast for two values that must have one element type.
+func operands(op string, x, y *Var) (*Var, *Var) {
+	a, b := x.layout(op).Shape, y.layout(op).Shape
+	if x.DType() != y.DType() {
+		tape.Fail(op, [][]int{a, b}, "the types %v and %v differ: Convert one", x.DType(), y.DType())
+	}
+	return broadcast(op, x, y)
+}
+
 // broadcast expands x and y to their common shape.
 func broadcast(op string, x, y *Var) (*Var, *Var) {
 	a, b := x.layout(op).Shape, y.layout(op).Shape
+	if x.inner().Tape() != y.inner().Tape() {
+		tape.Fail(op, [][]int{a, b}, "the inputs come from different tapes")
+	}
+	if slices.Equal(a, b) {
+		return x, y
+	}
 	shape, err := array.Broadcast(a, b)
 	check(err, op, a, b)
 	return x.Expand(shape...), y.Expand(shape...)
 }
 
-// Add returns x + y. The shapes broadcast, as in NumPy.
+// Add returns x + y. The shapes broadcast, as in NumPy. Like Sub, Mul and Neg it
+// takes int32 too, as long as the result fits.
 func (x *Var) Add(y *Var) *Var {
-	x, y = broadcast("Add", x, y)
-	return apply("Add", none{}, add[float32], add[float64], x, y)
+	x, y = operands("Add", x, y)
+	return applyExact("Add", none{}, add[float32], add[float64], x, y)
 }
 
 func add[T float](c *tape.Call, _ none) {
-	kernel.Add(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), tape.In[T](c, 1))
+	zipInputs(c, (*simd.Loops[T]).Add)
 	c.OnBackward(func(c *tape.Call) {
 		c.PassGrad(0)
 		c.PassGrad(1)
@@ -31,20 +50,29 @@ func add[T float](c *tape.Call, _ none) {
 
 // Mul returns x × y, element by element. The shapes broadcast.
 func (x *Var) Mul(y *Var) *Var {
-	x, y = broadcast("Mul", x, y)
-	return apply("Mul", none{}, mul[float32], mul[float64], x, y)
+	x, y = operands("Mul", x, y)
+	return applyExact("Mul", none{}, mul[float32], mul[float64], x, y)
 }
 
 func mul[T float](c *tape.Call, _ none) {
-	kernel.Mul(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), tape.In[T](c, 1))
+	zipInputs(c, (*simd.Loops[T]).Mul)
 	keepOthers(c)
 	c.OnBackward(func(c *tape.Call) {
+		dz := gaplessOf(tape.OutGrad[T](c, 0), c.Shape(0))
 		for i := range 2 {
-			if dx, add := tape.InGrad[T](c, i); add {
-				kernel.MulAdd(c.Engine(), dx, tape.OutGrad[T](c, 0), tape.In[T](c, 1-i))
-			} else if dx != nil {
-				kernel.Mul(c.Engine(), dx, tape.OutGrad[T](c, 0), tape.In[T](c, 1-i))
+			if !c.NeedsGrad(i) {
+				continue
 			}
+			other, loop := runsOf[T](c, 1-i), (*simd.Loops[T]).Mul
+			var dx []T
+			if other.repeats() {
+				dx = tape.InGradBlank[T](c, i) // zip needs it as scratch.
+			} else if gradient, add := tape.InGrad[T](c, i); add {
+				dx, loop = gradient, (*simd.Loops[T]).MulAdd
+			} else {
+				dx = gradient
+			}
+			zip(c.Engine(), loop, dx, dz, other)
 		}
 	})
 }
@@ -72,16 +100,16 @@ func scale[T float](c *tape.Call, factor float64) {
 }
 
 // Neg returns −x.
-func (x *Var) Neg() *Var { return apply("Neg", -1.0, scale[float32], scale[float64], x) }
+func (x *Var) Neg() *Var { return applyExact("Neg", -1.0, scale[float32], scale[float64], x) }
 
 // Sub returns x − y. The shapes broadcast.
 func (x *Var) Sub(y *Var) *Var {
-	x, y = broadcast("Sub", x, y)
-	return apply("Sub", none{}, sub[float32], sub[float64], x, y)
+	x, y = operands("Sub", x, y)
+	return applyExact("Sub", none{}, sub[float32], sub[float64], x, y)
 }
 
 func sub[T float](c *tape.Call, _ none) {
-	kernel.Sub(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), tape.In[T](c, 1))
+	zipInputs(c, (*simd.Loops[T]).Sub)
 	c.OnBackward(func(c *tape.Call) {
 		c.PassGrad(0)
 		if dy, add := tape.InGrad[T](c, 1); dy != nil {
@@ -92,19 +120,19 @@ func sub[T float](c *tape.Call, _ none) {
 
 // Div returns x ÷ y, element by element. The shapes broadcast.
 func (x *Var) Div(y *Var) *Var {
-	x, y = broadcast("Div", x, y)
+	x, y = operands("Div", x, y)
 	return apply("Div", none{}, div[float32], div[float64], x, y)
 }
 
 func div[T float](c *tape.Call, _ none) {
-	kernel.Div(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), tape.In[T](c, 1))
+	zipInputs(c, (*simd.Loops[T]).Div)
 	if c.Keep(1); c.NeedsGrad(1) {
 		c.KeepOutput(0)
 	}
 	c.OnBackward(func(c *tape.Call) {
 		e, dz := c.Engine(), tape.OutGrad[T](c, 0)
 		quotient := tape.Temp[T](c, len(dz))
-		kernel.Div(e, quotient, dz, tape.In[T](c, 1))
+		zip(e, (*simd.Loops[T]).Div, quotient, gaplessOf(dz, c.Shape(0)), runsOf[T](c, 1))
 		if dx, add := tape.InGrad[T](c, 0); dx != nil {
 			kernel.Scale(e, dx, quotient, 1, add)
 		}
@@ -124,7 +152,7 @@ func (x *Var) Constant(value float64) *Var {
 // Convert returns x in another element type. Floats become integers by
 // truncation, and the gradient flows only between float types.
 func (x *Var) Convert(dtype tensor.DType) *Var {
-	if dtype == x.DType() {
+	if x.layout("Convert"); dtype == x.DType() {
 		return x
 	}
 	c := begin("Convert", x)

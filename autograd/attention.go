@@ -12,16 +12,17 @@ type AttentionOptions struct {
 	// Causal hides from each query the keys after its own position. With more
 	// keys than queries, the queries are the last positions.
 	Causal bool
-	// Mask, if set, is added to the scores: 0 shows a key and -Inf hides it. It
-	// broadcasts to [batch, heads, queries, keys], and gets no gradient. A query
-	// that sees no key gives zeros.
+	// Mask, if set, is added to the scores: 0 shows a key and -Inf hides it. An
+	// int32 mask shows the keys where it is not 0. It broadcasts to [batch, heads,
+	// queries, keys], and gets no gradient. A query that sees no key gives zeros.
 	Mask *Var
 	// Scale multiplies the scores; 0 means 1/√(head size).
 	Scale float64
 	// Dropout is the rate at which attention weights are dropped in training.
 	Dropout float64
 	// Cache, if set, takes this call's keys and values, and the queries attend
-	// to all that it then holds. It is for [Tape.Predict] alone.
+	// to all that it then holds. It is for [Tape.Predict] alone. After a pass
+	// that failed, Truncate each layer's cache to the length that it had before.
 	Cache *KeyValueCache
 }
 
@@ -30,7 +31,7 @@ type AttentionOptions struct {
 // keys, valueSize]. It returns [batch, heads, queries, valueSize], and never
 // stores the matrix of weights.
 func (x *Var) Attention(keys, values *Var, options AttentionOptions) *Var {
-	return apply("Attention", options, attention[float32], attention[float64], x, keys, values, options.Mask)
+	return apply("Attention", options, attention[float32], attention[float64], x, keys, values, x.additive(options.Mask))
 }
 
 func attention[T float](c *tape.Call, options AttentionOptions) {
@@ -59,7 +60,7 @@ func attention[T float](c *tape.Call, options AttentionOptions) {
 // head after head. It returns [batch, positions, width], and copies nothing.
 func (x *Var) SelfAttention(heads int, options AttentionOptions) *Var {
 	args := selfAttentionArgs{heads, options}
-	return apply("SelfAttention", args, selfAttention[float32], selfAttention[float64], x, options.Mask)
+	return apply("SelfAttention", args, selfAttention[float32], selfAttention[float64], x, x.additive(options.Mask))
 }
 
 type selfAttentionArgs struct {

@@ -1,10 +1,21 @@
 package autograd
 
 import (
+	"math"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/tensor"
 )
+
+// additive turns an int32 mask into one of x's type, to be added to the scores.
+func (x *Var) additive(mask *Var) *Var {
+	if mask == nil || mask.DType() != tensor.Int32 {
+		return mask
+	}
+	return x.Constant(0).Where(mask, x.Constant(math.Inf(-1)))
+}
 
 // maskHeads returns input i, if there, broadcast over the scores of a.
 func maskHeads[T float](c *tape.Call, i int, a kernel.Attention[T]) kernel.Heads[T] {

@@ -35,7 +35,7 @@ func (x *Var) Greater(y *Var) *Var { return x.compare("Greater", y, greater) }
 func (x *Var) GreaterEqual(y *Var) *Var { return x.compare("GreaterEqual", y, greater|equal) }
 
 func (x *Var) compare(name string, y *Var, wanted outcome) *Var {
-	x, y = broadcast(name, x, y)
+	x, y = operands(name, x, y)
 	return applyAny(name, wanted, compare[float32], compare[float64], compare[int32], x.Detach(), y.Detach())
 }
 
@@ -62,7 +62,7 @@ func compare[T array.Element](c *tape.Call, wanted outcome) {
 //
 //	scores.Where(visible, scores.Constant(math.Inf(-1)))
 func (x *Var) Where(condition, otherwise *Var) *Var {
-	x, otherwise = broadcast("Where", x, otherwise)
+	x, otherwise = operands("Where", x, otherwise)
 	x, condition = broadcast("Where", x, condition)
 	x, otherwise = broadcast("Where", x, otherwise)
 	return applyAny("Where", none{}, where[float32], where[float64], where[int32], x, otherwise, condition)
@@ -99,12 +99,41 @@ func whereBackward[T float](c *tape.Call, _ none) {
 // Maximum returns the larger of x and y, element by element. The shapes
 // broadcast, NaN wins, and a tie shares the gradient.
 func (x *Var) Maximum(y *Var) *Var {
-	x, y = broadcast("Maximum", x, y)
-	return Stack(-1, x, y).Max(-1)
+	x, y = operands("Maximum", x, y)
+	return applyExact("Maximum", 1.0, choose[float32], choose[float64], x, y)
 }
 
 // Minimum is [Var.Maximum] for the smaller.
 func (x *Var) Minimum(y *Var) *Var {
-	x, y = broadcast("Minimum", x, y)
-	return Stack(-1, x, y).Min(-1)
+	x, y = operands("Minimum", x, y)
+	return applyExact("Minimum", -1.0, choose[float32], choose[float64], x, y)
+}
+
+// choose gives the input that is larger once multiplied by sign.
+func choose[T float](c *tape.Call, sign float64) {
+	x, y, z, s := tape.In[T](c, 0), tape.In[T](c, 1), tape.Out[T](c, c.Shape(0)...), T(sign)
+	forRanges(c, len(z), func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			z[i] = s * max(s*x[i], s*y[i])
+		}
+	})
+	c.Keep(0, 1)
+	c.OnBackward(func(c *tape.Call) {
+		inputs, dz := [2][]T{tape.In[T](c, 0), tape.In[T](c, 1)}, tape.OutGrad[T](c, 0)
+		for input := range 2 {
+			own, other, dx := inputs[input], inputs[1-input], tape.InGradBlank[T](c, input)
+			forRanges(c, len(dx), func(lo, hi int) {
+				for i := lo; i < hi; i++ {
+					switch {
+					case s*own[i] < s*other[i]:
+						dx[i] = 0
+					case own[i] == other[i]:
+						dx[i] = dz[i] / 2
+					default:
+						dx[i] = dz[i]
+					}
+				}
+			})
+		}
+	})
 }

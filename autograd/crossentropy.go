@@ -44,6 +44,9 @@ func crossEntropy[T float](c *tape.Call, options []CrossEntropyOption) {
 func readTargets(c *tape.Call, i int, shape []int, classes int, options []CrossEntropyOption) (kernel.Targets, float64) {
 	c.Layout(i) // They are not optional.
 	c.WantShape(i, "the targets", shape...)
+	if classes == 0 {
+		c.Fail("there must be at least one class")
+	}
 	targets := kernel.Targets{IDs: tape.In[int32](c, i), Ignore: IgnoredTarget}
 	for _, option := range options {
 		if option.set != nil {

@@ -37,8 +37,7 @@ func (r Rule[T]) run(c *tape.Call, _ none) {
 		c.Fail("the operation has no forward for %v", c.DType(0))
 	}
 	forward := &Call[T]{call: c}
-	r.Forward(forward)
-	if forward.call = nil; !forward.hasOutput {
+	if forward.lendTo(r.Forward); !forward.hasOutput {
 		c.Fail("the forward must call NewOutput")
 	}
 	for i := range c.Inputs() {
@@ -48,8 +47,7 @@ func (r Rule[T]) run(c *tape.Call, _ none) {
 	if r.Backward != nil {
 		c.OnBackward(func(c *tape.Call) {
 			backward := &Call[T]{call: c, hasOutput: true, gradients: make([][]T, c.Inputs())}
-			r.Backward(backward)
-			backward.call = nil
+			backward.lendTo(r.Backward)
 			for i, gradient := range backward.gradients {
 				if gradient == nil && c.NeedsGrad(i) {
 					c.Fail("the backward gave input %d no gradient: fill its InputGrad, or Detach it", i)
@@ -66,6 +64,12 @@ type Call[T Float] struct {
 	call      *tape.Call
 	hasOutput bool
 	gradients [][]T // nil in forward
+}
+
+// lendTo runs fn, and closes c however fn ends.
+func (c *Call[T]) lendTo(fn func(*Call[T])) {
+	defer func() { c.call = nil }()
+	fn(c)
 }
 
 func (c *Call[T]) open() *tape.Call {

@@ -3,7 +3,7 @@ package autograd
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -35,11 +35,11 @@ func embedding[T float](c *tape.Call, _ none) {
 	c.OnBackward(func(c *tape.Call) {
 		ids, dy, dTable := tape.In[int32](c, 1), tape.OutGrad[T](c, 0), tape.InGradZeroed[T](c, 0)
 		// Each task owns some of the table's rows, so an id's sum keeps the order of the ids.
-		owners, serial := min(c.Engine().Threads(), 1+len(dy)>>14), c.Engine().Serial()
+		owners, loops := min(c.Engine().Threads(), 1+len(dy)>>14), simd.For[T](c.Engine().Set())
 		c.Engine().Run(owners, func(owner int) {
 			for i, id := range ids {
 				if int(id)%owners == owner {
-					kernel.Scale(serial, dTable[int(id)*width:][:width], dy[i*width:][:width], 1, true)
+					loops.Axpy(dTable[int(id)*width:][:width], dy[i*width:][:width], 1)
 				}
 			}
 		})

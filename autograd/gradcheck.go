@@ -26,8 +26,13 @@ func CheckGradients(ctx context.Context, forward func(*Tape) *Var, params ...*Pa
 		return errors.New("there are no parameters to check")
 	}
 	for i, p := range params {
-		if p.DType() != tensor.Float64 || !p.Trainable() {
-			return fmt.Errorf("parameter %d must be float64 and not frozen: differences in %v are too coarse", i, tensor.Float32)
+		switch {
+		case p == nil || p.inner().Version() == 0 || p.inner().Keeper() != nil:
+			return fmt.Errorf("parameter %d must have values, in this process's memory", i)
+		case p.DType() != tensor.Float64:
+			return fmt.Errorf("parameter %d is %v, and must be float64 for differences to be exact enough", i, p.DType())
+		case !p.Trainable():
+			return fmt.Errorf("parameter %d is frozen, so it has no gradient to check", i)
 		}
 	}
 	t := NewTape(TapeOptions{})

@@ -9,6 +9,9 @@ import (
 
 // Concat joins values end to end along an axis. Their other sizes, and their types, must be equal.
 func Concat(axis int, values ...*Var) *Var {
+	if len(values) == 0 {
+		tape.Fail("Concat", nil, "there are no values")
+	}
 	c := begin("Concat", values...)
 	axis, err := array.Axis(axis, len(c.Shape(0)))
 	c.Check(err)
@@ -17,10 +20,10 @@ func Concat(axis int, values ...*Var) *Var {
 	for i := range values {
 		other := c.Shape(i)
 		if len(other) != len(shape) || !slices.Equal(other[:axis], shape[:axis]) || !slices.Equal(other[axis+1:], shape[axis+1:]) {
-			c.Fail("the shapes may differ on axis %d alone", axis)
+			tape.Fail("Concat", [][]int{c.Shape(0), other}, "inputs 0 and %d may differ on axis %d alone", i, axis)
 		}
 		if c.DType(i) != c.DType(0) {
-			c.Fail("input %d is %v, and must be %v", i, c.DType(i), c.DType(0))
+			tape.Fail("Concat", [][]int{c.Shape(0), other}, "input %d is %v, and must be %v", i, c.DType(i), c.DType(0))
 		}
 		shape[axis] += other[axis]
 	}
@@ -46,6 +49,11 @@ func concatBackward[T float](c *tape.Call, places []array.Layout) {
 
 // Stack joins values of one shape along a new axis.
 func Stack(axis int, values ...*Var) *Var {
+	if len(values) == 0 {
+		tape.Fail("Stack", nil, "there are no values")
+	}
+	_, err := array.Axis(axis, len(values[0].layout("Stack").Shape)+1)
+	check(err, "Stack", values[0].Shape())
 	raised := make([]*Var, len(values))
 	for i, v := range values {
 		if first, shape := values[0].layout("Stack").Shape, v.layout("Stack").Shape; !slices.Equal(first, shape) {

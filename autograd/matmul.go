@@ -16,6 +16,9 @@ func (x *Var) MatMul(y *Var) *Var {
 	if len(a) == 0 || len(b) == 0 || a[len(a)-1] != b[max(len(b)-2, 0)] {
 		tape.Fail("MatMul", [][]int{a, b}, "the columns of the first must match the rows of the second")
 	}
+	if x.DType() != y.DType() || x.Tape() != y.Tape() {
+		tape.Fail("MatMul", [][]int{a, b}, "the inputs, %v and %v, must have one type and come from one tape", x.DType(), y.DType())
+	}
 	switch {
 	case len(b) == 1:
 		return x.MatMul(y.Unsqueeze(1)).Squeeze(-1)
@@ -33,54 +36,43 @@ func (x *Var) MatMul(y *Var) *Var {
 
 func matMul[T float](c *tape.Call, batch []int) {
 	shape := slices.Concat(batch, []int{c.Shape(0)[len(batch)], c.Shape(1)[len(batch)+1]})
-	gapless := func(data []T, shape []int) matrices[T] { return matrices[T]{data, array.RowMajor(shape...)} }
-	products(c, gapless(tape.Out[T](c, shape...), shape), matricesOf[T](c, 0), matricesOf[T](c, 1), false)
+	products(c, gaplessOf(tape.Out[T](c, shape...), shape), stridedOf[T](c, 0), stridedOf[T](c, 1), false)
 	keepOthers(c)
 	c.OnBackward(func(c *tape.Call) {
-		dz := gapless(tape.OutGrad[T](c, 0), shape)
+		dz := gaplessOf(tape.OutGrad[T](c, 0), shape)
 		if dx, add := tape.InGrad[T](c, 0); dx != nil {
-			products(c, gapless(dx, c.Shape(0)), dz, matricesOf[T](c, 1).transposed(), add)
+			products(c, gaplessOf(dx, c.Shape(0)), dz, stridedOf[T](c, 1).transposed(), add)
 		}
 		if dy, add := tape.InGrad[T](c, 1); dy != nil {
-			products(c, gapless(dy, c.Shape(1)), matricesOf[T](c, 0).transposed(), dz, add)
+			products(c, gaplessOf(dy, c.Shape(1)), stridedOf[T](c, 0).transposed(), dz, add)
 		}
 	})
 }
 
-// matrices is a batch of them: the last two axes of a layout.
-type matrices[T float] struct {
-	data   []T
-	layout array.Layout
+func (s strided[T]) transposed() strided[T] {
+	s.layout, _ = s.layout.Transpose(-1, -2)
+	return s
 }
 
-func matricesOf[T float](c *tape.Call, i int) matrices[T] {
-	data, layout := tape.Strided[T](c, i)
-	return matrices[T]{data, layout}
-}
-
-func (m matrices[T]) transposed() matrices[T] {
-	m.layout, _ = m.layout.Transpose(-1, -2)
-	return m
-}
-
-func (m matrices[T]) at(index int) kernel.Matrix[T] {
-	l, rowAxis := m.layout, len(m.layout.Shape)-2
+// matrix returns one of the matrices that the last two axes hold.
+func (s strided[T]) matrix(index int) kernel.Matrix[T] {
+	l, rowAxis := s.layout, len(s.layout.Shape)-2
 	for axis := rowAxis - 1; axis >= 0; axis-- {
 		l.Offset += index % l.Shape[axis] * l.Strides[axis]
 		index /= l.Shape[axis]
 	}
 	return kernel.Matrix[T]{
-		Data: m.data[min(l.Offset, len(m.data)):], Rows: l.Shape[rowAxis], Cols: l.Shape[rowAxis+1],
+		Data: s.data[min(l.Offset, len(s.data)):], Rows: l.Shape[rowAxis], Cols: l.Shape[rowAxis+1],
 		RowStride: l.Strides[rowAxis], ColStride: l.Strides[rowAxis+1],
 	}
 }
 
-func products[T float](c *tape.Call, dst, a, b matrices[T], add bool) {
+func products[T float](c *tape.Call, dst, a, b strided[T], add bool) {
 	shape, e := dst.layout.Shape, c.Engine()
 	count := array.Size(shape[:len(shape)-2])
 	if count >= 2*e.Threads() { // Otherwise each product is shared out.
 		e = e.Serial()
 	}
-	c.Engine().Run(count, func(i int) { kernel.Multiply(e, dst.at(i), a.at(i), b.at(i), kernel.Epilogue[T]{Add: add}) })
+	c.Engine().Run(count, func(i int) { kernel.Multiply(e, dst.matrix(i), a.matrix(i), b.matrix(i), kernel.Epilogue[T]{Add: add}) })
 	c.AddFlops(2 * float64(len(dst.data)) * float64(a.layout.Shape[len(shape)-1]))
 }

@@ -24,6 +24,9 @@ type normArgs struct {
 
 func normalize[T float](c *tape.Call, args normArgs) {
 	_, rows, cols := rowsOf(c, 0)
+	if cols == 0 {
+		rows = 0 // Empty rows have no statistics.
+	}
 	c.WantShape(1, "the gain", cols)
 	c.WantShape(2, "the bias", cols)
 	describe := func(gain, bias, stats []T) kernel.Norm[T] {

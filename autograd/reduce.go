@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -38,9 +39,10 @@ func (x *Var) gathered(op string, axes []int) *Var {
 }
 
 // Sum adds over the given axes, or over all if none is given. Like every
-// reduction it drops those axes; [Var.Unsqueeze] puts one back.
+// reduction it drops those axes; [Var.Unsqueeze] puts one back. Sum, Max,
+// Min, ArgMax and ArgMin take int32 too.
 func (x *Var) Sum(axes ...int) *Var {
-	return apply("Sum", 1.0, sum[float32], sum[float64], x.gathered("Sum", axes))
+	return applyExact("Sum", 1.0, sum[float32], sum[float64], x.gathered("Sum", axes))
 }
 
 // Mean averages over the given axes, or over all.
@@ -59,39 +61,54 @@ func (x *Var) Variance(correction int, axes ...int) *Var {
 
 func sum[T float](c *tape.Call, divisor float64) {
 	leading, rows, cols := rowsOf(c, 0)
-	x, y, e := tape.In[T](c, 0), tape.Out[T](c, leading...), c.Engine()
-	if rows > 1 {
-		e = e.Serial()
+	x, y, loops := tape.In[T](c, 0), tape.Out[T](c, leading...), simd.For[T](c.Engine().Set())
+	if cols > tape.MoveGrain { // Each row is worth sharing out, and is summed in pieces.
+		c.Engine().Run(rows, func(row int) { y[row] = T(kernel.Sum(c.Engine(), x[row*cols:][:cols]) / divisor) })
+	} else {
+		forRows(c, rows, cols, func(row int) { y[row] = T(float64(loops.Sum(x[row*cols:][:cols])) / divisor) })
 	}
-	forRows(c, rows, cols, func(row int) { y[row] = T(kernel.Sum(e, x[row*cols:][:cols]) / divisor) })
 	c.OnBackward(func(c *tape.Call) {
 		dy, dx := tape.OutGrad[T](c, 0), tape.InGradBlank[T](c, 0)
-		forRows(c, rows, cols, func(row int) { kernel.Fill(e, dx[row*cols:][:cols], T(float64(dy[row])/divisor)) })
+		c.Engine().Split(len(dx), tape.MoveGrain, func(lo, hi int) {
+			for row := lo / cols; row*cols < hi; row++ {
+				loops.Fill(dx[max(lo, row*cols):min(hi, (row+1)*cols)], T(float64(dy[row])/divisor))
+			}
+		})
 	})
+}
+
+// LogSumExp returns log Σ exp(x) over the given axes, or over all, without overflow.
+func (x *Var) LogSumExp(axes ...int) *Var {
+	x = x.gathered("LogSumExp", axes)
+	if x.Dim(-1) == 0 {
+		return x.Sum(-1).Log()
+	}
+	largest := x.Detach().Max(-1)
+	shift := largest.Where(largest.Abs().Less(x.Constant(math.Inf(1))), x.Constant(0))
+	return x.Sub(shift.Unsqueeze(-1)).Exp().Sum(-1).Log().Add(shift)
 }
 
 // Max returns the largest element over the given axes, or over all. NaN wins,
 // and ties share the gradient evenly, as in torch.amax.
 func (x *Var) Max(axes ...int) *Var {
-	return apply("Max", 1.0, extreme[float32], extreme[float64], x.gathered("Max", axes))
+	return applyExact("Max", 1.0, extreme[float32], extreme[float64], x.gathered("Max", axes))
 }
 
 // Min is [Var.Max] for the smallest.
 func (x *Var) Min(axes ...int) *Var {
-	return apply("Min", -1.0, extreme[float32], extreme[float64], x.gathered("Min", axes))
+	return applyExact("Min", -1.0, extreme[float32], extreme[float64], x.gathered("Min", axes))
 }
 
 // ArgMax returns the int32 position of the first largest element. Over several
 // axes, or over all if none is given, positions count in row-major order.
-func (x *Var) ArgMax(axes ...int) *Var {
-	x.layout("ArgMax")
-	return apply("ArgMax", 1.0, argExtreme[float32], argExtreme[float64], x.Detach().gathered("ArgMax", axes))
-}
+func (x *Var) ArgMax(axes ...int) *Var { return x.position("ArgMax", 1.0, axes) }
 
 // ArgMin is [Var.ArgMax] for the smallest.
-func (x *Var) ArgMin(axes ...int) *Var {
-	x.layout("ArgMin")
-	return apply("ArgMin", -1.0, argExtreme[float32], argExtreme[float64], x.Detach().gathered("ArgMin", axes))
+func (x *Var) ArgMin(axes ...int) *Var { return x.position("ArgMin", -1.0, axes) }
+
+func (x *Var) position(op string, sign float64, axes []int) *Var {
+	x.layout(op)
+	return applyExact(op, sign, argExtreme[float32], argExtreme[float64], x.Detach().gathered(op, axes))
 }
 
 // best returns the position of the first NaN, or else of the first largest of sign × row.
@@ -130,13 +147,15 @@ func extreme[T float](c *tape.Call, sign float64) {
 	c.OnBackward(func(c *tape.Call) {
 		x, y, dy, dx := tape.In[T](c, 0), tape.Output[T](c, 0), tape.OutGrad[T](c, 0), tape.InGradZeroed[T](c, 0)
 		forRows(c, rows, cols, func(row int) {
-			var ties T
+			ties := 0
 			for _, v := range x[row*cols:][:cols] {
-				ties += T(indicator[float64](v == y[row]))
+				ties += int(indicator[int32](v == y[row]))
 			}
 			for i := row * cols; i < (row+1)*cols; i++ {
-				if x[i] == y[row] || ties == 0 { // A NaN matches nothing, and spreads.
-					dx[i] += dy[row] / ties
+				if ties == 0 { // A NaN matches nothing, and spreads.
+					dx[i] = y[row]
+				} else if x[i] == y[row] {
+					dx[i] += dy[row] / T(ties)
 				}
 			}
 		})

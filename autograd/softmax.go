@@ -5,17 +5,14 @@ import (
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
-// Softmax turns one axis into probabilities.
+// Softmax turns one axis into probabilities. A row that is all -Inf gives zeros.
 func (x *Var) Softmax(axis int) *Var { return x.softmax("Softmax", axis, false) }
 
 // LogSoftmax returns the logarithm of [Var.Softmax], without underflow.
 func (x *Var) LogSoftmax(axis int) *Var { return x.softmax("LogSoftmax", axis, true) }
 
 func (x *Var) softmax(name string, axis int, log bool) *Var {
-	if axis = x.axis(name, axis); axis != len(x.layout(name).Shape)-1 {
-		return x.Transpose(axis, -1).softmax(name, -1, log).Transpose(axis, -1)
-	}
-	return apply(name, log, softmax[float32], softmax[float64], x)
+	return x.alongLast(name, axis, func(x *Var) *Var { return apply(name, log, softmax[float32], softmax[float64], x) })
 }
 
 func softmax[T float](c *tape.Call, log bool) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strconv"
 	"time"
 )
 
@@ -24,7 +25,7 @@ type chromeEvent struct {
 	Category Direction      `json:"cat,omitempty"`
 	Phase    string         `json:"ph"`
 	Start    float64        `json:"ts"`
-	Duration float64        `json:"dur,omitempty"`
+	Duration float64        `json:"dur"` // a complete event needs it even when it is 0
 	Process  int            `json:"pid"`
 	Thread   int            `json:"tid"`
 	Args     map[string]any `json:"args"`
@@ -57,7 +58,8 @@ func (p *Profile) WriteTrace(w io.Writer) error {
 		start, track := event.start.Sub(origin), tracks[event.track]
 		for _, entry := range []chromeEvent{
 			{event.op, event.direction, "X", microseconds(start), microseconds(event.duration), 1, track, map[string]any{"module": event.module}},
-			{"memory", "", "C", microseconds(start + event.duration), 0, 1, track, map[string]any{"bytes": event.bytes}},
+			// Counters belong to the process, so each tape's needs its own name.
+			{"memory of tape " + strconv.Itoa(track), "", "C", microseconds(start + event.duration), 0, 1, track, map[string]any{"bytes": event.bytes}},
 		} {
 			_, _ = out.WriteString(separator)
 			if err := encoder.Encode(entry); err != nil {

@@ -15,35 +15,35 @@ type Var tape.Var
 
 func (x *Var) inner() *tape.Var { return (*tape.Var)(x) }
 
-// layout returns x's layout, or fails in op's name if x is nil.
-func (x *Var) layout(op string) array.Layout {
-	if x == nil {
+// present returns x, or fails in op's name if it is nil.
+func (x *Var) present(op string) *tape.Var {
+	if x == nil || x.inner().Tape() == nil {
 		tape.Fail(op, nil, "an input is nil")
 	}
+	return x.inner()
+}
+
+// layout returns x's layout, or fails in op's name if x is nil or released.
+func (x *Var) layout(op string) array.Layout {
+	x.present(op).MustBeAlive(op)
 	return x.inner().Layout()
 }
 
 // Tape returns the tape that x belongs to.
-func (x *Var) Tape() *Tape {
-	x.layout("Tape")
-	return (*Tape)(x.inner().Tape())
-}
+func (x *Var) Tape() *Tape { return (*Tape)(x.present("Tape").Tape()) }
 
 // DType returns the element type.
-func (x *Var) DType() tensor.DType {
-	x.layout("DType")
-	return tensor.DType(x.inner().DType())
-}
+func (x *Var) DType() tensor.DType { return tensor.DType(x.present("DType").DType()) }
 
 // Shape returns the size of each axis.
-func (x *Var) Shape() []int { return slices.Clone(x.layout("Shape").Shape) }
+func (x *Var) Shape() []int { return slices.Clone(x.present("Shape").Layout().Shape) }
 
 // Dim returns the size of one axis.
-func (x *Var) Dim(axis int) int { return x.layout("Dim").Shape[x.axis("Dim", axis)] }
+func (x *Var) Dim(axis int) int { return x.present("Dim").Layout().Shape[x.axis("Dim", axis)] }
 
 // axis resolves one of x's axes, or fails in op's name.
 func (x *Var) axis(op string, axis int) int {
-	shape := x.layout(op).Shape
+	shape := x.present(op).Layout().Shape
 	axis, err := array.Axis(axis, len(shape))
 	check(err, op, shape)
 	return axis
@@ -51,13 +51,12 @@ func (x *Var) axis(op string, axis int) int {
 
 // Tensor returns a copy of x, which outlives the pass.
 func (x *Var) Tensor() *tensor.Tensor {
-	x.layout("Tensor")
-	return (*tensor.Tensor)(x.inner().Snapshot("Tensor"))
+	return (*tensor.Tensor)(x.present("Tensor").Snapshot("Tensor"))
 }
 
 // String prints x as a tensor.
 func (x *Var) String() string {
-	if x == nil {
+	if x == nil || x.inner().Tape() == nil {
 		return "<nil>"
 	}
 	if !x.inner().Alive() {
@@ -68,9 +67,9 @@ func (x *Var) String() string {
 
 // Scope runs fn on x as one block of the model, such as a transformer layer.
 // When it ends, the values made inside are released, except the result and
-// what backward needs; inference then takes the memory of about one block.
-// Blocks are also what gets recomputed or spilled, and module, which may be
-// nil, names the block in a profile.
+// what backward needs; inference then takes the memory of about one block,
+// beside the blocks' results. Blocks are also what gets recomputed or spilled,
+// and module, which may be nil, names the block in a profile.
 //
 //	for _, block := range m.Blocks {
 //		x = x.Scope(block, block.Forward)
@@ -84,5 +83,8 @@ func (x *Var) Scope(module any, fn func(*Var) *Var) *Var { return x.scope(module
 func (x *Var) Recompute(fn func(*Var) *Var) *Var { return x.scope(nil, fn, true) }
 
 func (x *Var) scope(module any, fn func(*Var) *Var, recompute bool) *Var {
+	if fn == nil {
+		tape.Fail("Scope", nil, "the function is nil")
+	}
 	return (*Var)(tape.Scope(module, x.inner(), func(in *tape.Var) *tape.Var { return fn((*Var)(in)).inner() }, recompute))
 }

@@ -9,13 +9,13 @@ import (
 )
 
 // Reshape returns the same elements in another shape, of which one size may be
-// -1. It copies only a view with gaps.
+// -1. It copies only a view whose gaps the new shape can't describe.
 func (x *Var) Reshape(shape ...int) *Var {
 	from := x.layout("Reshape")
 	resolved, err := array.Reshaped(from.Size(), shape)
 	check(err, "Reshape", from.Shape, shape)
-	if from.Contiguous() {
-		return (*Var)(x.inner().Alias("Reshape", from.Reshape(resolved), false))
+	if to, ok := from.Reshape(resolved); ok {
+		return (*Var)(x.inner().Alias("Reshape", to, false))
 	}
 	c := begin("Reshape", x)
 	tape.CopyStrided(c.Engine(), c.OutBuffer(c.DType(0), resolved...), array.RowMajor(from.Shape...), c.Memory(0), from)
@@ -47,17 +47,84 @@ func (x *Var) Detach() *Var { return (*Var)(x.inner().Alias("Detach", x.layout("
 
 // Permute returns a view whose axis i is x's axes[i].
 func (x *Var) Permute(axes ...int) *Var {
-	return x.view("Permute", func(l array.Layout) (array.Layout, error) { return l.Permute(axes) })
+	return x.permuted("Permute", func(l array.Layout) (array.Layout, error) { return l.Permute(axes) })
 }
 
 // Transpose returns a view with two axes swapped.
 func (x *Var) Transpose(a, b int) *Var {
-	return x.view("Transpose", func(l array.Layout) (array.Layout, error) { return l.Transpose(a, b) })
+	return x.permuted("Transpose", func(l array.Layout) (array.Layout, error) { return l.Transpose(a, b) })
+}
+
+// permuted applies arrange to x. Applied to x's gradient, it says where each element's gradient goes.
+func (x *Var) permuted(name string, arrange func(array.Layout) (array.Layout, error)) *Var {
+	c := begin(name, x)
+	layout, err := arrange(c.Layout(0))
+	c.Check(err)
+	if c.View(0, layout); c.Recording() {
+		inGradient, _ := arrange(array.RowMajor(c.Shape(0)...))
+		onBackward(c, inGradient, permuteBackward[float32], permuteBackward[float64])
+	}
+	return end(c)
+}
+
+func permuteBackward[T float](c *tape.Call, to array.Layout) {
+	if to.Contiguous() {
+		c.PassGrad(0)
+		return
+	}
+	dx, dy := tape.InGradBlank[T](c, 0), tape.OutGrad[T](c, 0)
+	tape.CopyStrided(c.Engine(), array.Wrap(dx), to, array.Wrap(dy), array.RowMajor(to.Shape...))
 }
 
 // Slice returns a view of positions start to end, end excluded, along one axis.
 func (x *Var) Slice(axis, start, end int) *Var {
-	return x.view("Slice", func(l array.Layout) (array.Layout, error) { return l.Slice(axis, start, end) })
+	c := begin("Slice", x)
+	layout, err := c.Layout(0).Slice(axis, start, end)
+	c.Check(err)
+	c.View(0, layout)
+	onBackward(c, span{x.axis("Slice", axis), start, end}, sliceBackward[float32], sliceBackward[float64])
+	return (*Var)(c.End()[0])
+}
+
+// span is some positions of one axis.
+type span struct{ axis, start, end int }
+
+func sliceBackward[T float](c *tape.Call, s span) {
+	shape, e := c.Shape(0), c.Engine()
+	if s.end-s.start == shape[s.axis] {
+		c.PassGrad(0)
+		return
+	}
+	dy := tape.OutGrad[T](c, 0)
+	dx, add := tape.InGrad[T](c, 0)
+	inside, _ := array.RowMajor(shape...).Slice(s.axis, s.start, s.end)
+	inner := array.Size(shape[s.axis+1:])
+	row, before, taken := shape[s.axis]*inner, s.start*inner, (s.end-s.start)*inner
+	switch {
+	case add:
+		addStrided(e, strided[T]{dx, inside}, dy)
+	case row > tape.MoveGrain || taken < leastRun:
+		kernel.Fill(e, dx, 0)
+		tape.CopyStrided(e, array.Wrap(dx), inside, array.Wrap(dy), array.RowMajor(inside.Shape...))
+	default: // One pass writes each row's zeros and its gradients.
+		forRows(c, len(dx)/row, row, func(i int) {
+			out := dx[i*row:][:row]
+			clear(out[:before])
+			copy(out[before:], dy[i*taken:][:taken])
+			clear(out[before+taken:])
+		})
+	}
+}
+
+// Select returns a view of one position along an axis, without that axis: x[:, index]
+// for axis 1. A negative index counts from the end.
+func (x *Var) Select(axis, index int) *Var {
+	shape, axis := x.layout("Select").Shape, x.axis("Select", axis)
+	if index < -shape[axis] || index >= shape[axis] {
+		tape.Fail("Select", [][]int{shape}, "the index %d is outside axis %d", index, axis)
+	}
+	index = (index + shape[axis]) % shape[axis]
+	return x.Slice(axis, index, index+1).Squeeze(axis)
 }
 
 // Expand returns a view that repeats x to a shape that it broadcasts to.
@@ -66,56 +133,42 @@ func (x *Var) Expand(shape ...int) *Var {
 	if slices.Equal(from.Shape, shape) {
 		return x
 	}
-	_, err := from.Expand(shape)
+	layout, err := from.Expand(shape)
 	check(err, "Expand", from.Shape, shape)
-	return x.view("Expand", func(l array.Layout) (array.Layout, error) { return l.Expand(shape) })
-}
-
-// view applies arrange to x. Applied to x's gradient, it says where each element's gradient goes.
-func (x *Var) view(name string, arrange func(array.Layout) (array.Layout, error)) *Var {
-	c := begin(name, x)
-	layout, err := arrange(c.Layout(0))
-	c.Check(err)
+	c := begin("Expand", x)
 	c.View(0, layout)
-	if c.Recording() {
-		inGradient, _ := arrange(array.RowMajor(c.Shape(0)...))
-		onBackward(c, inGradient, viewBackward[float32], viewBackward[float64])
-	}
+	onBackward(c, none{}, expandBackward[float32], expandBackward[float64])
 	return end(c)
 }
 
-func viewBackward[T float](c *tape.Call, to array.Layout) {
-	n := to.Size()
-	if to.Contiguous() && n == c.Layout(0).Size() {
+// expandBackward sums over each group of neighbouring repeated axes, outermost first.
+func expandBackward[T float](c *tape.Call, _ none) {
+	shape, size, rest := c.OutShape(0), c.Layout(0).Size(), tape.OutGrad[T](c, 0)
+	switch len(rest) {
+	case size:
 		c.PassGrad(0)
 		return
+	case 0:
+		tape.InGradZeroed[T](c, 0)
+		return
 	}
-	addStrided(c.Engine(), tape.InGradZeroed[T](c, 0), to, tape.OutGrad[T](c, 0))
-}
-
-// addStrided adds src, in row-major order, to the elements of dst that to
-// lists. Where to repeats an element, that element gets their sum.
-func addStrided[T float](e *kernel.Engine, dst []T, to array.Layout, src []T) {
-	walk := array.NewWalk(to, array.RowMajor(to.Shape...))
-	step, serial := walk.Steps()[0], e.Serial()
-	add := func(lo, hi int) {
-		walk.Runs(lo, hi, func(at array.Offsets, n int) {
-			run := src[at[1] : at[1]+n]
-			switch step {
-			case 0:
-				dst[at[0]] += T(kernel.Sum(serial, run))
-			case 1:
-				kernel.Scale(serial, dst[at[0]:at[0]+n], run, 1, true)
-			default:
-				for i, v := range run {
-					dst[at[0]+i*step] += v
-				}
-			}
-		})
-	}
-	if slices.Contains(to.Strides, 0) {
-		add(0, len(src)) // Repeated elements need one owner.
-	} else {
-		e.Split(len(src), 1<<14, add)
+	added := len(shape) - len(c.Shape(0))
+	for axis := 0; len(rest) > size; axis++ {
+		repeats := 1
+		for ; axis < len(shape) && (axis < added || c.Shape(0)[axis-added] == 1); axis++ {
+			repeats *= shape[axis]
+		}
+		if repeats == 1 {
+			continue
+		}
+		var sums []T
+		var add bool
+		if len(rest) == size*repeats {
+			sums, add = tape.InGrad[T](c, 0)
+		} else {
+			sums = tape.Temp[T](c, len(rest)/repeats)
+		}
+		sumMiddle(c.Engine(), sums, rest, repeats, array.Size(shape[axis:]), add)
+		rest = sums
 	}
 }

@@ -39,7 +39,13 @@ type Element interface{ float32 | int32 | float64 }
 // Tensor is an immutable n-dimensional array. Make one with [New] or [Zeros].
 type Tensor array.Array
 
-func (t *Tensor) array() *array.Array  { return (*array.Array)(t) }
+func (t *Tensor) array() *array.Array {
+	if t == nil {
+		panic(&OpError{Op: "Tensor", Reason: "the tensor is nil"})
+	}
+	return (*array.Array)(t)
+}
+
 func (t *Tensor) layout() array.Layout { return t.array().Layout() }
 
 // New returns a tensor holding a copy of values, in row-major order. One size
@@ -119,6 +125,9 @@ func (t *Tensor) Convert(dtype DType) *Tensor {
 func (t *Tensor) Reshape(shape ...int) *Tensor {
 	resolved, err := array.Reshaped(t.Size(), shape)
 	check(err, "Reshape", t.layout().Shape, shape)
+	if l, ok := t.layout().Reshape(resolved); ok {
+		return t.view(l)
+	}
 	return (*Tensor)(array.New(t.array().Flat(), array.RowMajor(resolved...)))
 }
 

@@ -81,6 +81,9 @@ func Reshaped(n int, shape []int) ([]int, error) {
 	resolved := slices.Clone(shape)
 	free := slices.Index(shape, -1)
 	if free >= 0 {
+		if slices.Contains(shape[free+1:], -1) {
+			return nil, errors.New("only one size may be -1")
+		}
 		resolved[free] = 1
 	}
 	count, err := Count(resolved)
@@ -95,11 +98,26 @@ func Reshaped(n int, shape []int) ([]int, error) {
 	return resolved, nil
 }
 
-// Reshape gives a contiguous layout another shape of the same size.
-func (l Layout) Reshape(shape []int) Layout {
-	reshaped := RowMajor(shape...)
-	reshaped.Offset = l.Offset
-	return reshaped
+// Reshape returns the same elements in another shape of the same size. It
+// reports false if no strides describe that, so that they must be copied.
+func (l Layout) Reshape(shape []int) (Layout, bool) {
+	out := RowMajor(shape...)
+	if out.Offset = l.Offset; l.Contiguous() {
+		return out, true
+	}
+	// The new axes must divide up each stretch of evenly spaced elements.
+	stretches, axis := NewWalk(l), len(shape)-1
+	for i, size := range slices.Backward(stretches.sizes) {
+		covered := 1
+		for ; covered < size; axis-- {
+			out.Strides[axis] = covered * stretches.strides[i][0]
+			covered *= shape[axis]
+		}
+		if covered != size {
+			return Layout{}, false
+		}
+	}
+	return out, true
 }
 
 // Permute reorders the axes: axis i of the result is axes[i].

@@ -13,7 +13,8 @@ type Walk struct {
 
 // NewWalk plans a walk over layouts of the same shape.
 func NewWalk(layouts ...Layout) Walk {
-	var w Walk
+	rank := max(len(layouts[0].Shape), 1)
+	w := Walk{sizes: make([]int, 0, rank), strides: make([]Offsets, 0, rank)}
 	for i, l := range layouts {
 		w.start[i] = l.Offset
 	}
@@ -33,7 +34,7 @@ func NewWalk(layouts ...Layout) Walk {
 		w.sizes, w.strides = append(w.sizes, size), append(w.strides, stride)
 	}
 	if len(w.sizes) == 0 {
-		w.sizes, w.strides = []int{1}, []Offsets{{1, 1, 1, 1}}
+		w.sizes, w.strides = append(w.sizes, 1), append(w.strides, Offsets{1, 1, 1, 1})
 	}
 	return w
 }
@@ -41,22 +42,44 @@ func NewWalk(layouts ...Layout) Walk {
 // Steps returns each operand's distance between neighbours in a run.
 func (w Walk) Steps() Offsets { return w.strides[len(w.strides)-1] }
 
+// RunLength returns the number of elements in a whole run.
+func (w Walk) RunLength() int { return w.sizes[len(w.sizes)-1] }
+
 // Runs calls visit for each run of n elements among the elements lo to hi.
 func (w Walk) Runs(lo, hi int, visit func(at Offsets, n int)) {
-	length := w.sizes[len(w.sizes)-1]
-	for lo < hi {
-		at := w.start
-		for axis, rest := len(w.sizes)-1, lo; rest > 0; axis-- {
-			index := rest % w.sizes[axis]
-			rest /= w.sizes[axis]
-			for i, stride := range w.strides[axis] {
-				at[i] += index * stride
-			}
-		}
-		n := min(length-lo%length, hi-lo)
-		visit(at, n)
-		lo += n
+	last := len(w.sizes) - 1
+	length, rows, down := w.sizes[last], 1, Offsets{}
+	if last > 0 {
+		rows, down = w.sizes[last-1], w.strides[last-1]
 	}
+	for lo < hi {
+		at := w.At(lo)
+		if skipped := lo % length; skipped > 0 {
+			n := min(length-skipped, hi-lo)
+			visit(at, n)
+			lo += n
+			continue
+		}
+		// Runs may be short, so the next along the second-last axis is found without dividing.
+		for row := lo / length % rows; row < rows && lo < hi; row++ {
+			visit(at, min(length, hi-lo))
+			lo += length
+			at = Offsets{at[0] + down[0], at[1] + down[1], at[2] + down[2], at[3] + down[3]}
+		}
+	}
+}
+
+// At returns where each operand has the walk's i-th element.
+func (w Walk) At(i int) Offsets {
+	at := w.start
+	for axis := len(w.sizes) - 1; i > 0; axis-- {
+		index := i % w.sizes[axis]
+		i /= w.sizes[axis]
+		for operand, stride := range w.strides[axis] {
+			at[operand] += index * stride
+		}
+	}
+	return at
 }
 
 // Copy copies elements lo to hi of a walk from its second operand to its first.

@@ -2,7 +2,6 @@ package tape
 
 import (
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 )
 
 // The slices that these functions return are valid until the forward or the
@@ -82,12 +81,6 @@ func (c *Call) View(i int, layout array.Layout) {
 	in := c.input(i)
 	in.store.refs++
 	c.outputs = append(c.outputs, operand{value: value{layout: layout, dtype: in.dtype, store: in.store}, held: true})
-}
-
-// CopyStrided copies between two layouts of one shape, on all threads.
-func CopyStrided(e *kernel.Engine, dst array.Buffer, to array.Layout, src array.Buffer, from array.Layout) {
-	walk := array.NewWalk(to, from)
-	e.Split(to.Size(), 1<<14, func(lo, hi int) { walk.Copy(dst, src, lo, hi) })
 }
 
 func (c *Call) flat(memory array.Buffer, layout array.Layout) array.Buffer {

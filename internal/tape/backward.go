@@ -19,11 +19,9 @@ func (t *Tape) backward(loss *Var) {
 	array.Convert(root.store.buffer, array.Wrap([]float64{1}))
 	t.releaseFrom(0, nil)
 
+	t.checkVersions()
 	var expected []*param.Param
 	for _, use := range t.used {
-		if use.version != use.param.Version() {
-			Fail("Backward", [][]int{use.param.Shape()}, "a parameter changed between forward and backward")
-		}
 		if use.pending > 0 && use.param.Keeper() != nil {
 			expected = append(expected, use.param)
 		}
@@ -32,6 +30,15 @@ func (t *Tape) backward(loss *Var) {
 		Stop(t.keeper.BeginBackward(expected))
 	}
 	t.unwind(0)
+	t.checkVersions() // Backward runs users' code too.
+}
+
+func (t *Tape) checkVersions() {
+	for _, use := range t.used {
+		if use.version != use.param.Version() {
+			Fail("Backward", [][]int{use.param.Shape()}, "a parameter changed between forward and backward")
+		}
+	}
 }
 
 // unwind runs the backward of the calls recorded after the first mark, newest first.
@@ -72,7 +79,7 @@ func (c *Call) reverse() {
 // lateGradient is a contribution that is added once the backward function has returned.
 type lateGradient struct {
 	input  int
-	values array.Buffer // the zero Buffer if the input's own gradient was handed out
+	values array.Buffer
 }
 
 // OutGrad returns the gradient of output i in row-major order, read-only. With
@@ -91,10 +98,10 @@ func InGrad[T kernel.Float](c *Call, i int) (gradient []T, add bool) {
 	if !c.NeedsGrad(i) {
 		return nil, false
 	}
-	if c.handedOut(i) {
+	if wantType[T](c, i); c.handedOut(i) {
 		return array.Elements[T](c.lateGradient(i)), false
 	}
-	c.late = append(c.late, lateGradient{input: i})
+	c.inputs[i].gradient.writer = c
 	buffer, add := c.openGradient(i)
 	return array.Elements[T](buffer), add
 }
@@ -135,11 +142,7 @@ func (c *Call) PassGrad(i int) {
 	}
 }
 
-func (c *Call) handedOut(i int) bool {
-	return slices.ContainsFunc(c.late, func(late lateGradient) bool {
-		return c.inputs[late.input].gradient == c.inputs[i].gradient
-	})
-}
+func (c *Call) handedOut(i int) bool { return c.inputs[i].gradient.writer == c }
 
 func (c *Call) lateGradient(i int) array.Buffer {
 	values := c.temp(c.DType(i), c.Layout(i).Size())
@@ -172,10 +175,8 @@ func (c *Call) openGradient(i int) (buffer array.Buffer, add bool) {
 }
 
 func (c *Call) accumulate(i int, values array.Buffer) {
-	if values.DType() != 0 {
-		gradient, add := c.openGradient(i)
-		combine(c.Engine(), gradient, values, add)
-	}
+	gradient, add := c.openGradient(i)
+	combine(c.Engine(), gradient, values, add)
 }
 
 func combine(e *kernel.Engine, dst, src array.Buffer, add bool) {

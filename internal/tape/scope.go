@@ -23,8 +23,8 @@ func (s *scope) noteSaved(saved *store) {
 // it ends, unless returned or kept for backward. If recompute, or if the tape
 // recomputes all blocks, nothing is kept, and backward runs fn again.
 func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
-	if x == nil || fn == nil {
-		Fail("Scope", nil, "the input or the function is nil")
+	if x == nil {
+		Fail("Scope", nil, "the input is nil")
 	}
 	t := x.tape
 	x.read("Scope")
@@ -37,6 +37,8 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 		}
 	}
 	t.scope = s
+	// Deferred, since a caller may recover from a fault in fn and go on with the pass.
+	defer func(recording bool, w *watch) { t.scope, t.recording, t.watch = outer, recording, w }(t.recording, t.watch)
 	mark := len(t.live)
 	var out *Var
 	if t.recording && (recompute || t.options.Recompute && outer == nil) {
@@ -44,8 +46,9 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 	} else {
 		out = t.result("Scope", func() *Var { return fn(x) })
 	}
+	out.MustBeAlive("Scope")
 	t.releaseFrom(mark, out)
-	if t.scope = outer; outer == nil && t.recording {
+	if outer == nil && t.recording {
 		t.dropRemakeable(s, out)
 		t.stash(s, out)
 	}
@@ -163,8 +166,9 @@ func (c *Call) replay(outer []*Var, forward func() *Var) {
 		defer restore()
 		return t.result("Recompute", forward)
 	}()
-	if !slices.Equal(out.layout.Shape, c.OutShape(0)) {
-		c.Fail("the function gave the shape %v, and then %v: it must do the same both times", c.OutShape(0), out.layout.Shape)
+	if first := c.outputs[0]; !slices.Equal(out.layout.Shape, first.layout.Shape) || out.dtype != first.dtype {
+		Fail("Recompute", [][]int{first.layout.Shape, out.layout.Shape},
+			"the function gave another shape or type the second time: it must do the same both times")
 	}
 	if out.gradient != nil {
 		bridge := Call{tape: t, recording: true, inputs: []operand{{value: out.value}}, outputs: c.outputs}

@@ -27,6 +27,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
@@ -40,6 +41,9 @@ type Options struct {
 	Seed      uint64
 	Recompute bool
 	Observer  Observer
+	// Poison fills buffers with NaN as they are borrowed and given back, so that
+	// tests see an element that is left unwritten or read too late.
+	Poison bool
 }
 
 // Tape runs one pass at a time. autograd.Tape is this type under another name.
@@ -166,7 +170,7 @@ func (t *Tape) run(ctx context.Context, training bool, body func()) (err error) 
 
 // end gives back everything that the pass still holds.
 func (t *Tape) end(failure error) error {
-	for _, c := range t.open {
+	for _, c := range slices.Backward(t.open) { // An inner call may have pinned what an outer one holds.
 		c.leave()
 		c.discard()
 	}

@@ -34,7 +34,8 @@ type store struct {
 
 // gradient collects the gradient of a value, in row-major order. Reshaping shares it.
 type gradient struct {
-	store *store // nil before the first contribution; may be shared, and is then copied on write
+	store  *store // nil before the first contribution; may be shared, and is then copied on write
+	writer *Call  // the last call that was handed the memory
 
 	// A parameter's gradient lives with the parameter.
 	param   *param.Param
@@ -108,11 +109,16 @@ func (v *Var) DType() array.DType { return v.dtype }
 // Alive reports whether v can still be read.
 func (v *Var) Alive() bool { return v.store != nil }
 
-// read checks that v may be used now, and returns what it refers to.
-func (v *Var) read(op string) value {
+// MustBeAlive fails in op's name if v has been released.
+func (v *Var) MustBeAlive(op string) {
 	if v.store == nil {
 		Fail(op, [][]int{v.layout.Shape}, "the value's pass or scope has ended: return it from there, or copy it out with Tensor")
 	}
+}
+
+// read checks that v may be used now, and returns what it refers to.
+func (v *Var) read(op string) value {
+	v.MustBeAlive(op)
 	v.tape.watch.noteRead(v)
 	return v.value
 }
@@ -122,7 +128,9 @@ func (v *Var) Snapshot(op string) *array.Array {
 	s := v.read(op).store
 	buffer := v.tape.pin(s)
 	defer v.tape.unpin(s)
-	return array.New(buffer, v.layout).Clone()
+	copied, gapless := array.Alloc(v.dtype, v.layout.Size()), array.RowMajor(v.layout.Shape...)
+	CopyStrided(v.tape.Engine(), copied, gapless, buffer, v.layout)
+	return array.New(copied, gapless)
 }
 
 // Alias returns v's memory under another layout. Unless detached it shares v's
@@ -154,11 +162,23 @@ func (t *Tape) releaseFrom(mark int, spared *Var) {
 
 func (t *Tape) borrow(dtype array.DType, n int) array.Buffer {
 	t.held += int64(n) * int64(dtype.Size())
-	return array.Borrow(t.Engine().Pool(), dtype, n)
+	buffer := array.Borrow(t.Engine().Pool(), dtype, n)
+	t.poison(buffer)
+	return buffer
+}
+
+func (t *Tape) poison(buffer array.Buffer) {
+	if bytes := buffer.Bytes(); t.options.Poison && len(bytes) > 0 {
+		bytes[0] = 0xff
+		for done := 1; done < len(bytes); done *= 2 {
+			copy(bytes[done:], bytes[:done])
+		}
+	}
 }
 
 func (t *Tape) giveBack(buffer array.Buffer) {
 	t.held -= int64(len(buffer.Bytes()))
+	t.poison(buffer)
 	buffer.Return(t.Engine().Pool())
 }
 

@@ -1,0 +1,187 @@
+package autograd_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/fixture"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+func unary(f func(*Var) *Var) function        { return func(x vars) *Var { return f(x[0]) } }
+func binary(f func(*Var, *Var) *Var) function { return func(x vars) *Var { return f(x[0], x[1]) } }
+
+// masked gives attention input i as its mask, if there is one.
+func masked(x vars, i int) (options autograd.AttentionOptions) {
+	if i < len(x) {
+		options.Mask = x[i].Detach()
+	}
+	return options
+}
+
+var causal = autograd.AttentionOptions{Causal: true}
+
+// operations has a line for each name in testdata/make.py, which gives the inputs.
+var operations = map[string]function{
+	"Add":           binary((*Var).Add),
+	"Sub":           binary((*Var).Sub),
+	"Mul":           binary((*Var).Mul),
+	"Div":           binary((*Var).Div),
+	"Maximum":       binary((*Var).Maximum),
+	"Minimum":       binary((*Var).Minimum),
+	"OneValueTwice": unary(func(x *Var) *Var { return x.Add(x).Mul(x.Mul(x)).Sub(x.Div(x)).Add(x.Sub(x)) }),
+	"Neg":           unary((*Var).Neg),
+	"Scale":         func(x vars) *Var { return x[0].Scale(2.5) },
+	"Constant":      func(x vars) *Var { return x[0].Add(x[0].Constant(3)) },
+	"Detach":        func(x vars) *Var { return x[0].Mul(x[0].Detach()) },
+	"Convert":       func(x vars) *Var { return x[0].Convert(tensor.Int32) },
+
+	"Exp":      unary((*Var).Exp),
+	"Log":      unary((*Var).Log),
+	"Sqrt":     unary((*Var).Sqrt),
+	"Abs":      unary((*Var).Abs),
+	"Sin":      unary((*Var).Sin),
+	"Cos":      unary((*Var).Cos),
+	"Square":   func(x vars) *Var { return x[0].Pow(2) },
+	"Cube":     func(x vars) *Var { return x[0].Pow(3) },
+	"PowZero":  func(x vars) *Var { return x[0].Pow(0) },
+	"Rsqrt":    func(x vars) *Var { return x[0].Pow(-0.5) },
+	"Clamp":    func(x vars) *Var { return x[0].Clamp(-0.5, 1) },
+	"ReLU":     unary((*Var).ReLU),
+	"GELU":     unary((*Var).GELU),
+	"GELUErf":  unary((*Var).GELUErf),
+	"SiLU":     unary((*Var).SiLU),
+	"Sigmoid":  unary((*Var).Sigmoid),
+	"Tanh":     unary((*Var).Tanh),
+	"Softplus": unary((*Var).Softplus),
+
+	"Equal":        binary((*Var).Equal),
+	"NotEqual":     binary((*Var).NotEqual),
+	"Less":         binary((*Var).Less),
+	"LessEqual":    binary((*Var).LessEqual),
+	"Greater":      binary((*Var).Greater),
+	"GreaterEqual": binary((*Var).GreaterEqual),
+	"Where":        func(x vars) *Var { return x[0].Where(x[1], x[2]) },
+
+	"Sum":            func(x vars) *Var { return x[0].Sum() },
+	"SumOuter":       func(x vars) *Var { return x[0].Sum(0, -1) },
+	"Mean":           func(x vars) *Var { return x[0].Mean() },
+	"MeanAxis":       func(x vars) *Var { return x[0].Mean(1) },
+	"Variance":       func(x vars) *Var { return x[0].Variance(1, -1) },
+	"VarianceBiased": func(x vars) *Var { return x[0].Variance(0) },
+	"LogSumExp":      func(x vars) *Var { return x[0].LogSumExp(-1) },
+	"CumSum":         func(x vars) *Var { return x[0].CumSum(1) },
+	"Max":            func(x vars) *Var { return x[0].Max(1) },
+	"Min":            func(x vars) *Var { return x[0].Min() },
+	"ArgMax":         func(x vars) *Var { return x[0].ArgMax(1) },
+	"ArgMin":         func(x vars) *Var { return x[0].ArgMin() },
+	"TopK":           func(x vars) *Var { values, _ := x[0].TopK(1, 2); return values },
+	"TopKPositions":  func(x vars) *Var { _, positions := x[0].TopK(-1, 2); return positions },
+	"Softmax":        func(x vars) *Var { return x[0].Softmax(-1) },
+	"SoftmaxFirst":   func(x vars) *Var { return x[0].Softmax(0) },
+	"LogSoftmax":     func(x vars) *Var { return x[0].LogSoftmax(1) },
+
+	"Reshape":    func(x vars) *Var { return x[0].Reshape(2, -1, 2) },
+	"Permute":    func(x vars) *Var { return x[0].Permute(2, 0, 1) },
+	"Transpose":  func(x vars) *Var { return x[0].Transpose(0, -1) },
+	"Slice":      func(x vars) *Var { return x[0].Slice(1, 1, 3) },
+	"Select":     func(x vars) *Var { return x[0].Select(1, -1) },
+	"Squeeze":    func(x vars) *Var { return x[0].Squeeze(1).Unsqueeze(-1) },
+	"Expand":     func(x vars) *Var { return x[0].Expand(2, 3, 2, 4) },
+	"Concat":     func(x vars) *Var { return autograd.Concat(1, x[0], x[1], x[0]) },
+	"Stack":      func(x vars) *Var { return autograd.Stack(-1, x...) },
+	"Split":      func(x vars) *Var { p := x[0].Split(-1, 1, 0, 3); return autograd.Concat(-1, p[2], p[1], p[0]) },
+	"Pad":        func(x vars) *Var { return x[0].Pad(-1, 1, 2, 7) },
+	"Gather":     func(x vars) *Var { return x[0].Gather(1, x[1]) },
+	"ScatterAdd": func(x vars) *Var { return x[0].ScatterAdd(0, x[1], x[2]) },
+	"Embedding":  binary((*Var).Embedding),
+
+	"MatMul":              binary((*Var).MatMul),
+	"MatMulItself":        func(x vars) *Var { return x[0].MatMul(x[0]) },
+	"Linear":              func(x vars) *Var { return x[0].Linear(x[1], x.optional(2)) },
+	"LayerNorm":           func(x vars) *Var { return x[0].LayerNorm(nil, nil, 1e-5) },
+	"LayerNormAffine":     func(x vars) *Var { return x[0].LayerNorm(x[1], x[2], 1e-5) },
+	"LayerNormItself":     func(x vars) *Var { return x[0].LayerNorm(x[0], x[0], 1e-5) },
+	"RMSNorm":             func(x vars) *Var { return x[0].RMSNorm(x.optional(1), 1e-5) },
+	"Attention":           func(x vars) *Var { return x[0].Attention(x[1], x[2], masked(x, 3)) },
+	"AttentionCausal":     func(x vars) *Var { return x[0].Attention(x[1], x[2], causal) },
+	"AttentionItself":     func(x vars) *Var { return x[0].Attention(x[0], x[0], autograd.AttentionOptions{Scale: 0.3}) },
+	"SelfAttention":       func(x vars) *Var { return x[0].SelfAttention(2, masked(x, 1)) },
+	"SelfAttentionCausal": func(x vars) *Var { return x[0].SelfAttention(2, causal) },
+
+	"CrossEntropy": func(x vars) *Var { return x[0].CrossEntropy(x[1]) },
+	"Smoothed": func(x vars) *Var {
+		return x[0].CrossEntropy(x[1], autograd.IgnoreIndex(0), autograd.LabelSmoothing(0.1))
+	},
+	"Head":               func(x vars) *Var { return x[0].LinearCrossEntropy(x[1], x[2]) },
+	"HeadItself":         func(x vars) *Var { return x[0].LinearCrossEntropy(x[0], x[1]) },
+	"MeanSquaredError":   binary((*Var).MeanSquaredError),
+	"BinaryCrossEntropy": binary((*Var).BinaryCrossEntropy),
+}
+
+func TestOperationsMatchPyTorch(t *testing.T) {
+	file, tested := fixture.Load(t, "testdata/operations.safetensors"), map[string]bool{}
+	for _, key := range file.Names("") {
+		name, isOutput := strings.CutSuffix(key, "/out")
+		if !isOutput {
+			continue
+		}
+		operation, _, _ := strings.Cut(name, "/")
+		tested[operation] = true
+		var inputs []*Tensor
+		want := result{out: file[key]}
+		for i, input := range file.Names(name + "/in") {
+			inputs, want.grads = append(inputs, file[input]), append(want.grads, file[fmt.Sprint(name, "/grad", i)])
+		}
+		t.Run(name, func(t *testing.T) {
+			matchEveryWay(t, operations[operation], floatsAs(tensor.Float64, inputs), want, 1e-9)
+			matchEveryWay(t, operations[operation], inputs, want, 2e-5)
+		})
+	}
+	if len(tested) != len(operations) {
+		t.Errorf("the fixture has %d operations, and the table %d", len(tested), len(operations))
+	}
+}
+
+// matchEveryWay checks f on each arrangement of its inputs, used twice, recomputed, and with one input trained.
+func matchEveryWay(t *testing.T, f function, inputs []*Tensor, want result, tolerance float64) {
+	r := plainRig(t)
+	differentiable := slices.ContainsFunc(want.grads, func(g *Tensor) bool { return g != nil })
+	for _, a := range arrangements {
+		what, f := fmt.Sprint(inputs[0].DType(), ", ", a.name), arranged(f, a.arrange)
+		out := r.value(f, inputs...)
+		fixture.Close(t, what+": prediction", out, want.out, tolerance)
+		if (out.DType() == tensor.Int32) != (want.out.DType() == tensor.Int32) {
+			t.Errorf("%s: the result is %v", what, out.DType())
+		}
+		if differentiable {
+			r.differentiate(f, inputs...).wantClose(t, what, want, tolerance)
+		}
+		if t.Failed() {
+			return
+		}
+	}
+	if !differentiable {
+		return
+	}
+	r.differentiate(twice(f), inputs...).wantClose(t, "twice", want, tolerance)
+	r.differentiate(arranged(twice(f), arrangements[1].arrange), inputs...).wantClose(t, "computed, twice", want, tolerance)
+	recomputed := func(x vars) *Var { return x[0].Recompute(func(*Var) *Var { return f(x) }) }
+	r.differentiate(recomputed, inputs...).wantClose(t, "recomputed", want, tolerance)
+	for trained, grad := range want.grads {
+		if grad == nil {
+			continue
+		}
+		params, alone := paramsOf(inputs...), result{want.out, make([]*Tensor, len(inputs))}
+		for i, p := range params {
+			if i != trained {
+				freeze(p)
+			}
+		}
+		alone.grads[trained] = grad
+		r.differentiateParams(f, params).wantClose(t, "others frozen", alone, tolerance)
+	}
+}
