@@ -44,14 +44,10 @@ func FromEnv() *Client {
 	c := &Client{
 		Endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
 		CacheDir: cmp.Or(envPath("HF_HUB_CACHE"), envPath("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")),
-		Token:    strings.TrimSpace(os.Getenv("HF_TOKEN")),
+		Token:    findToken(home),
 		Offline:  isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
 		Timeout:  30 * time.Second,
 		Backoff:  time.Second / 2,
-	}
-	if c.Token == "" && !isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
-		saved, _ := os.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most users have none
-		c.Token = strings.TrimSpace(string(saved))
 	}
 	if seconds, err := strconv.ParseInt(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), 10, 32); err == nil && seconds > 0 {
 		c.Timeout = time.Duration(seconds) * time.Second
@@ -59,7 +55,26 @@ func FromEnv() *Client {
 	return c
 }
 
-func envPath(name string) string { return expandHome(os.Getenv(name)) }
+func findToken(home string) string {
+	if isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+		return ""
+	}
+	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
+		return token
+	}
+	saved, _ := os.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most users have none
+	return strings.TrimSpace(string(saved))
+}
+
+// envPath expands ~ and the variables that are set, as Python does.
+func envPath(name string) string {
+	return variablePattern.ReplaceAllStringFunc(expandHome(os.Getenv(name)), func(variable string) string {
+		if value, set := os.LookupEnv(strings.Trim(variable, "${}")); set {
+			return value
+		}
+		return variable
+	})
+}
 
 func expandHome(path string) string {
 	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
@@ -76,6 +91,9 @@ var (
 	modelPattern  = regexp.MustCompile(`^(\w([\w.-]{0,94}\w)?/)?\w([\w.-]{0,94}\w)?$`)
 	filePattern   = regexp.MustCompile(`^\w[\w.+-]{0,199}$`)
 	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
+
+	variablePattern  = regexp.MustCompile(`\$(\w+|\{\w+\})`)
+	rateLimitPattern = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`) // none remain for t seconds
 )
 
 // IsModelName reports whether the hub could have a model of this name.

@@ -127,7 +127,21 @@ func (c *Client) withoutToken(err error) error {
 func (r *Repo) statusError(response *http.Response, file string) error {
 	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
 	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
-	switch {
+	hub, _ := url.Parse(r.client.Endpoint) // send has checked it
+	// The hub's reasons don't hold for a storage host, whose signed addresses expire.
+	fromStorage := response.Request.Method == http.MethodGet && !sameOrigin(response.Request.URL, hub)
+	switch message := response.Header.Get("X-Error-Message"); {
+	case fromStorage, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= 500:
+		return transient{fmt.Errorf("%s for %s; try again later", answer, file), requestedWait(response.Header)}
+	case message == "Invalid credentials in Authorization header":
+		return errors.New("the hub refuses the token, which may have expired; renew HF_TOKEN or the saved one, " +
+			"or set HF_HUB_DISABLE_IMPLICIT_TOKEN=1 to send none")
+	case message == "Access to this resource is disabled.":
+		return errors.New("the hub has disabled the model; choose another")
+	case code == "RevisionNotFound" && r.commit != "":
+		return fmt.Errorf("the hub no longer has the cached commit; remove %s to get the newest", r.path("refs", "main"))
+	case code == "RevisionNotFound":
+		return errors.New("the model has no main branch; download it with `hf download`, and name the folder")
 	case code == "GatedRepo":
 		return errors.New("the model is gated; accept its terms on the hub and set HF_TOKEN")
 	case code == "EntryNotFound", status == http.StatusNotFound && code == "" && r.commit != "":
@@ -135,11 +149,18 @@ func (r *Repo) statusError(response *http.Response, file string) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
 		// The hub does not tell a private model from one that does not exist.
 		return fmt.Errorf("no such file, folder or public model (%s); check the name, and HF_TOKEN if it is private", answer)
-	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= 500:
-		seconds, _ := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32)
-		return transient{fmt.Errorf("%s for %s; try again later", answer, file), time.Duration(seconds) * time.Second}
 	}
 	return fmt.Errorf("%s for %s", answer, file)
+}
+
+// requestedWait reads the hub's RateLimit header, or else the Retry-After of other servers.
+func requestedWait(header http.Header) time.Duration {
+	text := header.Get("Retry-After")
+	if match := rateLimitPattern.FindStringSubmatch(header.Get("RateLimit")); match != nil {
+		text = match[1]
+	}
+	seconds, _ := strconv.ParseInt(text, 10, 32)
+	return time.Duration(seconds) * time.Second
 }
 
 func networkError(ctx context.Context, host string, err error) error {
