@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/gradus-ml/gradus/internal/filekind"
 )
@@ -81,7 +82,7 @@ func readText(r io.Reader, fileSize int64) ([]byte, error) {
 
 // parse walks the object's members itself, because a map would hide a repeated name.
 func (h *Header) parse(text []byte) error {
-	if !json.Valid(text) {
+	if !utf8.Valid(text) || !json.Valid(text) {
 		return errors.New("it is not valid JSON")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -112,10 +113,7 @@ func (h *Header) parse(text []byte) error {
 
 func (h *Header) add(name string, value []byte) error {
 	if name == metadataKey {
-		if json.Unmarshal(value, &h.Metadata) != nil {
-			return errors.New("the metadata is not a map of strings")
-		}
-		return nil
+		return h.parseMetadata(value)
 	}
 	if len(h.Entries) == MaxEntries {
 		return fmt.Errorf("it lists more than the limit of %d tensors", MaxEntries)
@@ -133,6 +131,32 @@ func (h *Header) add(name string, value []byte) error {
 		return fmt.Errorf("tensor %.80q needs %d bytes, but its offsets are %d and %d", name, size, e.Begin, e.End)
 	}
 	h.Entries = append(h.Entries, e)
+	return nil
+}
+
+// parseMetadata counts the keys as it goes: millions of short ones would take far more memory than their text.
+func (h *Header) parseMetadata(text []byte) error {
+	errType := errors.New("the metadata is not a map of strings")
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if string(text) == "null" {
+		return nil
+	}
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return errType
+	}
+	h.Metadata = map[string]string{}
+	for count := 0; decoder.More(); count++ {
+		if count == maxMetadata {
+			return errMetadataSize
+		}
+		key, err := decoder.Token()
+		var value string
+		if err != nil || decoder.Decode(&value) != nil {
+			return errType
+		}
+		name, _ := key.(string)
+		h.Metadata[name] = value
+	}
 	return nil
 }
 

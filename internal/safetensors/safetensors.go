@@ -18,11 +18,14 @@ const (
 	MaxHeaderSize = 32 << 20 // bytes
 	MaxEntries    = 1 << 18
 	MaxRank       = 32
+	maxMetadata   = 1 << 16 // keys
 	maxEntrySize  = 4 << 10 // bytes of JSON for one tensor, which also bounds nesting
 	maxDataSize   = 1 << 50 // bytes; far from overflowing an int64
 )
 
 const metadataKey = "__metadata__"
+
+var errMetadataSize = fmt.Errorf("the metadata has more than the limit of %d keys", maxMetadata)
 
 // Entry describes one tensor.
 type Entry struct {
@@ -69,6 +72,9 @@ func WriteHeader(w io.Writer, entries []Entry, metadata map[string]string) error
 		text, _ := json.Marshal(value)
 		members = append(members, fmt.Appendf(nil, "%s:%s", key, text))
 	}
+	if len(metadata) > maxMetadata {
+		return errMetadataSize
+	}
 	if len(metadata) > 0 {
 		add(metadataKey, metadata)
 	}
@@ -109,36 +115,43 @@ func WriteValues[T numio.Value](w io.Writer, dtype string, src []T) error {
 	return numio.Encode(w, numio.Encoding(dtype), src)
 }
 
-// elementSize also knows types that we cannot convert, so that such tensors can be skipped.
-func elementSize(dtype string) int64 {
+// elementBits also knows types that we cannot convert, so that such tensors can be skipped.
+func elementBits(dtype string) int64 {
 	switch dtype {
-	case "BOOL", "U8", "I8", "F8_E5M2", "F8_E4M3", "F8_E8M0":
-		return 1
-	case "I16", "U16":
-		return 2
-	case "U32":
+	case "F4":
 		return 4
-	case "U64", "C64":
+	case "F6_E2M3", "F6_E3M2":
+		return 6
+	case "BOOL", "U8", "I8", "F8_E5M2", "F8_E4M3", "F8_E8M0", "F8_E5M2FNUZ", "F8_E4M3FNUZ":
 		return 8
+	case "I16", "U16":
+		return 16
+	case "U32":
+		return 32
+	case "U64", "C64":
+		return 64
 	}
-	return numio.Encoding(dtype).Size()
+	return 8 * numio.Encoding(dtype).Size()
 }
 
 // byteSize checks an entry's type and shape, and returns the size they imply.
 func byteSize(e Entry) (int64, error) {
-	element := elementSize(e.DType)
-	if element == 0 {
+	bits := elementBits(e.DType)
+	if bits == 0 {
 		return 0, fmt.Errorf("tensor %.80q has the unknown type %.20q", e.Name, e.DType)
 	}
 	if len(e.Shape) > MaxRank {
 		return 0, fmt.Errorf("tensor %.80q has %d axes, and the limit is %d", e.Name, len(e.Shape), MaxRank)
 	}
-	bound := element
+	bound := (bits + 7) / 8
 	for _, n := range e.Shape {
 		if n < 0 || int64(n) > min(maxDataSize, math.MaxInt)/bound {
 			return 0, fmt.Errorf("tensor %.80q has the impossible shape %v", e.Name, e.Shape)
 		}
 		bound *= max(int64(n), 1)
 	}
-	return element * e.Len(), nil
+	if bits*e.Len()%8 != 0 {
+		return 0, fmt.Errorf("tensor %.80q ends inside a byte", e.Name)
+	}
+	return bits * e.Len() / 8, nil
 }

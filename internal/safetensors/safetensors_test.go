@@ -3,6 +3,7 @@ package safetensors
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -106,6 +107,10 @@ func TestBadFilesAreRefused(t *testing.T) {
 		{withHeader(`{"a":{"dtype":"Q4","shape":[1],"data_offsets":[0,4]}}`, 4), "unknown type"},
 		{withHeader(`{"a":`+strings.Repeat("[", 5000)+strings.Repeat("]", 5000)+`}`, 0), "needs a dtype"},
 		{withHeader(`{"__metadata__":{"a":1}}`, 0), "map of strings"},
+		{withHeader(`{"__metadata__":["a"]}`, 0), "map of strings"},
+		{withHeader(`{"__metadata__":{`+strings.Repeat(`"":"",`, maxMetadata)+`"":""}}`, 0), "limit of 65536 keys"},
+		{withHeader("{\"\xff\":"+one+"}", 4), "not valid JSON"},
+		{withHeader(`{"a":{"dtype":"F4","shape":[3],"data_offsets":[0,2]}}`, 2), "inside a byte"},
 	} {
 		_, err := ReadHeader(strings.NewReader(c.file), int64(len(c.file)))
 		if err == nil || !strings.Contains(err.Error(), c.want) {
@@ -114,6 +119,21 @@ func TestBadFilesAreRefused(t *testing.T) {
 	}
 	if WriteHeader(io.Discard, []Entry{{Name: "a", DType: "F32"}, {Name: "a", DType: "F32"}}, nil) == nil {
 		t.Error("a repeated name was written")
+	}
+}
+
+// The types are those that safetensors 0.8 lists.
+func TestEveryTypeCanBeSkipped(t *testing.T) {
+	for size, dtypes := range map[int]string{
+		2: "F4", 3: "F6_E2M3 F6_E3M2", 4: "BOOL U8 I8 F8_E5M2 F8_E4M3 F8_E8M0 F8_E4M3FNUZ F8_E5M2FNUZ",
+		8: "I16 U16 F16 BF16", 16: "I32 U32 F32", 32: "C64 F64 I64 U64",
+	} {
+		for dtype := range strings.FieldsSeq(dtypes) {
+			file := withHeader(fmt.Sprintf(`{"__metadata__":null,"a":{"dtype":%q,"shape":[4],"data_offsets":[0,%d]}}`, dtype, size), size)
+			if _, err := ReadHeader(strings.NewReader(file), int64(len(file))); err != nil {
+				t.Errorf("%s: %v", dtype, err)
+			}
+		}
 	}
 }
 
@@ -126,7 +146,7 @@ func FuzzReadHeader(f *testing.F) {
 			return
 		}
 		for _, e := range h.Entries {
-			if stored := file[h.DataStart+e.Begin : h.DataStart+e.End]; int64(len(stored)) != e.Len()*elementSize(e.DType) {
+			if stored := file[h.DataStart+e.Begin : h.DataStart+e.End]; int64(len(stored)) != e.Len()*elementBits(e.DType)/8 {
 				t.Errorf("%+v has %d bytes", e, len(stored))
 			}
 		}
