@@ -87,7 +87,7 @@ func (s *settings) write(ctx context.Context, env *cli.Env, corpus *data.Corpus)
 		if err := atomicfile.Write(path, func(w io.Writer) error { return part.WriteTokens(ctx, w) }); err != nil {
 			return err
 		}
-		env.Printf("%s: %s tokens\n", path, humanize.Comma(part.Len()))
+		env.Printf("%s: %s tokens\n", cli.OneLine(path), humanize.Comma(part.Len()))
 		if env.JSON {
 			if err := env.Emit(map[string]any{"path": path, "tokens": part.Len()}); err != nil {
 				return err

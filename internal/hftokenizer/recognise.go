@@ -130,6 +130,9 @@ func match(vocabText []byte, merges []merge) (*tokenizer.Tokenizer, error) {
 }
 
 func readFile(folder fs.FS, name string) ([]byte, error) {
+	if info, err := fs.Stat(folder, name); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is a folder, pipe or device") // opening a pipe would wait for ever
+	}
 	file, err := folder.Open(name)
 	if err != nil {
 		return nil, err

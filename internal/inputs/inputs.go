@@ -23,7 +23,7 @@ func Expand(ctx context.Context, name string, warn func(string)) (files []string
 			info, err = os.Stat(name)
 		}
 	}
-	w := walker{ctx: ctx, warn: warn}
+	w := walker{ctx: ctx, warn: warn, seen: map[string]bool{}, searched: map[search]string{}}
 	switch {
 	case err == nil && !info.IsDir():
 		return []string{name}, true, nil
@@ -56,6 +56,33 @@ type walker struct {
 	warn  func(string)
 	files []string
 	seen  map[string]bool // two ** can reach a file in several ways
+
+	// Links can reach a folder in exponentially many ways. This has the first for each.
+	searched map[search]string
+}
+
+// A search is a folder's real path, and how many parts of the pattern are left for it.
+type search struct {
+	folder string
+	parts  int
+}
+
+// repeats reports whether the folder at path has been searched for the same parts before.
+func (w *walker) repeats(path string, parts []string) bool {
+	folder, err := filepath.Abs(path)
+	if err == nil {
+		folder, err = filepath.EvalSymlinks(folder)
+	}
+	if err != nil {
+		folder = path
+	}
+	first, again := w.searched[search{folder, len(parts)}]
+	if !again {
+		w.searched[search{folder, len(parts)}] = path
+	} else if first != path {
+		w.warn(fmt.Sprintf("skipped %s: it is the same folder as %s", path, first))
+	}
+	return again
 }
 
 func (w *walker) glob(pattern string) error {
@@ -89,6 +116,9 @@ func (w *walker) walk(path string, parts []string, parents []fs.FileInfo) error 
 	}
 	if slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
 		w.warn(fmt.Sprintf("skipped %s: it links to a folder that holds it", path))
+		return nil
+	}
+	if w.repeats(path, parts) {
 		return nil
 	}
 	entries, err := os.ReadDir(path)
@@ -125,9 +155,6 @@ func remainders(parts []string, name string) (rests [][]string) {
 func (w *walker) add(path string, info fs.FileInfo, err error) {
 	if w.seen[path] {
 		return
-	}
-	if w.seen == nil {
-		w.seen = map[string]bool{}
 	}
 	w.seen[path] = true
 	switch {

@@ -1,6 +1,8 @@
 package inputs
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -52,5 +54,23 @@ func TestLinksAreFollowedButNotInCircles(t *testing.T) {
 	files, _, err := Expand(t.Context(), "d/sub", func(message string) { warnings = append(warnings, message) })
 	if err != nil || len(files) != 3 || len(warnings) != 2 {
 		t.Errorf("files %q, warnings %q, %v", files, warnings, err)
+	}
+}
+
+func TestAFolderIsReadOnceHoweverManyLinksLeadToIt(t *testing.T) {
+	tree(t)
+	const levels = 25 // 2²⁵ paths
+	target := "../d/sub"
+	for level := range levels {
+		dir := fmt.Sprint("level", level)
+		if err := errors.Join(os.Mkdir(dir, 0o755), os.Symlink(target, dir+"/a"), os.Symlink(target, dir+"/b")); err != nil {
+			t.Skip("no symbolic links here:", err)
+		}
+		target = "../" + dir
+	}
+	warnings := 0
+	files, _, err := Expand(t.Context(), filepath.Base(target), func(string) { warnings++ })
+	if err != nil || len(files) != 2 || warnings != levels {
+		t.Errorf("files %q, %d warnings, %v", files, warnings, err)
 	}
 }

@@ -143,6 +143,13 @@ func lock(dir string, options Options) (*Writer, error) {
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
+	// A run may come from someone else, and a link in it would have us write over any file.
+	for _, name := range []string{lockFile, markerFile, MetricsFile, CurveFile} {
+		path := filepath.Join(dir, name)
+		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+			return nil, fmt.Errorf("%s is a link, pipe or device, and a run writes only inside its folder: remove it", path)
+		}
+	}
 	w := &Writer{dir: dir, options: options, lock: flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o666))}
 	switch locked, err := w.lock.TryLock(); {
 	case errors.Is(err, errors.ErrUnsupported): // some cluster file systems
