@@ -5,17 +5,16 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 const maxPrompt = 1 << 20
 
-// readPrompt drops a byte-order mark and the CR of CRLF, as reading training text does.
+// readPrompt treats encodings and line ends as reading training text does.
 func readPrompt(path string, stdin io.Reader) (string, error) {
 	name, r := "standard input", stdin
 	if path != "-" {
@@ -32,10 +31,11 @@ func readPrompt(path string, stdin io.Reader) (string, error) {
 		return "", fmt.Errorf("-prompt-file: %w", err)
 	case len(text) > maxPrompt:
 		return "", fmt.Errorf("%s is longer than the %s that a prompt may be: give just its end", name, cli.FormatSize(maxPrompt))
-	case !utf8.Valid(text):
-		return "", fmt.Errorf("%s is not UTF-8 text: convert it, with iconv for one", name)
 	}
-	return strings.ReplaceAll(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n", "\n"), nil
+	if text, err = textio.Decode(text); err != nil {
+		return "", fmt.Errorf("%s is not UTF-8 text (%w): convert it, with iconv for one", name, err)
+	}
+	return string(text), nil
 }
 
 func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model recipe.Recipe) ([]int32, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/filekind"
 	"github.com/gradus-ml/gradus/internal/numio"
+	"github.com/gradus-ml/gradus/internal/textio"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -162,8 +163,10 @@ func readJSONFile(path string) ([]byte, error) {
 
 // parseJSON words its errors for the file's reader, not for a Go programmer.
 func parseJSON(text []byte, v any) error {
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
-	if !bytes.HasPrefix(text, []byte("{")) {
+	if decoded, err := textio.Decode(text); err == nil && !textio.IsBinary(decoded) {
+		text = decoded
+	}
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return filekind.Of(text).Mismatch("a JSON object")
 	}
 	err := json.Unmarshal(text, v)
@@ -171,8 +174,9 @@ func parseJSON(text []byte, v any) error {
 		key := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
 		return fmt.Errorf("%.80s has a value of the wrong type (%.40s)", key, wrong.Value)
 	}
-	if err != nil {
-		return fmt.Errorf("it is not valid JSON: %w", err)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return fmt.Errorf("it is not valid JSON: line %d: %w", line, err)
 	}
-	return nil
+	return err
 }

@@ -86,6 +86,14 @@ func (r *Reader) fill() {
 	r.text = text
 }
 
+// Decode returns a whole small file as a [Reader] gives it. It is UTF-8 unless [Detect] finds otherwise.
+func Decode(file []byte) ([]byte, error) {
+	e, _ := Detect(file)
+	r := NewReader(bytes.NewReader(file), e)
+	r.LoneCR = EndsLinesWithCR(Preview(file, e))
+	return io.ReadAll(r)
+}
+
 // Preview decodes the start of a file. Where that fails it returns head itself, so that the caller
 // can still tell damaged text from a binary file.
 func Preview(head []byte, e Encoding) []byte {

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/filekind"
+	"github.com/gradus-ml/gradus/internal/textio"
 )
 
 // Steps is the number of losses in a reference's list.
@@ -55,14 +55,18 @@ func ReadLosses(r io.Reader) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
+	tooLong := len(text) > maxLossesSize
+	if decoded, err := textio.Decode(text); err == nil && !textio.IsBinary(decoded) {
+		text = decoded
+	}
 	if kind := filekind.Of(text); kind != filekind.Text {
 		return nil, kind.Mismatch("a list of losses")
 	}
-	if len(text) > maxLossesSize {
+	if tooLong {
 		return nil, errors.New("it is far too long for a list of ten losses")
 	}
 	var losses []float64
-	for i, line := range strings.Split(string(bytes.TrimPrefix(text, []byte("\ufeff"))), "\n") {
+	for i, line := range strings.Split(string(text), "\n") {
 		if line = strings.TrimSpace(line); line == "" {
 			continue
 		}
