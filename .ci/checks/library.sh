@@ -1,28 +1,64 @@
 #!/usr/bin/env bash
-# The README's sample works in a module outside the checkout, PyTorch reads what it saves, and the examples run.
+# The code in README.md and docs/library.md works in a module outside the checkout, PyTorch reads what it saves,
+# and the examples run.
 set -euo pipefail
 export CGO_ENABLED=0
 root=$PWD
 
 [[ $(grep -c '^```go$' README.md) == 1 ]] || { echo "README.md must have exactly one Go block" >&2; exit 1; }
-mkdir "$WORK/sample"
-sed -n '/^```go$/,/^```$/{/^```/!p}' README.md >"$WORK/sample/main.go"
+go_blocks() { sed -n '/^```go$/,/^```$/{/^```/!p}' "$1"; }
+mkdir -p "$WORK/sample/guide"
+go_blocks README.md >"$WORK/sample/main.go"
+cat - <(go_blocks docs/library.md) >"$WORK/sample/guide/main.go" <<'GO'
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"os"
+
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/optim"
+	"github.com/gradus-ml/gradus/tensor"
+)
+
+func main() {
+	ctx, model, ids := context.Background(), NewLM(7, 32), []int32{3, 1, 4, 1, 5, 6}
+	must(0, train(ctx, model, func(yield func(x, y *tensor.Tensor) bool) {
+		for i := 0; i < 300 && yield(tensor.New(ids[:5], 1, 5), tensor.New(ids[1:], 1, 5)); i++ {
+		}
+	}))
+	fmt.Println(must(predict(ctx, model, ids[:5])))
+	must(0, nn.Save(must(os.Create("lm.safetensors")), model))
+}
+
+func must[V any](value V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+GO
 (
   cd "$WORK/sample"
   go mod init example.com/sample
   go mod edit -replace "github.com/gradus-ml/gradus=$root"
   go mod tidy
-  [[ -z $(gofmt -l .) ]] || { echo "the README's sample is not formatted" >&2; exit 1; }
+  [[ -z $(gofmt -l main.go) ]] || { echo "the README's sample is not formatted" >&2; exit 1; }
   go run . | tee output
   [[ $(<output) == '[0 1 1 0]' ]]
+  go run ./guide | tail -n 1 | tee output
+  [[ $(<output) == '[1 4 1 5 6]' ]]
 )
 
-"$PY" - "$WORK/sample/xor.safetensors" <<'PYTHON'
+"$PY" - "$WORK/sample/xor.safetensors" "$WORK/sample/lm.safetensors" <<'PYTHON'
 import sys
 from collections import OrderedDict
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, load_model
 from torch import nn
 
 net = nn.Sequential(OrderedDict(hidden=nn.Linear(2, 16), tanh=nn.Tanh(), out=nn.Linear(16, 2)))
@@ -30,6 +66,18 @@ net.load_state_dict(load_file(sys.argv[1]))
 logits = net(torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]))
 loss = nn.functional.cross_entropy(logits, torch.tensor([0, 1, 1, 0])).item()
 assert loss < 0.01, f"PyTorch's loss on the saved weights is {loss}"
+
+# The guide's model has attention, a list of blocks and a tied weight.
+lm = nn.Module()
+lm.embed, lm.head, lm.gain = nn.Embedding(7, 32), nn.Linear(32, 7), nn.Parameter(torch.zeros(32))
+lm.head.weight = lm.embed.weight
+lm.blocks = nn.ModuleList(nn.ModuleDict(dict(norm=nn.LayerNorm(32), attn=nn.MultiheadAttention(32, 4))) for _ in "12")
+load_model(lm, sys.argv[2])
+x = lm.embed(torch.tensor([3, 1, 4, 1, 5]))
+for block in lm.blocks:
+    x = x + block.attn(*[block.norm(x)] * 3, attn_mask=torch.ones(5, 5, dtype=torch.bool).triu(1))[0]
+loss = nn.functional.cross_entropy(lm.head(x * lm.gain), torch.tensor([1, 4, 1, 5, 6])).item()
+assert loss < 0.05, f"PyTorch's loss on the guide's model is {loss}"
 PYTHON
 
 go build -o "$WORK/examples/" ./examples/...
