@@ -59,7 +59,7 @@ def train(model: GPT2LMHeadModel, shape: tuple[int, int]) -> dict[str, Tensor]:
 
 def main() -> None:
     torch.manual_seed(0)
-    results = {}
+    results: dict[str, Tensor] = {}
     for case, (changes, shape) in CASES.items():
         model = GPT2LMHeadModel(GPT2Config(**BASE | changes))
         for p in model.parameters():  # Large enough for every switch to show.
