@@ -25,6 +25,9 @@ func (f *File) openRun(dir string) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := f.Recipe.CheckStored(weights.Size()); err != nil {
+		return blame(f.Path, err)
+	}
 	header, err := safetensors.ReadHeader(weights, weights.Size())
 	if err != nil {
 		return f.explainRun(context.Background(), err)

@@ -7,6 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/sampling"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/model/gru"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -38,6 +39,19 @@ func (r Recipe) Build() (Model, error) {
 		return nil, err
 	}
 	return model, nil
+}
+
+// CheckStored refuses a recipe with more weights than a save's float32 file of this size can hold,
+// before anyone plans memory for them.
+func (r Recipe) CheckStored(size int64) error {
+	model, err := r.Build()
+	if err != nil {
+		return err
+	}
+	if count := nn.Count(model); count > size/4 {
+		return fmt.Errorf("its manifest describes %d weights, but they have only %d bytes; restore the save from a copy", count, size)
+	}
+	return nil
 }
 
 // NewDecoder starts an empty text for a model from [Recipe.Build].

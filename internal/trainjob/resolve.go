@@ -176,6 +176,9 @@ func (j *job) readSave() error {
 	if err == nil {
 		err = j.saved.check(j.model)
 	}
+	if weights, missing := save.Section(runstore.ModelFile); err == nil && missing == nil {
+		err = j.model.CheckStored(weights.Size())
+	}
 	if err != nil {
 		return fmt.Errorf("%s is not a run that train can resume: %s", save.Dir, err.Error())
 	}
