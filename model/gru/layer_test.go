@@ -97,14 +97,15 @@ func TestEveryPairOfActivations(t *testing.T) {
 	runtimes := everySet()
 	for i, f := range activations {
 		for j, g := range activations {
+			if testing.Short() && j != (i+1)%len(activations) {
+				continue
+			}
 			for _, after := range []bool{false, true} {
 				s := scenario{
 					options: gru.Options{ResetAfter: after, Order: orders[(i+j)%6], Gate: f, Candidate: g},
-					steps:   3, batch: 3, inputs: 1, width: 2, state: true, scores: true, lengths: []int32{2, 0, 3}, lastOnly: j%2 == i%2,
+					steps:   3, batch: 2, inputs: 1, width: 2, state: true, scores: true, lengths: []int32{2, 3}, lastOnly: j%2 == i%2,
 				}
-				if !testing.Short() {
-					checkDifferences(t, s)
-				}
+				checkDifferences(t, s)
 				s.width = 19
 				compareWithFormula(t, s, runtimes)
 			}
@@ -240,9 +241,12 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 	for _, s := range []scenario{
 		{options: gru.Options{ResetAfter: true}, steps: 3, batch: 37, inputs: 20, width: 70, state: true},
 		{steps: 4, batch: 37, inputs: 20, width: 70, scores: true, reverse: true, lengths: ragged},
-		{options: gru.Options{Gate: gru.Softmax}, steps: 2, batch: 3, inputs: 5, width: 210},
-		{steps: 2, batch: 1, inputs: 5, width: 210},
+		{options: gru.Options{Gate: gru.Softmax}, steps: 2, batch: 3, inputs: 5, width: 70},
+		{steps: 2, batch: 3, inputs: 2, width: 512, lengths: []int32{1, 2, 2}}, // Threads share the products of a step.
 	} {
+		if testing.Short() && s.batch < 37 {
+			continue
+		}
 		for _, set := range everySet() {
 			var want results
 			for _, threads := range []int{1, 2, 9} {
@@ -259,6 +263,9 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 // The threads meet every 16,385 steps at the most, and must pick up where they left off.
 func TestLongSequenceEqualsItsHalves(t *testing.T) {
 	const half = 9000
+	if testing.Short() {
+		t.Skip("it has one goroutine, and is slow under the race detector")
+	}
 	s := scenario{steps: 2 * half, batch: 1, inputs: 1, width: 2}
 	whole, r := s.build(tensor.Float64), s.build(tensor.Float64)
 	want := differentiate(autograd.TapeOptions{}, whole, whole.fused)

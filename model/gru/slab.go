@@ -14,6 +14,8 @@ const (
 	fixedSlab = 16
 	// leastThreadedWork is the fewest multiply-adds that repay waking threads.
 	leastThreadedWork = 1 << 18
+	// leastSharedWidth is the least width at which idle threads gain from sharing each step's products.
+	leastSharedWidth = 512
 	// workBetweenChecks is the multiply-adds after which the threads meet, to see if the pass was cancelled.
 	workBetweenChecks = 1 << 32
 )
@@ -45,7 +47,7 @@ func (p *pass[T]) eachStep(backwards bool, fn func(*slab[T])) {
 	bounds := p.slabBounds()
 	slabs := make([]slab[T], len(bounds)-1)
 	inner := p.engine
-	if 2*len(slabs) > inner.Threads() {
+	if 2*len(slabs) > inner.Threads() || p.Width < leastSharedWidth {
 		inner = inner.Serial()
 	}
 	cell := gates.New[T](p.Config, inner.Set())
