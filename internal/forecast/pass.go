@@ -34,12 +34,28 @@ func transformerPass(w Workload) pass {
 	head := headOf(tokens, width, float64(m.Vocab))
 	p := pass{saved: layers * block, working: head.working + gradients}
 
+	if m.Sparse() {
+		p.working += patternsOf(w, width*mlp)
+	}
+
 	forward := 2 * tokens * layers * (4*width*width + 2*width*mlp*min(1, sparseCost*cmp.Or(m.Density, 1)) + float64(w.Seq)*width)
 	p.flops = 3*forward + head.flops
 	if w.Recompute {
 		p.saved, p.working, p.flops = layers*tokens*width, p.working+block, p.flops+forward
 	}
 	return p
+}
+
+// patternsOf is what sparse matrices of that dense size need besides their values.
+func patternsOf(w Workload, matrix float64) float64 {
+	const indexPerBlock = 4 // its column, and its entries by row and by column
+	m := w.Model
+	places := 2 * float64(m.Layers) * matrix / float64(m.Block*m.Block)
+	size := indexPerBlock * m.Density * places
+	if w.Regrows { // a score for every place, and copies of the one matrix at work
+		size += places + (4+8*m.Density)*matrix
+	}
+	return size
 }
 
 // sparseCost is about how much slower a stored weight is in a sparse matrix than in a dense one.

@@ -169,9 +169,7 @@ func (j *job) readSave() error {
 	defer save.Close()
 	j.saved, j.firstStep = new(Settings), save.Step
 	if j.model, err = recipe.Parse(save.Model); err == nil {
-		if err = json.Unmarshal(save.Settings, j.saved); err == nil && j.saved.World < 1 {
-			err = errors.New("it has none of its settings")
-		}
+		err = json.Unmarshal(save.Settings, j.saved)
 	}
 	if err == nil {
 		err = j.saved.check(j.model)

@@ -184,6 +184,7 @@ func (s Settings) check(model recipe.Recipe) error {
 		{"val-batches", float64(s.ValBatches), -1, endless},
 		{"sample-tokens", float64(s.SampleTokens), 1, mostSampleTokens},
 		{"replicas", float64(s.Replicas), 1, mostReplicas},
+		{"replicas", float64(s.World), 1, mostTokens},
 		{"zero", float64(s.Zero), 0, 3},
 	} {
 		if setting.value < setting.least || setting.value > setting.most {
