@@ -1,0 +1,317 @@
+"""Tries the commands on the files of docs/limits.md. Needs Linux, and only Python's own library.
+
+    check_limits.py refusals BIN WORK   each bad file gets one line and exit 1, under caps on memory and time
+    check_limits.py growth BIN WORK     prints time and memory at 1, 10 and 100 times the usual sizes; needs GNU time
+
+BIN has the built commands, and WORK is an empty folder.
+"""
+
+import gzip
+import json
+import math
+import os
+import re
+import resource
+import shutil
+import struct
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+MIB = 1 << 20
+MEMORY_CAP, CPU_SECONDS_CAP = 768 * MIB, 10
+REFERENCE = Path(__file__).resolve().parent.parent / "internal/verify/reference"
+CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+SMALL_RUN = ["-layers", "1", "-heads", "1", "-width", "8", "-context", "16", "-sample-every", "0"]
+
+Shapes = dict[str, list[int]]
+
+
+def cap() -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
+
+
+def run(*command: str) -> tuple[int, str, str]:
+    done = subprocess.run(
+        [*command, "-threads", "2"], stdin=subprocess.DEVNULL, capture_output=True, preexec_fn=cap, timeout=120
+    )
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def succeeds(*command: str) -> str:
+    status, out, err = run(*command)
+    assert status == 0 and not CONTROL_CODES.search(out + err), f"{command}: exit {status}: {out + err!r}"
+    return out
+
+
+def refuses(cause: str, name: str, *command: str) -> None:
+    """Expects one printable line that has the file's name and the cause."""
+    status, _, err = run(*command)
+    one_line = err.count("\n") == 1 and len(err) < 500 and not CONTROL_CODES.search(err)
+    assert status == 1 and one_line and name in err and cause in err, f"{command}: exit {status}: {err[:900]!r}"
+    print(err, end="")
+
+
+def write(name: str, contents: bytes | str) -> str:
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    return name
+
+
+def with_words(file: bytes, first: int, *words: int) -> bytes:
+    return file[: 4 * first] + struct.pack(f"<{len(words)}i", *words) + file[4 * (first + len(words)) :]
+
+
+def framed(header: str) -> bytes:
+    return struct.pack("<Q", len(header)) + header.encode()
+
+
+def safetensors(shapes: Shapes) -> bytes:
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        begin, end = end, end + 4 * math.prod(shape)
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [begin, end]}
+    return framed(json.dumps(header, separators=(",", ":"))) + bytes(end)
+
+
+def gpt2_shapes(layers: int) -> Shapes:
+    shapes = {"wte.weight": [256, 4], "wpe.weight": [16, 4], "ln_f.weight": [4], "ln_f.bias": [4]}
+    block = {"ln_1": [4], "ln_2": [4], "attn.c_attn": [4, 12], "attn.c_proj": [4, 4], "mlp.c_fc": [4, 16]}
+    for layer in range(layers):
+        for name, shape in (block | {"mlp.c_proj": [16, 4]}).items():
+            shapes |= {f"h.{layer}.{name}.weight": shape, f"h.{layer}.{name}.bias": shape[-1:]}
+    return shapes
+
+
+def config(**changes: int) -> str:
+    sizes = {"vocab_size": 256, "n_positions": 16, "n_embd": 4, "n_head": 1, "n_layer": 1}
+    return json.dumps({"model_type": "gpt2"} | sizes | changes)
+
+
+def folder(name: str, settings: str, weights: bytes | None = None) -> str:
+    write(f"{name}/config.json", settings)
+    write(f"{name}/model.safetensors", safetensors(gpt2_shapes(1)) if weights is None else weights)
+    return name
+
+
+def sharded(name: str, shards: list[str]) -> str:
+    write(f"{name}/config.json", config())
+    write(f"{name}/model.safetensors.index.json", json.dumps({"weight_map": dict(enumerate(shards))}))
+    return name
+
+
+def crc32c(text: bytes) -> str:
+    crc = 0xFFFFFFFF
+    for byte in text:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return f"{crc ^ 0xFFFFFFFF:08x}"
+
+
+def newest_save(name: str) -> Path:
+    """Copies the folder `run`, and returns the copy's newest save."""
+    return max(Path(shutil.copytree("run", name)).glob("save-*"))
+
+
+def forged(name: str, change: Callable[[dict[str, Any]], object]) -> str:
+    """Returns a run whose manifest is changed, but has the right checksum."""
+    path = newest_save(name) / "manifest.json"
+    manifest = json.loads(path.read_text())
+    change(manifest["save"])
+    manifest["crc32c"] = crc32c(json.dumps(manifest["save"], separators=(",", ":")).encode())
+    path.write_text(json.dumps(manifest))
+    return name
+
+
+def wrong_files() -> None:
+    model, state = ((REFERENCE / name).read_bytes() for name in ("model.bin", "debug_state.bin"))
+    weights, most = safetensors(gpt2_shapes(1)), 2**31 - 1
+    anywhere = [
+        ("empty", b""),
+        ("HTML", b"<!DOCTYPE html>\n<html><body>Not found</body></html>"),
+        ("Git LFS", b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"),
+        ("token file", with_words(bytes(1028), 0, 20240520, 1, 2)),
+    ]
+    models = [
+        ("cut short", model[: len(model) // 2]),
+        ("cut short", weights[: len(weights) // 2]),
+        ("debug state", state),
+        ("must be from", with_words(model, 2, *[most] * 6)),
+        ("cut short", with_words(model, 2, 1 << 22, 1 << 22, 1024, 1, 1 << 16, 1 << 22)),
+        ("claims a header", b"\xff" * 8 + weights[8:]),
+    ]
+    for i, (cause, contents) in enumerate(anywhere + models):
+        name = write(f"model{i}.bin", contents)
+        refuses(cause, name, "ckpt", "info", name)
+        refuses(cause, name, "ckpt", "convert", name, "out.bin")
+        refuses(cause, name, "train", "-ckpt", name)
+        refuses(cause, name, "generate", "-ckpt", name)
+        refuses(cause, name, "evaluate", "-ckpt", name, "-data", "text.txt")
+        refuses(cause, name, "verify", "-ckpt", name)
+    assert not Path("out.bin").exists() and not Path("runs").exists(), "a refusal left files behind"
+    for i, (cause, contents) in enumerate([*anywhere, ("cut short", weights[:-9]), ("checkpoint", model)]):
+        refuses(cause, "model.safetensors", "ckpt", "info", folder(f"wrong{i}", config(), contents))
+    states = [
+        ("cut short", state[: len(state) // 2]),
+        ("checkpoint", model),
+        ("is not from 1 to", with_words(state, 2, most, most)),
+    ]
+    for i, (cause, contents) in enumerate(anywhere + states):
+        name = write(f"state{i}.bin", contents)
+        refuses(cause, name, "verify", "-state", name, "-ckpt", str(REFERENCE / "model.bin"))
+    refuses("another model", "state.bin", "verify", "-state", write("state.bin", state), "-ckpt", "good")
+
+
+def large_models() -> None:
+    empty = '{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
+    deep = "[" * 100_000 + "]" * 100_000
+    headers = [
+        ("outside the limits", '{"a":0}' + " " * 32 * MIB),
+        ("262144 tensors", "{" + ",".join(f'"{i}":{empty}' for i in range(2**18 + 1)) + "}"),
+        ("65536 keys", '{"__metadata__":{' + ",".join(f'"{i}":""' for i in range(2**16 + 1)) + "}}"),
+        ("33 axes", '{"a":' + empty.replace("[0]", str([0] * 33)) + "}"),
+        ("impossible shape", '{"a":' + empty.replace("[0]", str([2**40] * 2)) + "}"),
+        ("not valid JSON", '{"a":' + deep + "}"),
+    ]
+    for i, (cause, header) in enumerate(headers):
+        name = write(f"header{i}.safetensors", framed(header))
+        refuses(cause, name, "ckpt", "info", name)
+    configs = [
+        ("number of layers", config(n_layer=4097)),
+        ("width", config(n_embd=2**16 + 1)),
+        ("vocabulary", config(vocab_size=2**22 + 1)),
+        ("calls for", config(n_layer=4096, n_embd=2**16, vocab_size=2**22, n_positions=2**22)),
+        ("8 MiB", config() + " " * 8 * MIB),
+        ("depth", '{"a":' + deep + "}"),
+    ]
+    for i, (cause, settings) in enumerate(configs):
+        refuses(cause, "config" + str(i), "generate", "-ckpt", folder(f"config{i}", settings))
+    refuses("to 512", "index.json", "ckpt", "info", sharded("many", [f"s{i}" for i in range(513)]))
+    for shard in ("../good/model.safetensors", str(Path("good/model.safetensors").resolve()), "..", "a\\..\\..\\b"):
+        refuses("its own folder", "index.json", "ckpt", "info", sharded("outside", [shard]))
+    write(folder("wordy", config()) + "/tokenizer.json", " " * (16 * MIB + 1))
+    refuses("16 MiB", "tokenizer.json", "generate", "-ckpt", "wordy")
+    os.mkfifo(folder("piped", config()) + "/tokenizer.json")
+    refuses("pipe", "tokenizer.json", "generate", "-ckpt", "piped")
+
+
+def bad_runs() -> None:
+    succeeds("train", *SMALL_RUN, "-steps", "2", "-save-every", "1", "-out", "run")
+    for name in ("model.safetensors", "optimizer.safetensors", "manifest.json"):
+        path = newest_save("flipped-" + name) / name
+        contents = bytearray(path.read_bytes())
+        contents[len(contents) // 2] ^= 1
+        path.write_bytes(contents)
+        earlier = str(min(path.parent.parent.glob("save-*")))
+        refuses("use " + earlier, name, "train", "-resume", str(path.parent.parent), "-steps", "3")
+        assert "step 3: saved" in succeeds("train", "-resume", earlier, "-steps", "3")
+    for name, cause, text in (("long", "4 MiB", " " * (4 * MIB + 1)), ("deep", "limit of 64", "[" * 65)):
+        (newest_save(name) / "manifest.json").write_text(text)
+        refuses(cause, "manifest.json", "train", "-resume", name)
+    huge = {"layers": 512, "width": 2**16, "vocab": 2**22}
+    changes: list[tuple[str, Callable[[dict[str, Any]], object]]] = [
+        ("may not be called", lambda save: save["files"][0].update(name="../../text.txt")),
+        ("limit of 1024", lambda save: save["files"].extend([{}] * 1024)),
+        ("number of layers", lambda save: save["model"].update(layers=4097)),
+        ("describes", lambda save: save["model"].update(huge)),
+        ("describes", lambda save: save["model"].update(huge, density=0.1, block=1)),
+    ]
+    for i, (cause, change) in enumerate(changes):
+        name = forged(f"forged{i}", change)
+        refuses(cause, name, "generate", "-ckpt", name)
+        refuses(cause, name, "train", "-resume", name, "-steps", "3")
+    link = newest_save("linked").with_name("loss.png")
+    link.unlink()
+    link.symlink_to("../text.txt")
+    refuses("is a link", "loss.png", "train", "-resume", "linked", "-steps", "3")
+
+
+def large_data() -> None:
+    files = [
+        ("128 MiB", "line.jsonl.gz", gzip.compress(b'{"text":"') + gzip.compress(b"a b " * (MIB // 4)) * 129),
+        ("depth", "deep.jsonl", b'{"text":"a"}\n{"text":"a","b":' + b"[" * 100_000),
+        ("16 MiB", "word.txt", b"a" * 17 * MIB),
+        ("header counts", "tokens.bin", with_words(bytes(1028), 0, 20240520, 1, 2**31 - 1)),
+    ]
+    for cause, name, contents in files:
+        refuses(cause, name, "tokenize", "-o", "out.bin", write(name, contents))
+    refuses("1 MiB", "word.txt", "generate", "-ckpt", "good", "-prompt-file", "word.txt")
+    refuses("too long", "word.txt", "verify", "-losses", "word.txt")
+
+
+def control_codes() -> None:
+    """A model learns a terminal's codes, in files that have them in their names."""
+    code = "\x1b[2J\x9b"
+    text = write(code + ".txt", code * 500)
+    flags = ["-sample-every", "40", "-steps", "40", "-lr", "0.03", "-data", text, "-out", code]
+    assert r"\x1b[2J" in succeeds("train", *SMALL_RUN, *flags).partition("--- sample")[2]
+    for form in ([], ["-json"]):
+        assert "1b[2J" in succeeds("generate", "-ckpt", code, "-prompt", code, "-temperature", "0", "-n", "30", *form)
+        succeeds("ckpt", "info", code, *form)
+        succeeds("tokenize", "-o", f"{code}{len(form)}.bin", text, *form)
+    refuses("not a model", r"\x1b[2J", "ckpt", "info", text)
+
+
+def refusals() -> None:
+    for check in (wrong_files, large_models, bad_runs, large_data, control_codes):
+        check()
+
+
+def with_tensors(count: int) -> list[str]:
+    extra: Shapes = {f"extra.{i}": [1] for i in range(count - 16)}
+    return ["generate", "-n", "1", "-ckpt", folder(f"tensors{count}", config(), safetensors(gpt2_shapes(1) | extra))]
+
+
+def with_layers(count: int) -> list[str]:
+    name = folder(f"layers{count}", config(n_layer=count), safetensors(gpt2_shapes(count)))
+    return ["generate", "-n", "1", "-ckpt", name]
+
+
+def with_shards(count: int) -> list[str]:
+    name = sharded(f"shards{count}", [f"s{i}" for i in range(count)])
+    for i in range(count):
+        shapes = {f"extra.{i}.{j}": [1] for j in range(100)} | (gpt2_shapes(1) if i == 0 else {})
+        write(f"{name}/s{i}", safetensors(shapes))
+    return ["generate", "-n", "1", "-ckpt", name]
+
+
+def with_lines(count: int) -> list[str]:
+    line = json.dumps({"id": 1, "text": "The cat sat on the mat, and then it went out."}) + "\n"
+    return ["tokenize", "-o", f"lines{count}.bin", write(f"lines{count}.jsonl", line * count)]
+
+
+def with_saves(count: int) -> list[str]:
+    name = f"saves{count}"
+    succeeds("train", *SMALL_RUN, "-steps", "1", "-out", name)
+    for serial in range(2, count + 1):
+        shutil.copytree(f"{name}/save-0001-step-1", f"{name}/save-{serial:04}-step-1")
+    return ["train", "-resume", name, "-steps", "2"]
+
+
+def growth() -> None:
+    usual_sizes = {with_tensors: 600, with_layers: 36, with_shards: 5, with_lines: 10_000, with_saves: 2}
+    for make, usual in usual_sizes.items():
+        for size in (usual, 10 * usual, 100 * usual):
+            # A child of ours would start with our own peak of memory.
+            command = ["/usr/bin/time", "-f", "%U %S %M", *make(size)]
+            done = subprocess.run(command, capture_output=True, text=True, check=True)
+            user, system, kib = map(float, done.stderr.splitlines()[-1].split())
+            print(f"{size:9,} {make.__name__[5:]:8}{user + system:6.2f} s of CPU {kib / 1024:6.0f} MiB")
+
+
+def main() -> None:
+    mode, commands, work = sys.argv[1:]
+    os.environ.update(PATH=f"{Path(commands).resolve()}:{os.environ['PATH']}", HF_HUB_OFFLINE="1")
+    os.environ["GOMAXPROCS"] = "2"  # the stack of each thread counts towards the cap
+    os.chdir(work)
+    write("text.txt", "Once upon a time. " * 100)
+    succeeds("evaluate", "-ckpt", folder("good", config()), "-data", "text.txt")
+    {"refusals": refusals, "growth": growth}[mode]()
+
+
+if __name__ == "__main__":
+    main()
