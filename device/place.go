@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -41,7 +42,7 @@ type PlaceOptions struct {
 }
 
 // Placement holds a module's training state across replicas and on disk.
-type Placement keeper
+type Placement struct{ keeper *keeper }
 
 // Place takes over a module's parameters. Call it on each replica's own module,
 // before making the optimizer, and before nn.Init or loading if the whole model
@@ -50,59 +51,85 @@ type Placement keeper
 // The module, its tape and its optimizer work as before, one pass at a time,
 // and gradients are averaged over the replicas. Training passes, steps and saves
 // are collective, and at stage 3 predictions too: every replica makes the same
-// calls. A collective pass that fails on one replica ends the job.
+// calls. A collective pass that fails on one replica, once it has used a
+// parameter, ends the job.
+//
+// A pass that the disk fails returns the error and discards the gradients. If it
+// fails a step halfway, the module refuses to be used or saved from then on.
 //
 // Each element of a slice in the module, such as a transformer layer, is a
 // block, which is gathered or read from disk just before it is used. The other
 // parameters stay whole throughout a pass. A replica may skip parameters or
 // blocks, but one that goes back to an earlier block needs the others to do so too.
 func Place(module any, options PlaceOptions) (*Placement, error) {
-	if options.Runtime == nil {
-		options.Runtime = tensor.DefaultRuntime()
+	plan, err := planFor(module, options)
+	if err != nil {
+		return nil, err
 	}
-	k := &keeper{engine: (*kernel.Engine)(options.Runtime), replica: options.Replica, replicas: 1, seats: map[*param.Param]seat{}}
-	if k.replica != nil {
-		k.replicas = k.replica.Count()
+	if options.Memory == 0 {
+		return place(plan, nil, options)
 	}
-	var err error
-	k.plan, err = placeplan.Make(module, placeplan.Options{
-		Replicas: k.replicas, Stage: options.Stage, ShardSize: options.ShardSize,
+	file, err := createSpill(plan, options)
+	if err != nil {
+		return nil, err
+	}
+	return place(plan, file, options)
+}
+
+func planFor(module any, options PlaceOptions) (*placeplan.Plan, error) {
+	plan, err := placeplan.Make(module, placeplan.Options{
+		Replicas: options.replicas(), Stage: options.Stage, ShardSize: options.ShardSize,
 		Memory: options.Memory, Activations: options.Activations,
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, b := range k.plan.Buckets() {
+	for _, b := range plan.Buckets() {
 		for _, p := range b.Params {
-			if p.Keeper() != nil {
-				return nil, errors.New("the module is already placed: close that placement first")
+			if k, placed := p.Keeper().(*keeper); placed {
+				return nil, cmp.Or(k.broken, errors.New("the module is already placed: close that placement first"))
 			}
 		}
 	}
-	if err := k.makeGroups(); err != nil {
-		return nil, err
+	return plan, nil
+}
+
+func (o PlaceOptions) replicas() int {
+	if o.Replica == nil {
+		return 1
 	}
-	if options.Memory > 0 {
-		if err := k.openDisk(options); err != nil {
-			return nil, err
-		}
+	return o.Replica.Count()
+}
+
+// place carries out a plan. It takes over the file, which is nil if nothing can spill.
+func place(plan *placeplan.Plan, file spillFile, options PlaceOptions) (*Placement, error) {
+	if options.Runtime == nil {
+		options.Runtime = tensor.DefaultRuntime()
+	}
+	k := &keeper{
+		plan: plan, file: file, engine: (*kernel.Engine)(options.Runtime),
+		replica: options.Replica, replicas: options.replicas(), seats: map[*param.Param]seat{},
 	}
 	k.fetches.onError, k.stores.onError = k.failJob, k.failJob
-	if err := k.takeOver(); err != nil {
+	err := k.makeGroups()
+	if err == nil {
+		err = k.takeOver()
+	}
+	if err != nil {
 		return nil, errors.Join(err, k.closeDisk())
 	}
-	return (*Placement)(k), nil
+	return &Placement{k}, nil
 }
 
 // Hold(true) makes the passes that follow only add to this replica's gradients,
 // and saves sending them; call Hold(false) before a step's last pass. It changes
 // no result beyond rounding, and does nothing where gradients are sharded.
-func (p *Placement) Hold(hold bool) { p.hold = hold }
+func (p *Placement) Hold(hold bool) { p.keeper.hold = hold }
 
 // Close deletes what is on disk. If the parameters were neither sharded nor
 // spilled the module keeps its values; otherwise, save it first.
 func (p *Placement) Close() error {
-	k := (*keeper)(p)
+	k := p.keeper
 	if errors.Is(k.broken, errClosed) {
 		return nil
 	}
@@ -116,6 +143,7 @@ func (p *Placement) Close() error {
 			p.Release(at.bucket.values.view(at.lo, at.hi))
 		}
 	}
+	k.buckets, k.seats = nil, nil // The module may still point here, and must not keep the shelves alive.
 	return k.closeDisk()
 }
 
@@ -139,19 +167,18 @@ func (k *keeper) makeGroups() error {
 	return nil
 }
 
-func (k *keeper) openDisk(options PlaceOptions) error {
+func createSpill(plan *placeplan.Plan, options PlaceOptions) (*scratch.File, error) {
 	dir, err := scratch.Resolve(options.SpillDir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if k.plan.Disk > 0 && options.Warn != nil && scratch.InMemory(dir) {
+	if plan.Disk > 0 && options.Warn != nil && scratch.InMemory(dir) {
 		options.Warn(fmt.Sprintf("%s is kept in memory, so spilling there saves none: choose a folder on a real disk", dir))
 	}
-	if err := scratch.CheckSpace(dir, k.plan.Disk); err != nil {
-		return err
+	if err := scratch.CheckSpace(dir, plan.Disk); err != nil {
+		return nil, err
 	}
-	k.file, err = scratch.Create(dir, "spill")
-	return err
+	return scratch.Create(dir, "spill")
 }
 
 func (k *keeper) closeDisk() error {

@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/array"
@@ -104,10 +105,7 @@ func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
 	if b.gradient.direct() && !reduce {
 		return nil
 	}
-	closing := k.stores.add(func() error {
-		if !b.gradient.direct() {
-			defer k.giveBack(work)
-		}
+	closing := k.stores.addHolding(func() error {
 		if reduce {
 			if err := k.reduce(ctx, b, work); err != nil {
 				return err
@@ -117,11 +115,17 @@ func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
 			return k.addToShard(b, work)
 		}
 		return b.gradient.write(work, 0)
-	})
+	}, func() { k.releaseWork(b, work) })
 	if !b.gradient.direct() {
 		k.prevClose, k.lastClose = k.lastClose, closing
 	}
 	return nil
+}
+
+func (k *keeper) releaseWork(b *bucket, work array.Buffer) {
+	if work.DType() != 0 && !b.gradient.direct() {
+		k.giveBack(work)
+	}
 }
 
 // reduce leaves the replicas' mean in this replica's share of work.
@@ -198,19 +202,26 @@ func (k *keeper) Settle() error {
 	if k.broken != nil || !k.unreduced {
 		return k.broken
 	}
-	ctx := context.Background()
+	if k.inPass.Swap(true) {
+		return errors.New("gradients that are held back can't be read or stepped with during a pass")
+	}
+	k.pass = pass{ctx: context.Background(), training: true}
+	var err error
 	for _, b := range slices.Backward(k.buckets) {
 		for i, p := range b.Params {
 			b.written[i] = p.HasGrad()
 		}
-		if err := k.close(ctx, b, true); err != nil {
-			k.failJob(err)
-			_ = k.drain()
-			return err
+		if err = k.close(k.ctx, b, true); err != nil {
+			break
 		}
 	}
-	if err := k.drain(); err != nil {
-		return err
+	return k.finish(err, true)
+}
+
+// DiscardGradients implements param.Keeper.
+func (k *keeper) DiscardGradients() {
+	k.unreduced = false
+	for p := range k.seats {
+		p.SetHasGrad(false)
 	}
-	return k.noteGradients(ctx, true)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/internal/placeplan"
-	"github.com/gradus-ml/gradus/internal/scratch"
 )
 
 // keeper is the param.Keeper behind a Placement.
@@ -34,7 +33,7 @@ type keeper struct {
 	everyone  *Group
 
 	fetches, stores queue
-	file            *scratch.File
+	file            spillFile
 	fileSize        int64 // of the shelves; a pass's activations follow
 
 	hold      bool
@@ -184,6 +183,9 @@ func (k *keeper) Scan(p *param.Param, slot param.Slot, read param.Visitor) error
 
 // ResetState implements param.Keeper.
 func (k *keeper) ResetState(p *param.Param) error {
+	if k.broken != nil {
+		return k.broken
+	}
 	if p.States() > placeplan.States {
 		return fmt.Errorf("a placed parameter has room for %d arrays of optimizer state, not %d", placeplan.States, p.States())
 	}

@@ -158,33 +158,31 @@ func (k *keeper) turn() {
 
 // EndPass implements param.Keeper.
 func (k *keeper) EndPass(failure error) error {
-	defer k.inPass.Store(false)
-	collective := k.training || k.plan.ShardedValues
-	var err error
 	if failure == nil {
 		if k.advance(len(k.blocks())); k.backward {
-			err = k.closeFinished()
+			failure = k.closeFinished()
 		}
 	}
-	if cause := cmp.Or(failure, err); cause != nil && collective {
-		k.failJob(cause)
+	return k.finish(failure, k.reducing())
+}
+
+// finish waits for a pass's background work and gives back its buffers. It returns the first failure.
+func (k *keeper) finish(failure error, reduced bool) error {
+	defer k.inPass.Store(false)
+	if collective := k.training || k.plan.ShardedValues; failure != nil && collective {
+		k.failJob(failure)
 	}
-	err = cmp.Or(k.drain(), err)
-	if failure == nil && err == nil && k.training {
-		err = k.noteGradients(k.ctx, k.reducing())
+	if failure = cmp.Or(failure, k.drain()); failure == nil && k.training {
+		failure = k.noteGradients(k.ctx, reduced)
 	}
 	for _, b := range k.buckets {
 		k.evict(b)
-		if b.work.DType() != 0 && !b.gradient.direct() {
-			k.giveBack(b.work)
-		}
+		k.releaseWork(b, b.work)
 		b.work, b.pins, b.pending = array.Buffer{}, 0, 0
-		if k.training && (failure != nil || err != nil) {
-			for _, p := range b.Params {
-				p.SetHasGrad(false)
-			}
-		}
+	}
+	if failure != nil && k.training {
+		k.DiscardGradients()
 	}
 	k.pass = pass{}
-	return err
+	return failure
 }

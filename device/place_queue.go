@@ -12,11 +12,15 @@ type job struct {
 	err  error
 }
 
-func (q *queue) add(work func() error) *job {
+func (q *queue) add(work func() error) *job { return q.addHolding(work, func() {}) }
+
+// addHolding adds work that owns buffers: release runs after it, even if it is skipped.
+func (q *queue) addHolding(work func() error, release func()) *job {
 	before, j := q.last, &job{done: make(chan struct{})}
 	q.last = j
 	go func() {
 		defer close(j.done)
+		defer release()
 		if j.err = before.wait(); j.err != nil {
 			return
 		}

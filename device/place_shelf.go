@@ -1,13 +1,20 @@
 package device
 
 import (
+	"io"
 	"sync/atomic"
 
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/scratch"
 )
 
 const floatBytes = 4
+
+// spillFile is a scratch.File: what was never written reads as zeros, and errors name it.
+type spillFile interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+}
 
 // shelf keeps elements lo to hi of one slot of a bucket, in memory or in a file.
 // Positions count from the start of the bucket. It starts as zeros.
@@ -17,7 +24,7 @@ type shelf struct {
 	used    *atomic.Bool // it may hold something else than zeros
 
 	memory array.Buffer
-	file   *scratch.File
+	file   spillFile
 	offset int64
 }
 

@@ -28,11 +28,10 @@ func (k *keeper) Stash(activation array.Buffer) (param.Stashed, error) {
 		k.stashes = k.stashes[1:]
 	}
 	s := &stashed{keeper: k, dtype: activation.DType(), n: activation.Len(), offset: k.fileSize + k.stashedBytes}
-	s.written = k.stores.add(func() error {
-		defer k.giveBack(activation)
+	s.written = k.stores.addHolding(func() error {
 		_, err := k.file.WriteAt(activation.Bytes(), s.offset)
 		return err
-	})
+	}, func() { k.giveBack(activation) })
 	k.stashedBytes += pageAligned(bytes)
 	k.stashes = append(k.stashes, stashWrite{s.written, k.stashedBytes})
 	return s, nil

@@ -83,6 +83,7 @@ type placedSetup struct {
 	unplaced  bool
 	hold      int // 0 never, 1 all passes but the last, 2 all
 	recompute bool
+	onDisk    bool // everything, whatever the budget
 }
 
 type placedResult struct {
@@ -119,7 +120,11 @@ func trainReplica(ctx context.Context, r *device.Replica, model placedModel, set
 	hold := func(bool) {}
 	if options := setup.options; !setup.unplaced {
 		options.Replica, options.Runtime = r, runtime
-		placement, err := device.Place(model.module, options)
+		place := device.Place
+		if setup.onDisk {
+			place = new(device.Disk).Place
+		}
+		placement, err := place(model.module, options)
 		if err != nil {
 			return err
 		}
@@ -210,7 +215,7 @@ func TestEveryStageMatchesOneReplica(t *testing.T) {
 						continue
 					}
 					setup := placedSetup{
-						replicas: layout[0], hold: hold, recompute: layout[0] == 3,
+						replicas: layout[0], hold: hold, recompute: layout[0] == 3, onDisk: layout[0] == 2,
 						options: device.PlaceOptions{Stage: stage, ShardSize: layout[1]},
 					}
 					t.Run(fmt.Sprintf("%s/replicas=%v/stage=%d/hold=%d", name, layout, stage, hold), func(t *testing.T) {
@@ -330,5 +335,8 @@ func TestClosing(t *testing.T) {
 	}
 	if err := errors.Join(placement.Close(), nn.Save(io.Discard, model)); err == nil || !strings.Contains(err.Error(), "closed") {
 		t.Errorf("saving a spilled module after Close gave %v", err)
+	}
+	if _, err := device.Place(model, device.PlaceOptions{}); err == nil || !strings.Contains(err.Error(), "new module") {
+		t.Errorf("placing a spilled module after Close gave %v", err)
 	}
 }

@@ -126,17 +126,25 @@ func (k *keeper) sweep(params []*param.Param, updating bool, visit func([]param.
 		if len(t.staging) > 0 && stored.wait() != nil {
 			break
 		}
-		stored = k.stores.add(func() (err error) {
+		stored = k.stores.addHolding(func() error {
 			if updating {
-				err = k.store(t)
+				return k.store(t)
 			}
-			for _, buffer := range t.staging {
-				k.giveBack(buffer)
-			}
-			return err
-		})
+			return nil
+		}, func() { k.unstage(t) })
 	}
-	return k.drain()
+	err := k.drain()
+	for _, t := range batches { // A failure leaves some prepared.
+		k.unstage(t)
+	}
+	return err
+}
+
+func (k *keeper) unstage(t *batch) {
+	for _, buffer := range t.staging {
+		k.giveBack(buffer)
+	}
+	t.staging = nil
 }
 
 // Gradients implements param.Keeper.

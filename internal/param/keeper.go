@@ -31,6 +31,8 @@ type Keeper interface {
 	GradientDone(p *Param) error
 	// EndPass ends what BeginPass began. failure is why the pass stopped early, or nil.
 	EndPass(failure error) error
+	// DiscardGradients clears all gradients, those that only other replicas computed too.
+	DiscardGradients()
 
 	// Settle finishes combining the replicas' gradients, so that HasGrad agrees on all of them.
 	Settle() error

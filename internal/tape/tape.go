@@ -209,6 +209,9 @@ func (t *Tape) settleGradients(succeeded bool) {
 // DiscardGradients clears the gradients that this tape has added to since the last step.
 func (t *Tape) DiscardGradients() {
 	for p := range t.touched {
+		if keeper := p.Keeper(); keeper != nil && p.HasGrad() {
+			keeper.DiscardGradients()
+		}
 		p.SetHasGrad(false)
 	}
 	clear(t.touched)
