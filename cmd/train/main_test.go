@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
@@ -102,6 +103,25 @@ func TestSchedules(t *testing.T) {
 		steps := d.run(small, quiet, "-no-save -lr 0.01", flags).only("step")
 		if !slices.EqualFunc(steps, want, func(l line, share float64) bool { return near(100*l.LR, share) }) {
 			t.Errorf("%s: got %v, want the shares %v", flags, steps, want)
+		}
+	}
+}
+
+func TestATimeLimitAloneMakesARun(t *testing.T) {
+	for name, model := range models {
+		d := newDesk(t)
+		d.run(model, quiet, "-data @text.txt -lr 0.01 -max-time 1ns -out @run")
+		steps := d.run("-resume @run -max-time 1h -steps 3").only("step")
+		if len(steps) == 0 || !near(steps[len(steps)-1].LR, 0.01*3/100) {
+			t.Errorf("%s: got %v, want the third of 100 updates of warm-up", name, steps)
+		}
+	}
+}
+
+func TestAForecastTimeIsRounded(t *testing.T) {
+	for ms, want := range map[time.Duration]string{0: "1ms", 23: "23ms", 1449: "1.4s", 223605: "3m44s"} {
+		if got := roughly(ms * time.Millisecond); got != want {
+			t.Errorf("%d ms: got %s, want %s", ms, got, want)
 		}
 	}
 }

@@ -70,11 +70,11 @@ func (p *printer) Start(plan trainjob.Plan) {
 	p.plan, p.began = plan, time.Now()
 	memory := plan.Forecast
 	p.show(startLine{"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk},
-		"%s", describe(plan))
+		"%s", cli.Fit(describe(plan), len("model:    "), cli.Columns(p.env.Stdout)))
 	if p.options.DryRun {
 		total := p.timeLeft(plan.FirstStep, plan.StepTime)
 		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, millis(plan.StepTime), total.Seconds()},
-			"time:     roughly %v a step, and %s in all\n", plan.StepTime.Round(time.Millisecond), progress.FormatDuration(total))
+			"time:     roughly %s a step, and %s in all\n", roughly(plan.StepTime), progress.FormatDuration(total))
 	} else if plan.FirstStep > 0 && plan.FirstStep >= plan.Steps {
 		p.env.Notef("the run has already made %d updates: give a larger -steps to go on", plan.FirstStep)
 	}
@@ -124,6 +124,17 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
+}
+
+// roughly shows a forecast without digits that it can't know.
+func roughly(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return max(d, time.Millisecond).Round(time.Millisecond).String()
+	case d < 10*time.Second:
+		return d.Round(time.Second / 10).String()
+	}
+	return progress.FormatDuration(d)
 }
 
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }

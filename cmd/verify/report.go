@@ -59,8 +59,8 @@ func newReport(env *cli.Env, in *inputs, runtime *tensor.Runtime) *report {
 	r := &report{env: env, in: in}
 	r.emit(startLine{"start", runtime.Kernel(), runtime.Threads(), in.model.Parameters, in.state.Batch, in.state.Seq})
 	env.Printf("kernel  %s, threads %d\n", runtime.Kernel(), runtime.Threads())
-	env.Printf("model   %s (%v)\n", cli.OneLine(in.model.Name), in.model.Recipe)
-	env.Printf("state   %s (batch %d×%d)\n", cli.OneLine(in.stateName), in.state.Batch, in.state.Seq)
+	printLabelled(env, "model   ", "%s (%v)", cli.OneLine(in.model.Name), in.model.Recipe)
+	printLabelled(env, "state   ", "%s (batch %d×%d)", cli.OneLine(in.stateName), in.state.Batch, in.state.Seq)
 	if in.losses != nil {
 		env.Printf("losses  %s\n", cli.OneLine(in.lossesName))
 	}
@@ -84,7 +84,7 @@ func (r *report) add(c verify.Check) {
 	switch {
 	case !c.OK:
 		r.failures = append(r.failures, c)
-		r.env.Printf("FAIL  %s: %s\n", c.Label(), c.Details())
+		printLabelled(r.env, "FAIL  ", "%s: %s", c.Label(), c.Details())
 	case c.Kind == verify.Logits:
 		r.env.Printf("ok    %-10s largest difference %.1e\n", c.Label(), c.Error)
 	case c.Kind != verify.Gradient:
@@ -100,7 +100,7 @@ func (r *report) add(c verify.Check) {
 
 func (r *report) noteRounding(rounding *verify.Rounding) {
 	r.emit(roundingLine{"rounding", rounding.Lanes, rounding.Mean()})
-	r.env.Printf("note  the reference summed its softmax in %d float32 lanes, off by %.1e; its gradients are compared allowing for that\n",
+	printLabelled(r.env, "note  ", "the reference summed its softmax in %d float32 lanes, off by %.1e; its gradients are compared allowing for that",
 		rounding.Lanes, rounding.Mean())
 }
 
@@ -147,4 +147,9 @@ func (r *report) showProfile(profile *autograd.Profile) {
 		}
 	}
 	r.env.Printf("\n%v", profile)
+}
+
+// printLabelled prints a line that may be wider than the terminal.
+func printLabelled(env *cli.Env, label, format string, args ...any) {
+	env.Printf("%s\n", cli.Fit(label+fmt.Sprintf(format, args...), len(label), cli.Columns(env.Stdout)))
 }

@@ -53,6 +53,19 @@ func acting(action cli.Action) cli.Command {
 	return cli.Command{Name: "act", Setup: func(*cli.Flags) cli.Action { return action }}
 }
 
+func TestFitBreaksLongLinesUnderTheirLabel(t *testing.T) {
+	const text = "model:  one two three four\nrun:    a  b\n"
+	for columns, want := range map[int]string{
+		0: text, 5: text, 26: text,
+		25: "model:  one two three\n        four\nrun:    a  b\n",
+		15: "model:  one two\n        three\n        four\nrun:    a  b\n",
+	} {
+		if got := cli.Fit(text, len("model:  "), columns); got != want {
+			t.Errorf("%d columns: got %q, want %q", columns, got, want)
+		}
+	}
+}
+
 func TestParsing(t *testing.T) {
 	for args, want := range map[string]string{
 		"a":                                    "[a] 4 0.5 0 0s false cosine [] 0 false []",

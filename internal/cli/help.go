@@ -20,10 +20,10 @@ func (c Command) printHelp(w io.Writer, name string, flags *Flags) {
 	if len(c.Subcommands) > 0 {
 		usage = "SUBCOMMAND [flags]"
 	}
-	fmt.Fprintf(&b, "%s\n\nUsage: %s %s\n", wrap(c.Summary, 0), name, cmp.Or(c.Usage, usage))
+	fmt.Fprintf(&b, "%s\n\nUsage: %s %s\n", wrap(c.Summary, 0, helpWidth), name, cmp.Or(c.Usage, usage))
 	if c.Details != "" {
 		for paragraph := range strings.SplitSeq(c.Details, "\n\n") {
-			fmt.Fprintf(&b, "\n%s\n", wrap(paragraph, 0))
+			fmt.Fprintf(&b, "\n%s\n", wrap(paragraph, 0, helpWidth))
 		}
 	}
 	if len(c.Examples) > 0 {
@@ -70,17 +70,17 @@ func writeEntry(b *strings.Builder, term, text string) {
 		fmt.Fprintf(b, "  %s\n", term)
 		term = ""
 	}
-	fmt.Fprintf(b, "  %-*s%s\n", helpIndent-2, term, wrap(text, helpIndent))
+	fmt.Fprintf(b, "  %-*s%s\n", helpIndent-2, term, wrap(text, helpIndent, helpWidth))
 }
 
 // wrap fills lines that start at column indent, where the caller has already put the first.
-func wrap(text string, indent int) string {
+func wrap(text string, indent, width int) string {
 	var b strings.Builder
 	column := indent
 	for i, word := range strings.Fields(text) {
 		switch {
 		case i == 0:
-		case column+1+len(word) > helpWidth:
+		case column+1+len(word) > width:
 			b.WriteString("\n" + strings.Repeat(" ", indent))
 			column = indent
 		default:
@@ -91,4 +91,16 @@ func wrap(text string, indent int) string {
 		column += len(word)
 	}
 	return b.String()
+}
+
+// Fit breaks the lines of text that are wider than columns between words. Each line starts with a label
+// of indent bytes, and goes on under the label's end. With 0 columns, as in a pipe, nothing changes.
+func Fit(text string, indent, columns int) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		if columns > indent && len(line) > columns {
+			lines[i] = line[:indent] + wrap(line[indent:], indent, columns)
+		}
+	}
+	return strings.Join(lines, "\n")
 }

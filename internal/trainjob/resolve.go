@@ -68,6 +68,7 @@ func (j *job) resolve(ctx context.Context) error {
 		s.Reading.Resume(j.Flags, base.Reading)
 	} else if j.given("max-time") && s.MaxTime > 0 && !j.given("steps") {
 		s.Steps = endless
+		s.fitSchedule(j.given)
 	}
 	if j.given("save-every") && s.SaveEvery == 0 && !j.given("save-interval") {
 		s.SaveInterval = 0

@@ -134,15 +134,20 @@ func defaults(model recipe.Recipe, params int64, fineTuning bool, preset string)
 	return s
 }
 
-// fitLength sets the defaults that follow from a new run's Steps.
-func (s *Settings) fitLength(given func(string) bool) {
-	const assumedLength = 1000 // of a run that only a time limit ends
+// fitSchedule gives the schedule a new run's length. Without one, the rate is constant by default.
+func (s *Settings) fitSchedule(given func(string) bool) {
 	if !given("decay-steps") && s.Steps != endless {
 		s.DecaySteps = s.Steps
 	}
 	if s.DecaySteps == 0 && !given("schedule") {
 		s.Schedule = string(optim.Constant)
 	}
+}
+
+// fitLength sets the defaults that follow from a new run's Steps.
+func (s *Settings) fitLength(given func(string) bool) {
+	const assumedLength = 1000 // of a run that only a time limit ends
+	s.fitSchedule(given)
 	if s.Preset != "" {
 		return
 	}
