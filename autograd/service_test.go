@@ -125,7 +125,6 @@ func allocated(work func()) float64 {
 
 func TestAMillionOperations(t *testing.T) {
 	defer debug.SetMaxStack(debug.SetMaxStack(1 << 20))
-	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	chain := func(n int) float64 {
 		return allocated(func() {
 			got := plainRig(t).differentiate(func(in vars) *Var {

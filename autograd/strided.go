@@ -59,8 +59,13 @@ func zipInputs[T float](c *tape.Call, loop binaryLoop[T]) {
 
 // zip runs loop over operands from runsOf. One of them may repeat, and is then first spread out in z.
 func zip[T float](e *kernel.Engine, loop binaryLoop[T], z []T, x, y strided[T]) {
-	walk, loops := array.NewWalk(x.layout, y.layout), simd.For[T](e.Set())
-	step := walk.Steps()
+	loops := simd.For[T](e.Set())
+	if n := len(z); n <= tape.MoveGrain && x.layout.Contiguous() && y.layout.Contiguous() { // too small to repay planning
+		loop(loops, z, x.data[x.layout.Offset:][:n], y.data[y.layout.Offset:][:n])
+		return
+	}
+	walk := array.NewWalk(x.layout, y.layout)
+	step, xs, ys := walk.Steps(), x.data, y.data
 	e.Split(len(z), tape.MoveGrain, func(lo, hi int) {
 		rest := z[lo:hi]
 		walk.Runs(lo, hi, func(at array.Offsets, n int) {
@@ -68,13 +73,13 @@ func zip[T float](e *kernel.Engine, loop binaryLoop[T], z []T, x, y strided[T]) 
 			rest = rest[n:]
 			switch {
 			case step[0] == 0:
-				loops.Fill(out, x.data[at[0]])
-				loop(loops, out, out, y.data[at[1]:][:n])
+				loops.Fill(out, xs[at[0]])
+				loop(loops, out, out, ys[at[1]:][:n])
 			case step[1] == 0:
-				loops.Fill(out, y.data[at[1]])
-				loop(loops, out, x.data[at[0]:][:n], out)
+				loops.Fill(out, ys[at[1]])
+				loop(loops, out, xs[at[0]:][:n], out)
 			default:
-				loop(loops, out, x.data[at[0]:][:n], y.data[at[1]:][:n])
+				loop(loops, out, xs[at[0]:][:n], ys[at[1]:][:n])
 			}
 		})
 	})

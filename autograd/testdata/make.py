@@ -195,4 +195,5 @@ case("HeadItself", lambda x, y: entropy(x @ x.T, y), few=(r(3, 4), ids(3, 3)), m
 case("MeanSquaredError", F.mse_loss, plain=(r(2, 3), r(2, 3)), huge=(HUGE, r(2, 4)))
 case("BinaryCrossEntropy", F.binary_cross_entropy_with_logits, plain=(r(5), torch.rand(5)), huge=(HUGE, TIES.sigmoid()))
 
-save_file({name: x.contiguous().clone() for name, x in tensors.items()}, Path(__file__).parent / "operations.safetensors")
+path = Path(__file__).parent / "operations.safetensors"
+save_file({name: x.contiguous().clone() for name, x in tensors.items()}, path)
