@@ -3,6 +3,7 @@ package trainjob
 import (
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/recipe"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
@@ -13,7 +14,7 @@ const llmcCheckpoint = "gpt2_124M.bin"
 // llmcData returns the token files that llm.c's CPU trainer would read in this folder, if any.
 func llmcData() (train, validation []string) {
 	for _, stem := range []string{"dev/data/tinyshakespeare/tiny_shakespeare", "dev/data/tinystories/TinyStories"} {
-		if exists(stem+"_train.bin") && exists(stem+"_val.bin") {
+		if ospath.Exists(stem+"_train.bin") && ospath.Exists(stem+"_val.bin") {
 			return []string{stem + "_train.bin"}, []string{stem + "_val.bin"}
 		}
 	}
@@ -28,5 +29,5 @@ func llmcDepth(name string) (recipe.Recipe, bool) {
 	}[strings.TrimPrefix(name, "gpt2:")]
 	config := gpt2.Small()
 	config.Layers, config.Width, config.Heads = sizes[0], sizes[1], sizes[2]
-	return recipe.OfGPT2(config), ok && !exists(name)
+	return recipe.OfGPT2(config), ok && !ospath.Exists(name)
 }

@@ -228,6 +228,8 @@ func (r *replica) sample(ctx context.Context, step int) error {
 	}
 	if s.Preset == PresetLLMC {
 		request.Temperature, request.TopK = 1, 0
+	} else if r.model.Tokenizer == "bytes" {
+		request.Temperature = 0.5 // Every letter is a chance to misspell.
 	}
 	// Decoding needs other buffers than training does, so neither should hold on to the other's.
 	pool := (*kernel.Engine)(r.runtime).Pool()

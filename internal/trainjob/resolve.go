@@ -13,6 +13,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/recipe"
 	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/nn"
@@ -205,7 +206,7 @@ func (j *job) readSave() error {
 
 // chooseModel opens -ckpt, or describes a new model.
 func (j *job) chooseModel(ctx context.Context) (err error) {
-	if j.Given.Preset == PresetLLMC && !j.given("ckpt") && !j.given("new") && exists(llmcCheckpoint) {
+	if j.Given.Preset == PresetLLMC && !j.given("ckpt") && !j.given("new") && ospath.Exists(llmcCheckpoint) {
 		j.Checkpoint = llmcCheckpoint
 	}
 	if byDepth, ok := llmcDepth(j.Checkpoint); ok {
@@ -247,11 +248,6 @@ func (j *job) reshape(r recipe.Recipe, isNew bool) recipe.Recipe {
 		block = j.Block
 	}
 	return r.WithDensity(density, block)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func sameFile(a, b string) bool {
