@@ -18,6 +18,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/gradus-ml/gradus/internal/fields"
 	"github.com/gradus-ml/gradus/internal/kernel"
@@ -73,9 +74,10 @@ type Group struct {
 }
 
 // NoDecayOnVectors is the usual group that spares biases and norm gains from
-// weight decay: the parameters with fewer than two axes.
+// weight decay: the parameters with fewer than two axes, and those whose names
+// end in "bias", such as a GRU's, which has a vector for each gate.
 func NoDecayOnVectors() Group {
-	return Group{Match: func(p nn.NamedParam) bool { return len(p.Shape()) < 2 }}
+	return Group{Match: func(p nn.NamedParam) bool { return len(p.Shape()) < 2 || strings.HasSuffix(p.Name, "bias") }}
 }
 
 // common is the options that every optimizer has.
