@@ -28,7 +28,7 @@ func expect(t *testing.T, want string, args ...string) {
 func TestPrint(t *testing.T) {
 	inFolder(t)
 	expect(t, "15496 11 995 0\n", "-print", "a.txt")
-	expect(t, `{"tokens":[15496,11,995,0]}`+"\n", "-json", "-print", "a.txt")
+	expect(t, `{"ids":[15496,11,995,0]}`+"\n", "-json", "-print", "a.txt")
 	expect(t, "\n", "-print", "empty.txt")
 	expect(t, "50256\n", "-print", "-")
 	expect(t, "27 91 437 1659 5239 91 29\n", "-print", "-", "-literal-eot")

@@ -18,11 +18,11 @@ import (
 	"github.com/gradus-ml/gradus/internal/tokenfile"
 )
 
-// printIDs streams the ids as one line: separated by spaces, or as {"tokens":[...]}.
+// printIDs streams the ids as one line: separated by spaces, or as {"ids":[...]}.
 func printIDs(ctx context.Context, env *cli.Env, corpus *data.Corpus) error {
 	opening, separator, closing := "", byte(' '), "\n"
 	if env.JSON {
-		opening, separator, closing = `{"tokens":[`, ',', "]}\n"
+		opening, separator, closing = `{"ids":[`, ',', "]}\n"
 	}
 	line, buffer := []byte(opening), make([]int32, 16<<10)
 	for position := int64(0); position < corpus.Len() && ctx.Err() == nil; position += int64(len(buffer)) {
