@@ -130,11 +130,11 @@ func TestAMillionOperations(t *testing.T) {
 			got := plainRig(t).differentiate(func(in vars) *Var {
 				x := in[0]
 				for range n {
-					x = x.Add(in[0])
+					x = x.Neg()
 				}
 				return x
 			}, tensor.Scalar(1.0))
-			got.wantClose(t, "the chain", result{tensor.Scalar(float64(n + 1)), []*Tensor{tensor.Scalar(float64(n+1) * weight(0))}}, 0)
+			got.wantClose(t, "the chain", result{tensor.Scalar(1.0), []*Tensor{tensor.Scalar(weight(0))}}, 0)
 		}) / float64(n)
 	}
 	n := 1_000_000

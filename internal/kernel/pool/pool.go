@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"slices"
 	"sync"
 	"unsafe"
 )
@@ -202,7 +201,8 @@ func (p *Pool) shrinkTo(limit int64) {
 
 func (p *Pool) dropOldest(class int) {
 	b := p.stacks[class][0].bytes
-	p.stacks[class] = slices.Delete(p.stacks[class], 0, 1)
+	p.stacks[class][0] = idleBuffer{}
+	p.stacks[class] = p.stacks[class][1:]
 	p.idle -= int64(len(b))
 	releasePages(b)
 }
