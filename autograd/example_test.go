@@ -63,7 +63,7 @@ func ExampleProfile() {
 		return x.MatMul(x).MatMul(x)
 	})
 	for _, row := range profile.ByOperation(autograd.Forward) { // Or print the profile, for the whole table.
-		fmt.Println(row.Name, row.Calls, row.Flops)
+		fmt.Println(row.Name, row.Calls, row.FLOPs)
 	}
 	fmt.Println(profile.PeakBytes(), err)
 	// Output:

@@ -61,14 +61,14 @@ type ProfileRow struct {
 	Calls int
 	Total time.Duration
 	Share float64 // of the direction's time, from 0 to 1
-	Flops float64 // of matrix products; 0 for other work
+	FLOPs float64 // of matrix products; 0 for other work
 }
 
 // Mean returns the time of one call.
 func (r ProfileRow) Mean() time.Duration { return r.Total / time.Duration(max(r.Calls, 1)) }
 
 // GFLOPS returns the rate of arithmetic, in GFLOP/s.
-func (r ProfileRow) GFLOPS() float64 { return r.Flops / float64(max(r.Total, 1)) }
+func (r ProfileRow) GFLOPS() float64 { return r.FLOPs / float64(max(r.Total, 1)) }
 
 type profileKey struct {
 	direction  Direction
@@ -108,7 +108,7 @@ func (p *Profile) rows(direction Direction, name func(profileKey) string) []Prof
 	for key, total := range p.totals {
 		if key.direction == direction {
 			row := byName[name(key)]
-			byName[name(key)] = ProfileRow{Calls: row.Calls + total.Calls, Total: row.Total + total.Total, Flops: row.Flops + total.Flops}
+			byName[name(key)] = ProfileRow{Calls: row.Calls + total.Calls, Total: row.Total + total.Total, FLOPs: row.FLOPs + total.FLOPs}
 			all += total.Total
 		}
 	}
@@ -133,7 +133,7 @@ func (p *Profile) String() string {
 		fmt.Fprintf(table, "%-20s\tcalls\ttotal ms\tmean ms\tshare\tGFLOP/s\t\n", direction)
 		for _, row := range rows {
 			rate := "-"
-			if row.Flops > 0 {
+			if row.FLOPs > 0 {
 				rate = fmt.Sprintf("%.1f", row.GFLOPS())
 			}
 			fmt.Fprintf(table, "  %-18s\t%d\t%.2f\t%.3f\t%.1f%%\t%s\t\n",
@@ -179,7 +179,7 @@ func (p profileObserver) Observe(event tape.Event) {
 		total = new(ProfileRow)
 		p.totals[key] = total
 	}
-	total.Calls, total.Total, total.Flops = total.Calls+1, total.Total+event.Duration, total.Flops+event.Flops
+	total.Calls, total.Total, total.FLOPs = total.Calls+1, total.Total+event.Duration, total.FLOPs+event.Flops
 	p.peakBytes = max(p.peakBytes, event.Bytes)
 	if p.tracing && len(p.events) < maxTraceEvents {
 		p.events = append(p.events, traceEvent{key, p.track, event.Start, event.Duration, event.Bytes})

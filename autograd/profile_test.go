@@ -60,7 +60,7 @@ func TestProfileCountsByOperationAndModule(t *testing.T) {
 	} {
 		got, shares := map[string]count{}, 0.0
 		for i, row := range c.rows {
-			got[row.Name], shares = count{row.Calls, int(row.Flops)}, shares+row.Share
+			got[row.Name], shares = count{row.Calls, int(row.FLOPs)}, shares+row.Share
 			if i > 0 && row.Total > c.rows[i-1].Total {
 				t.Errorf("%v is not slowest first", c.rows)
 			}

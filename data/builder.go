@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/inputs"
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/textio"
 	"github.com/gradus-ml/gradus/internal/tokenfile"
 )
@@ -194,7 +194,7 @@ func (b *builder) describe(name string, err error) error {
 		e.Path = name
 		return e
 	case *os.PathError:
-		err = inputs.Cause(e)
+		err = ospath.Cause(e)
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/gradus-ml/gradus/internal/inputs"
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/tokenfile"
 )
 
@@ -107,7 +107,7 @@ func (c *Corpus) Read(ids []int32, position int64) error {
 			if errors.Is(err, io.EOF) {
 				return fmt.Errorf("%s has become shorter since it was opened; restore it", orData(s.path))
 			}
-			return fmt.Errorf("can't read %s: %w", orData(s.path), inputs.Cause(err))
+			return fmt.Errorf("can't read %s: %w", orData(s.path), ospath.Cause(err))
 		}
 		tokenfile.Decode(ids[:n], raw, s.width)
 		ids, position = ids[n:], position+int64(n)

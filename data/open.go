@@ -44,7 +44,7 @@ type Options struct {
 	ScratchDir string    // where tokenized text is kept; "" means the user's cache folder
 	Threads    int       // 0 means all CPUs
 
-	// Warn is told of files that are skipped, and other doubts. If it is nil they go to standard error.
+	// Warn, if set, is told of files that are skipped, and other doubts.
 	Warn func(message string)
 	// Progress, if not nil, is told how many bytes of the inputs have been read. total is -1 if one is a pipe.
 	Progress func(done, total int64)
@@ -117,7 +117,7 @@ func newBuilder(ctx context.Context, options Options) (*builder, error) {
 		options.Stdin = os.Stdin
 	}
 	if options.Warn == nil {
-		options.Warn = func(message string) { fmt.Fprintln(os.Stderr, "warning:", message) }
+		options.Warn = func(string) {}
 	}
 	b := &builder{ctx: ctx, options: options, encoding: encoding, store: &store{dir: options.ScratchDir, warn: options.Warn}}
 	b.corpus = &Corpus{closers: []io.Closer{b.store}}

@@ -6,12 +6,10 @@ import (
 	"math"
 	"sort"
 
+	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/roworder"
 	"github.com/gradus-ml/gradus/tensor"
 )
-
-// NoTarget is the target of padding. Cross-entropy ignores it.
-const NoTarget = -100
 
 // Rows is a numbered stream of rows of a corpus. A row has seq inputs, and as targets the same
 // tokens one place later. Rows is safe for concurrent use.
@@ -34,7 +32,7 @@ func (c *Corpus) Shuffled(seq int, seed uint64) (*Rows, error) {
 }
 
 // InOrder returns rows for evaluation, in which every token but the first is a target exactly once.
-// The last row is filled up with input 0 and target [NoTarget], and rows past it are all padding.
+// The last row is filled up with input 0 and target [autograd.IgnoredTarget], and rows past it are all padding.
 // A corpus of fewer than two tokens gives a [*TooSmallError].
 func (c *Corpus) InOrder(seq int) (*Rows, error) {
 	if err := c.check(seq, 2); err != nil {
@@ -142,7 +140,7 @@ func (r *Rows) Batch(first int64, n int) (inputs, targets *tensor.Tensor, err er
 		copy(x[i*r.seq:], window[:count])
 		copy(y[i*r.seq:], window[1:count+1])
 		for j := count; j < r.seq; j++ {
-			y[i*r.seq+j] = NoTarget
+			y[i*r.seq+j] = autograd.IgnoredTarget
 		}
 	}
 	return tensor.New(x, n, r.seq), tensor.New(y, n, r.seq), nil

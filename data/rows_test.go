@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -67,7 +68,7 @@ func TestInOrderHasEachTargetOnce(t *testing.T) {
 		}
 		x, y := collect(t, rows, 0, size, -1)
 		padding := len(y) - (n - 1)
-		if padding >= seq || !slices.Equal(y, append(counting[int32](1, n-1), slices.Repeat([]int32{NoTarget}, padding)...)) ||
+		if padding >= seq || !slices.Equal(y, append(counting[int32](1, n-1), slices.Repeat([]int32{autograd.IgnoredTarget}, padding)...)) ||
 			!slices.Equal(x, append(counting[int32](0, n-1), make([]int32, padding)...)) {
 			t.Fatalf("inputs %v, targets %v", x, y)
 		}
@@ -76,7 +77,7 @@ func TestInOrderHasEachTargetOnce(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		counted := slices.DeleteFunc(tensor.Values[int32](targets), func(id int32) bool { return id == NoTarget })
+		counted := slices.DeleteFunc(tensor.Values[int32](targets), func(id int32) bool { return id == autograd.IgnoredTarget })
 		if got := rows.Targets(first, size); got != int64(len(counted)) {
 			t.Fatalf("Targets = %d for %v", got, counted)
 		}

@@ -62,7 +62,7 @@ func ExampleNewShardedVariable() {
 }
 
 func ExampleRemoteBuffer() {
-	buffer, err := device.NewRemoteBuffer(tensor.Float32, []int{2}, device.RemoteOptions{Entries: 2, Dir: os.TempDir()})
+	buffer, err := device.NewRemoteBuffer(tensor.Float32, []int{2}, device.RemoteOptions{Entries: 2, SpillDir: os.TempDir()})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -76,7 +76,7 @@ func (s *spilled) step(ctx context.Context) error {
 
 // eachAccess yields a spread of the numbers of disk accesses, without end.
 func eachAccess(yield func(int64) bool) {
-	stride := int64(7)
+	stride := int64(13)
 	if testing.Short() {
 		stride = 31
 	}

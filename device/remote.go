@@ -16,9 +16,9 @@ import (
 type RemoteOptions struct {
 	// Entries is the number of entries; 0 means 1.
 	Entries int
-	// Dir is the folder of the buffer's file. Empty means gradus/scratch in the user's cache folder.
-	Dir string
-	// Warn, if set, is told when Dir is kept in memory, as tmpfs is, so that the buffer saves none.
+	// SpillDir is the folder of the buffer's file. Empty means gradus/scratch in the user's cache folder.
+	SpillDir string
+	// Warn, if set, is told when SpillDir is kept in memory, as tmpfs is, so that the buffer saves none.
 	Warn func(message string)
 }
 
@@ -44,11 +44,11 @@ func NewRemoteBuffer(dtype tensor.DType, shape []int, options RemoteOptions) (*R
 	if err != nil {
 		return nil, fmt.Errorf("a remote buffer can't have entries of shape %v: %w", shape, err)
 	}
-	entries, err := remote.New(options.Dir, array.DType(dtype), elements, cmp.Or(options.Entries, 1))
+	entries, err := remote.New(options.SpillDir, array.DType(dtype), elements, cmp.Or(options.Entries, 1))
 	if err != nil {
 		return nil, err
 	}
-	if warning := remote.Warning(options.Dir); warning != "" && options.Warn != nil {
+	if warning := remote.Warning(options.SpillDir); warning != "" && options.Warn != nil {
 		options.Warn(warning)
 	}
 	return &RemoteBuffer{entries: entries, dtype: dtype, shape: slices.Clone(shape)}, nil

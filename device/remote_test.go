@@ -13,7 +13,7 @@ import (
 )
 
 func newBuffer(t *testing.T, entries int) *RemoteBuffer {
-	b := must(NewRemoteBuffer(tensor.Float32, []int{2, 2}, RemoteOptions{Entries: entries, Dir: t.TempDir()}))
+	b := must(NewRemoteBuffer(tensor.Float32, []int{2, 2}, RemoteOptions{Entries: entries, SpillDir: t.TempDir()}))
 	t.Cleanup(func() { _ = b.Close() })
 	return b
 }
@@ -67,7 +67,7 @@ func TestRemoteBufferRefusals(t *testing.T) {
 	}
 	wantError(t, errors.Join(b.Close(), holds(b, 0)), b.entries.Name(), "closed")
 
-	options := RemoteOptions{Dir: t.TempDir()}
+	options := RemoteOptions{SpillDir: t.TempDir()}
 	_, err := NewRemoteBuffer(0, nil, options)
 	wantError(t, err, "can't hold")
 	_, err = NewRemoteBuffer(tensor.Int32, []int{-2}, options)
@@ -83,7 +83,7 @@ func TestRemoteBufferWarnsOfAFolderInMemory(t *testing.T) {
 			continue
 		}
 		warned := false
-		b, err := NewRemoteBuffer(tensor.Int32, nil, RemoteOptions{Dir: dir, Warn: func(string) { warned = true }})
+		b, err := NewRemoteBuffer(tensor.Int32, nil, RemoteOptions{SpillDir: dir, Warn: func(string) { warned = true }})
 		if err == nil && (b.Close() != nil || warned != scratch.InMemory(dir)) {
 			t.Errorf("%s: warned is %v", dir, warned)
 		}

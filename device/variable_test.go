@@ -105,7 +105,7 @@ func (c variableCase) run(t interface{ Fatalf(string, ...any) }) {
 		}
 		options := VariableOptions{Grouping: c.grouping, Retrieval: c.retrieval}
 		if c.dir != "" {
-			options.Buffer, options.Offset = must(NewRemoteBuffer(tensor.Int32, heldShape, RemoteOptions{Entries: 2, Dir: c.dir})), 1
+			options.Buffer, options.Offset = must(NewRemoteBuffer(tensor.Int32, heldShape, RemoteOptions{Entries: 2, SpillDir: c.dir})), 1
 			defer options.Buffer.Close()
 		}
 		var v, local *Variable
@@ -235,7 +235,7 @@ func TestScalarVariableAndItsShard(t *testing.T) {
 func TestVariableRefusals(t *testing.T) {
 	dir, host := t.TempDir(), tensor.Zeros(tensor.Int32, 3, 2)
 	onReplicas(t, 4, func(r *Replica) error {
-		buffer := must(NewRemoteBuffer(tensor.Int32, []int{2}, RemoteOptions{Entries: 2, Dir: dir}))
+		buffer := must(NewRemoteBuffer(tensor.Int32, []int{2}, RemoteOptions{Entries: 2, SpillDir: dir}))
 		defer buffer.Close()
 		plain := func(host *tensor.Tensor, options VariableOptions) error {
 			_, err := NewVariable(r, host, options)

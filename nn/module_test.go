@@ -67,7 +67,7 @@ func TestFrozenWeightsCostNoGradientWork(t *testing.T) {
 		calls = map[string]int{}
 		for _, row := range profile.ByOperation(autograd.Backward) {
 			if calls[row.Name] = row.Calls; row.Name == "Linear" {
-				flops = row.Flops
+				flops = row.FLOPs
 			}
 		}
 		return mt.Gradients(m), calls, flops

@@ -4,8 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
-	"testing"
 
 	"pgregory.net/rapid"
 
@@ -32,13 +30,6 @@ func check(err error) {
 }
 
 func second[T any](_ T, err error) error { return err }
-
-func wantError(t *testing.T, err error, phrase string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), phrase) {
-		t.Errorf("got the error %v, want one with %q", err, phrase)
-	}
-}
 
 func wantEqual[T comparable](t tester, what string, got, want []T) {
 	t.Helper()

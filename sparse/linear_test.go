@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
@@ -115,7 +116,7 @@ func TestSaveAndLoadCarryThePattern(t *testing.T) {
 	must(predict(loaded, x)) // What this derives from the old pattern must not last.
 	var file bytes.Buffer
 	check(nn.Save(&file, saved))
-	wantError(t, nn.Load(bytes.NewReader(file.Bytes()), layerOf(shape(8, 12, 1, 4), 0.3, 1)), "values")
+	moduletest.WantError(t, nn.Load(bytes.NewReader(file.Bytes()), layerOf(shape(8, 12, 1, 4), 0.3, 1)), "values")
 	check(nn.Load(&file, loaded))
 	wantSameMatrix(t, "loaded", must(loaded.Matrix()), must(saved.Matrix()))
 	wantEqual(t, "outputs", floatsOf(predict(loaded, x)), floatsOf(predict(saved, x)))
@@ -142,7 +143,7 @@ func FuzzLoadedPattern(f *testing.F) {
 		y, err := predict(loaded, tensor.New(x, 9, 12))
 		m, damage := loaded.Matrix()
 		if damage != nil {
-			wantError(t, err, "is damaged")
+			moduletest.WantError(t, err, "is damaged")
 			return
 		}
 		wantClose(t, "forward", floatsOf(y, err), reference([]*sparse.Matrix{must(sparse.FromCSR(m.CSR()))}, x, make([]float32, 36)).y, 1e-5)
@@ -172,8 +173,8 @@ func TestHeadroomTakesLopsidedPatterns(t *testing.T) {
 	l := must(sparse.NewLinear(10, 10, sparse.LinearOptions{Density: 0.1, Headroom: 0.3}))
 	check(nn.Init(l, 1))
 	before := must(l.Matrix())
-	wantError(t, l.SetMatrix(firstOnes(14)), "room for 13")
-	wantError(t, l.SetMatrix(must(sparse.FromCSR(example()))), "must be 10×10")
+	moduletest.WantError(t, l.SetMatrix(firstOnes(14)), "room for 13")
+	moduletest.WantError(t, l.SetMatrix(must(sparse.FromCSR(example()))), "must be 10×10")
 	wantSameMatrix(t, "after errors", must(l.Matrix()), before)
 	check(l.SetMatrix(firstOnes(13)))
 	wantSameMatrix(t, "lopsided", must(l.Matrix()), firstOnes(13))
@@ -181,7 +182,7 @@ func TestHeadroomTakesLopsidedPatterns(t *testing.T) {
 	// The room that a smaller pattern leaves must not keep an old gradient.
 	opt := must(optim.NewSGD(l, optim.SGDOptions{Rate: 0.1}))
 	backward(l, uniform(1, 10), uniform(2, 10))
-	wantError(t, l.SetMatrix(firstOnes(2)), "step the optimizer first")
+	moduletest.WantError(t, l.SetMatrix(firstOnes(2)), "step the optimizer first")
 	check(opt.Step())
 	check(l.SetMatrix(firstOnes(2)))
 	backward(l, uniform(1, 10), uniform(2, 10))
@@ -189,26 +190,26 @@ func TestHeadroomTakesLopsidedPatterns(t *testing.T) {
 }
 
 func TestMisuseOfLinear(t *testing.T) {
-	wantError(t, second(sparse.NewLinear(4, 4, sparse.LinearOptions{})), "above 0")
-	wantError(t, second(sparse.NewLinear(4, 6, sparse.LinearOptions{Density: 1, Block: sparse.Block{Rows: 4, Cols: 4}})), "don't tile")
-	wantError(t, second(sparse.Sparsify(&nn.Linear{}, sparse.LinearOptions{Density: 1})), "no weight")
+	moduletest.WantError(t, second(sparse.NewLinear(4, 4, sparse.LinearOptions{})), "above 0")
+	moduletest.WantError(t, second(sparse.NewLinear(4, 6, sparse.LinearOptions{Density: 1, Block: sparse.Block{Rows: 4, Cols: 4}})), "don't tile")
+	moduletest.WantError(t, second(sparse.Sparsify(&nn.Linear{}, sparse.LinearOptions{Density: 1})), "no weight")
 	x := tensor.New(uniform(1, 10), 10)
 	blank := must(sparse.NewLinear(10, 10, sparse.LinearOptions{Density: 0.1}))
-	wantError(t, second(predict(blank, x)), "no values yet")
-	wantError(t, nn.Save(io.Discard, blank), "no values yet")
-	wantError(t, second(predict(&sparse.Linear{}, x)), "NewLinear")
+	moduletest.WantError(t, second(predict(blank, x)), "no values yet")
+	moduletest.WantError(t, nn.Save(io.Discard, blank), "no values yet")
+	moduletest.WantError(t, second(predict(&sparse.Linear{}, x)), "NewLinear")
 
 	l := layerOf(shape(10, 10, 1, 1), 0.1, 1)
-	wantError(t, second(predict(l, tensor.New(uniform(1, 10), 2, 5))), "10 inputs")
-	wantError(t, second(predict(l, tensor.Zeros(tensor.Int32, 10))), "int32")
+	moduletest.WantError(t, second(predict(l, tensor.New(uniform(1, 10), 2, 5))), "10 inputs")
+	moduletest.WantError(t, second(predict(l, tensor.Zeros(tensor.Int32, 10))), "int32")
 	tape := autograd.NewTape(autograd.TapeOptions{})
-	wantError(t, second(tape.Backward(t.Context(), func() *autograd.Var {
+	moduletest.WantError(t, second(tape.Backward(t.Context(), func() *autograd.Var {
 		loss := dot(l.Forward(tape.Input(x)), tape.Input(x))
 		check(l.Columns.Set(tensor.Zeros(tensor.Int32, 10)))
 		return loss
 	})), "changed between forward and backward")
 	l.Values = nn.NewParam(nn.Constant(1), 9, 1, 1)
-	wantError(t, second(predict(l, x)), "NewLinear")
+	moduletest.WantError(t, second(predict(l, x)), "NewLinear")
 }
 
 func TestConcurrentPrediction(t *testing.T) {

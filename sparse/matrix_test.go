@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/sparse"
 )
@@ -92,7 +93,7 @@ func TestMalformedCSR(t *testing.T) {
 	} {
 		m := example()
 		damage(&m)
-		wantError(t, second(sparse.FromCSR(m)), phrase)
+		moduletest.WantError(t, second(sparse.FromCSR(m)), phrase)
 	}
 }
 
@@ -101,14 +102,14 @@ func TestOtherMalformedForms(t *testing.T) {
 	coo := func(rows, columns []int32) error {
 		return second(sparse.FromCOO(sparse.COO{Shape: s, Values: values, Rows: rows, Columns: columns}))
 	}
-	wantError(t, coo([]int32{2, 2}, []int32{0, 0}), "two blocks are at (2,0)")
-	wantError(t, coo([]int32{0, 1}, []int32{0, 0}), "no block begins")
-	wantError(t, coo([]int32{0, 2}, []int32{0, 4}), "no block begins")
-	wantError(t, coo([]int32{0, 2}, []int32{0}), "1 columns")
-	wantError(t, second(sparse.FromCSC(sparse.CSC{Shape: s, Values: values, Rows: []int32{0, 4}, Offsets: []int32{0, 4, 8}})), "index 1 is 4")
-	wantError(t, second(sparse.FromDense(s, values)), "16 values, not 8")
+	moduletest.WantError(t, coo([]int32{2, 2}, []int32{0, 0}), "two blocks are at (2,0)")
+	moduletest.WantError(t, coo([]int32{0, 1}, []int32{0, 0}), "no block begins")
+	moduletest.WantError(t, coo([]int32{0, 2}, []int32{0, 4}), "no block begins")
+	moduletest.WantError(t, coo([]int32{0, 2}, []int32{0}), "1 columns")
+	moduletest.WantError(t, second(sparse.FromCSC(sparse.CSC{Shape: s, Values: values, Rows: []int32{0, 4}, Offsets: []int32{0, 4, 8}})), "index 1 is 4")
+	moduletest.WantError(t, second(sparse.FromDense(s, values)), "16 values, not 8")
 	vast := must(sparse.FromCOO(sparse.COO{Shape: shape(1<<20, 1<<20, 1024, 1024)}))
-	wantError(t, second(vast.Dense()), "exceeds the limit")
+	moduletest.WantError(t, second(vast.Dense()), "exceeds the limit")
 }
 
 func TestPruneKeepsTheHeaviestBlocks(t *testing.T) {

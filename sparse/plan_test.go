@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/sparse"
 )
@@ -98,8 +99,8 @@ func TestBadPlans(t *testing.T) {
 	} {
 		p := basePlanning()
 		change(&p)
-		wantError(t, second(sparse.NewPlan(p.Problem, p.PlanOptions)), phrase)
-		wantError(t, second(new(sparse.PlanCache).Plan(p.Problem, p.PlanOptions)), phrase)
+		moduletest.WantError(t, second(sparse.NewPlan(p.Problem, p.PlanOptions)), phrase)
+		moduletest.WantError(t, second(new(sparse.PlanCache).Plan(p.Problem, p.PlanOptions)), phrase)
 	}
 }
 
@@ -152,7 +153,7 @@ func TestStatistics(t *testing.T) {
 		Inputs:  sparse.Buckets{Count: 2, MaxValues: 15, MeanValues: 12.5, MaxIndexEntries: 20, MeanIndexEntries: 17.5},
 	}})
 	options.UseDense = new(true)
-	wantError(t, second(must(sparse.NewPlan(problem, options)).Statistics(firstOnes(25))), "no buckets")
+	moduletest.WantError(t, second(must(sparse.NewPlan(problem, options)).Statistics(firstOnes(25))), "no buckets")
 }
 
 func TestBucketsAreBalanced(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/sparse"
 )
 
@@ -77,6 +78,6 @@ func TestBadDistributions(t *testing.T) {
 	} {
 		d := weighted(4)
 		change(&d)
-		wantError(t, second(d.Draw(1)), phrase)
+		moduletest.WantError(t, second(d.Draw(1)), phrase)
 	}
 }

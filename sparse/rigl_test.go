@@ -12,6 +12,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/nn"
@@ -24,9 +25,9 @@ func TestRigLSchedule(t *testing.T) {
 	r := must(sparse.NewRigL(nil, sparse.RigLOptions{Until: 600}))
 	got := apply([]int{0, 1, 199, 200, 300, 400, 600, 700}, func(step int) float32 { return float32(r.Fraction(step)) })
 	wantClose(t, "fractions", got, []float64{0, 0, 0, 0.225, 0.15, 0.075, 0, 0}, 1e-6)
-	wantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{})), "Until")
-	wantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{Until: 1, Every: -1})), "Every")
-	wantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{Until: 1, Fraction: 2})), "Fraction")
+	moduletest.WantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{})), "Until")
+	moduletest.WantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{Until: 1, Every: -1})), "Every")
+	moduletest.WantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{Until: 1, Fraction: 2})), "Fraction")
 }
 
 // spread returns the values and both of AdamW's moments as dense matrices, one after another.
@@ -108,7 +109,7 @@ func TestRigLAgreesAcrossReplicas(t *testing.T) {
 	}
 	var theirs []float32
 	stop := errors.New("stop")
-	wantError(t, second(run(func(scores []float32) error { theirs = scores; return stop }, 1)), "stop")
+	moduletest.WantError(t, second(run(func(scores []float32) error { theirs = scores; return stop }, 1)), "stop")
 	replica := must(run(func(scores []float32) error {
 		for i := range scores {
 			scores[i] += theirs[i]
@@ -117,7 +118,7 @@ func TestRigLAgreesAcrossReplicas(t *testing.T) {
 	}, 2))
 	wantSameMatrix(t, "one replica of two", must(replica.Matrix()), must(must(run(nil, 1, 2)).Matrix()))
 	wantSameMatrix(t, "no passes", must(must(run(nil)).Matrix()), must(layerOf(s, 0.25, 1).Matrix()))
-	wantError(t, second(run(func(scores []float32) error { scores[3] = float32(math.NaN()); return nil }, 1)), "not finite")
+	moduletest.WantError(t, second(run(func(scores []float32) error { scores[3] = float32(math.NaN()); return nil }, 1)), "not finite")
 }
 
 func TestRigLLeavesFrozenLayersAndWaitingGradients(t *testing.T) {
@@ -128,7 +129,7 @@ func TestRigLLeavesFrozenLayersAndWaitingGradients(t *testing.T) {
 	for _, l := range model {
 		backward(l, uniform(1, 8), uniform(2, 8))
 	}
-	wantError(t, second(r.EndStep()), "live: sparse: the pattern can't change while")
+	moduletest.WantError(t, second(r.EndStep()), "live: sparse: the pattern can't change while")
 	wantSameMatrix(t, "both layers", must(model["frozen"].Matrix()), must(model["live"].Matrix()))
 }
 

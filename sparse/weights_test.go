@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/sparse"
 )
@@ -204,10 +205,10 @@ func TestChangingThePattern(t *testing.T) {
 	x, y, dx := uniform(1, 20), make([]float32, 20), make([]float32, 20)
 	pass := must(w.Forward(y, x))
 
-	wantError(t, w.SetMatrices(firstOnes(1), firstOnes(14)), "room for 13")
-	wantError(t, w.SetMatrices(firstOnes(1), must(sparse.FromDense(shape(10, 10, 2, 2), make([]float32, 100)))), "2×2 blocks")
-	wantError(t, w.SetMatrices(firstOnes(1)), "1 matrices for 2 groups")
-	wantError(t, w.SetMatrices(firstOnes(1), nil), "nil")
+	moduletest.WantError(t, w.SetMatrices(firstOnes(1), firstOnes(14)), "room for 13")
+	moduletest.WantError(t, w.SetMatrices(firstOnes(1), must(sparse.FromDense(shape(10, 10, 2, 2), make([]float32, 100)))), "2×2 blocks")
+	moduletest.WantError(t, w.SetMatrices(firstOnes(1)), "1 matrices for 2 groups")
+	moduletest.WantError(t, w.SetMatrices(firstOnes(1), nil), "nil")
 	wantSameMatrix(t, "after errors", w.Matrices()[0], firstOnes(3))
 	check(pass.InputGradient(dx, x))
 
@@ -215,9 +216,9 @@ func TestChangingThePattern(t *testing.T) {
 	if allocations := testing.AllocsPerRun(3, func() { check(w.SetMatrices(lopsided...)) }); allocations > 0 {
 		t.Errorf("a new pattern took %v allocations", allocations)
 	}
-	wantError(t, pass.InputGradient(dx, x), "changed since")
-	wantError(t, pass.WeightGradient(make([]float32, 25), x), "changed since")
-	wantError(t, pass.DenseWeightGradient(x, nil), "changed since")
+	moduletest.WantError(t, pass.InputGradient(dx, x), "changed since")
+	moduletest.WantError(t, pass.WeightGradient(make([]float32, 25), x), "changed since")
+	moduletest.WantError(t, pass.DenseWeightGradient(x, nil), "changed since")
 
 	pass = must(w.Forward(y, x))
 	check(pass.InputGradient(dx, x))
@@ -226,23 +227,23 @@ func TestChangingThePattern(t *testing.T) {
 	wantClose(t, "input gradient", dx, want.dx, 1e-6)
 
 	stop := errors.New("stop")
-	wantError(t, pass.DenseWeightGradient(x, func(sparse.Slice) error { return stop }), "stop")
+	moduletest.WantError(t, pass.DenseWeightGradient(x, func(sparse.Slice) error { return stop }), "stop")
 	check(w.SetValues(uniform(5, 25)))
 	wantEqual(t, "values", w.Matrices()[1].CSR().Values, uniform(5, 25)[13:])
-	wantError(t, pass.InputGradient(dx, x), "changed since")
+	moduletest.WantError(t, pass.InputGradient(dx, x), "changed since")
 }
 
 func TestMisuseOfWeights(t *testing.T) {
 	plan := must(sparse.NewPlan(sparse.Problem{Shape: shape(10, 10, 1, 1), Batch: 1, Density: 0.1}, sparse.PlanOptions{}))
-	wantError(t, second(sparse.NewWeights[sparse.Half](plan, firstOnes(1))), "float data, not half")
+	moduletest.WantError(t, second(sparse.NewWeights[sparse.Half](plan, firstOnes(1))), "float data, not half")
 	w, v := must(sparse.NewWeights[float32](plan, firstOnes(10))), make([]float32, 10)
-	wantError(t, second(w.Forward(v[1:], v)), "y has length 9")
-	wantError(t, second(w.Forward(v, nil)), "x has length 0")
-	wantError(t, w.SetValues(v[1:]), "must have 10")
+	moduletest.WantError(t, second(w.Forward(v[1:], v)), "y has length 9")
+	moduletest.WantError(t, second(w.Forward(v, nil)), "x has length 0")
+	moduletest.WantError(t, w.SetValues(v[1:]), "must have 10")
 	pass := must(w.Forward(make([]float32, 10), v))
-	wantError(t, pass.InputGradient(v, v), "not planned")
-	wantError(t, pass.WeightGradient(v, v), "not planned")
-	wantError(t, pass.DenseWeightGradient(v, nil), "not planned")
+	moduletest.WantError(t, pass.InputGradient(v, v), "not planned")
+	moduletest.WantError(t, pass.WeightGradient(v, v), "not planned")
+	moduletest.WantError(t, pass.DenseWeightGradient(v, nil), "not planned")
 }
 
 func TestForwardWhileThePatternChanges(t *testing.T) {

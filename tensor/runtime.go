@@ -23,11 +23,16 @@ type RuntimeOptions struct {
 	// BLAS, if set, computes the float32 matrix products. Results may then
 	// depend on the number of threads.
 	BLAS blas.Float32
+	// Warn, if set, is told when the fastest kernel set fails its check at start-up, and a slower one is used.
+	Warn func(message string)
 }
 
 // NewRuntime returns a runtime of its own. It fails if this processor can't run the kernel set asked for.
 func NewRuntime(options RuntimeOptions) (*Runtime, error) {
-	engine, err := kernel.New(kernel.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS})
+	if options.Warn == nil {
+		options.Warn = func(string) {}
+	}
+	engine, err := kernel.New(kernel.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Warn: options.Warn})
 	return (*Runtime)(engine), err
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/atomicfile"
+	"github.com/gradus-ml/gradus/internal/cli/profileline"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -55,22 +56,11 @@ func (t *timings) add(step trainer.Event) {
 	}
 }
 
-type profileLine struct {
-	Event     string             `json:"event"`
-	Direction autograd.Direction `json:"direction"`
-	Op        string             `json:"op"`
-	Calls     int                `json:"calls"`
-	TotalMS   float64            `json:"total_ms"`
-	MeanMS    float64            `json:"mean_ms"`
-	Share     float64            `json:"share"`
-	GFLOPS    float64            `json:"gflops"`
-}
-
 func (t *timings) print(p *printer) {
 	emit := func(direction autograd.Direction, rows ...autograd.ProfileRow) (total time.Duration) {
 		for _, row := range rows {
 			total += row.Total
-			p.show(profileLine{"profile", direction, row.Name, row.Calls, millis(row.Total), millis(row.Mean()), row.Share, row.GFLOPS()}, "")
+			p.show(profileline.Of(direction, row), "")
 		}
 		return total
 	}

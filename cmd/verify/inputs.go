@@ -11,6 +11,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/llmc"
 	"github.com/gradus-ml/gradus/internal/modelfile"
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/verify"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
@@ -37,7 +38,7 @@ type inputs struct {
 
 // open takes the state and the losses first, so that a bad one is refused before any download.
 func (in *inputs) open(ctx context.Context, env *cli.Env, s settings) error {
-	if s.state == "" && exists(defaultState) {
+	if s.state == "" && ospath.Exists(defaultState) {
 		s.state = defaultState
 	}
 	if err := in.openState(s.state); err != nil {
@@ -123,7 +124,7 @@ func (in *inputs) openModel(ctx context.Context, env *cli.Env, name string) (err
 		shape := llmc.Shape{
 			Context: c.Context, Vocab: c.Vocab, Layers: c.Layers, Heads: c.Heads, Width: c.Width, PaddedVocab: llmc.PadVocab(c.Vocab),
 		}
-		if err := in.state.Match(shape); err != nil && !exists(name) {
+		if err := in.state.Match(shape); err != nil && !ospath.Exists(name) {
 			return fmt.Errorf("%s: %w; name its model with -ckpt (now %s)", in.stateName, err, name)
 		}
 	}
@@ -134,7 +135,7 @@ func (in *inputs) openModel(ctx context.Context, env *cli.Env, name string) (err
 // besideState returns the path of the first of the names that is in the state's folder, or "".
 func (in *inputs) besideState(names ...string) string {
 	for _, name := range names {
-		if path := filepath.Join(filepath.Dir(in.stateName), name); exists(path) {
+		if path := filepath.Join(filepath.Dir(in.stateName), name); ospath.Exists(path) {
 			return path
 		}
 	}
@@ -148,9 +149,4 @@ func (in *inputs) close() {
 	if in.model != nil {
 		in.model.Close()
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

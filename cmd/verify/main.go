@@ -9,7 +9,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/verify"
 	"github.com/gradus-ml/gradus/model/gpt2"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 func main() { cli.Main(command()) }
@@ -51,7 +50,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	if s.tolerance <= 0 {
 		return cli.Usagef("-tol is %g, and must be above 0", s.tolerance)
 	}
-	runtime, err := tensor.NewRuntime(tensor.RuntimeOptions{Threads: env.Threads})
+	runtime, err := env.Runtime()
 	if err != nil {
 		return err
 	}

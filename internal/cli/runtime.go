@@ -1,9 +1,6 @@
 package cli
 
-import (
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/tensor"
-)
+import "github.com/gradus-ml/gradus/tensor"
 
 // mostThreads keeps a slip of the finger from exhausting the system's threads.
 const mostThreads = 4096
@@ -11,6 +8,5 @@ const mostThreads = 4096
 // Runtime returns a new runtime with the threads that -threads asks for and the kernels that
 // GRADUS_KERNEL does. Its warnings go to Stderr.
 func (e *Env) Runtime() (*tensor.Runtime, error) {
-	engine, err := kernel.New(kernel.Options{Threads: e.Threads, Warn: e.Warn})
-	return (*tensor.Runtime)(engine), err
+	return tensor.NewRuntime(tensor.RuntimeOptions{Threads: e.Threads, Warn: e.Warn})
 }

@@ -163,3 +163,8 @@ func startsWith(head []byte, prefixes ...string) bool {
 	}
 	return false
 }
+
+// CutShort is the error for a file with fewer bytes than its header calls for.
+func CutShort(have, want int64) error {
+	return fmt.Errorf("it is cut short: it has %d bytes, and its header calls for %d; get the file again", have, want)
+}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // download brings a file into the snapshot. Until it is whole and checked it is
@@ -40,7 +42,7 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 	if r.Cached(info.name) {
 		return nil
 	}
-	if !exists(blob) {
+	if !ospath.Exists(blob) {
 		partial := blob + ".incomplete"
 		if err := r.client.retry(ctx, attempts, func() error { return r.complete(ctx, partial, info, limit) }); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/atomicfile"
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // Repo is one model. All its files come from one commit. It is not safe for
@@ -44,7 +45,7 @@ func (r *Repo) Dir() string { return r.path("snapshots", r.commit) }
 
 // Cached reports whether Fetch would find the file without the network.
 func (r *Repo) Cached(file string) bool {
-	return r.commit != "" && IsFileName(file) && exists(filepath.Join(r.Dir(), file))
+	return r.commit != "" && IsFileName(file) && ospath.Exists(filepath.Join(r.Dir(), file))
 }
 
 // Fetch returns the path of one of the model's files, after downloading it if
@@ -65,7 +66,7 @@ func (r *Repo) fetch(ctx context.Context, file string, limit int64, attempts int
 		return "", fmt.Errorf("%.100q is not a plain file name", file)
 	case r.Cached(file):
 		return filepath.Join(r.Dir(), file), nil
-	case r.commit != "" && exists(r.path(".no_exist", r.commit, file)):
+	case r.commit != "" && ospath.Exists(r.path(".no_exist", r.commit, file)):
 		return "", missingFile(file)
 	case r.client.Offline:
 		return "", fmt.Errorf("it is not in the cache %s, and HF_HUB_OFFLINE forbids fetching %s", r.client.CacheDir, file)
@@ -121,11 +122,6 @@ func writeSmall(path, contents string) error {
 		return err
 	}
 	return atomicfile.WriteBytes(path, []byte(contents))
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // cacheError does not wrap err, which must not be taken for a file that the model lacks.

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // Expand returns the files that name stands for, in an order that is the same on every system.
@@ -36,17 +38,9 @@ func Expand(ctx context.Context, name string, warn func(string)) (files []string
 			err = fmt.Errorf("%s: no file matches; check the pattern: %w", name, fs.ErrNotExist)
 		}
 	default:
-		err = fmt.Errorf("%s: %w; check the path", name, Cause(err))
+		err = fmt.Errorf("%s: %w; check the path", name, ospath.Cause(err))
 	}
 	return w.files, false, err
-}
-
-// Cause drops the operation and path from an error, for messages that name the file themselves.
-func Cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
@@ -123,7 +117,7 @@ func (w *walker) walk(path string, parts []string, parents []fs.FileInfo) error 
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		return fmt.Errorf("%s: %w; make the folder readable, or name the files", path, Cause(err))
+		return fmt.Errorf("%s: %w; make the folder readable, or name the files", path, ospath.Cause(err))
 	}
 	for _, entry := range entries {
 		for _, rest := range remainders(parts, entry.Name()) {
@@ -159,7 +153,7 @@ func (w *walker) add(path string, info fs.FileInfo, err error) {
 	w.seen[path] = true
 	switch {
 	case err != nil:
-		w.warn(fmt.Sprintf("skipped %s: %v", path, Cause(err)))
+		w.warn(fmt.Sprintf("skipped %s: %v", path, ospath.Cause(err)))
 	case !info.Mode().IsRegular():
 		w.warn(fmt.Sprintf("skipped %s: not a regular file", path))
 	default:

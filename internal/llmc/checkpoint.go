@@ -49,7 +49,7 @@ func ReadCheckpoint(file io.ReaderAt, size int64) (Checkpoint, error) {
 	}
 	switch want := HeaderSize + c.Values()*c.Encoding().Size(); {
 	case size < want:
-		return Checkpoint{}, cutShort(size, want)
+		return Checkpoint{}, filekind.CutShort(size, want)
 	case size > want:
 		return Checkpoint{}, fmt.Errorf("it has %d bytes, but its header describes only %d; get the file again", size, want)
 	}
@@ -85,7 +85,7 @@ func readHeader(file io.ReaderAt, size int64, kind filekind.Kind, want string) (
 	case found != kind:
 		return words, found.Mismatch(want)
 	case size < HeaderSize:
-		return words, cutShort(size, HeaderSize)
+		return words, filekind.CutShort(size, HeaderSize)
 	}
 	var stored [len(words)]int32
 	err = numio.Read(io.NewSectionReader(file, 0, HeaderSize), stored[:])
@@ -93,8 +93,4 @@ func readHeader(file io.ReaderAt, size int64, kind filekind.Kind, want string) (
 		words[i] = int(word)
 	}
 	return words, err
-}
-
-func cutShort(have, want int64) error {
-	return fmt.Errorf("it is cut short: it has %d bytes, and its header calls for %d; get the file again", have, want)
 }

@@ -41,7 +41,7 @@ func ReadState(file io.ReaderAt, size int64) (*State, error) {
 			s.Batch, s.Seq, MaxStateTokens)
 	}
 	if size < s.logitsStart() {
-		return nil, cutShort(size, s.logitsStart())
+		return nil, filekind.CutShort(size, s.logitsStart())
 	}
 	n := s.Batch * s.Seq
 	ids := make([]int32, 2*n)

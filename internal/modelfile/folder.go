@@ -12,6 +12,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/hub"
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/recipe"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
@@ -133,16 +134,16 @@ func (f *File) readTokenizer(dir string) {
 // listShards returns the names of the folder's files of weights.
 func listShards(dir string) ([]string, error) {
 	switch index := filepath.Join(dir, indexFile); {
-	case exists(filepath.Join(dir, weightsFile)):
+	case ospath.Taken(filepath.Join(dir, weightsFile)):
 		return []string{weightsFile}, nil
-	case exists(index):
+	case ospath.Taken(index):
 		text, err := readJSONFile(index)
 		if err != nil {
 			return nil, err
 		}
 		shards, err := parseIndex(text)
 		return shards, blame(index, err)
-	case exists(filepath.Join(dir, pickleFile)):
+	case ospath.Taken(filepath.Join(dir, pickleFile)):
 		return nil, fmt.Errorf("%s: its weights are a PyTorch pickle, which is not read; save them as safetensors with transformers", dir)
 	}
 	return nil, fmt.Errorf("%s: it is neither a run nor a Hugging Face folder, which has a %s; to use an llm.c checkpoint, name the file",
@@ -166,9 +167,4 @@ func parseIndex(text []byte) ([]string, error) {
 		}
 	}
 	return shards, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/hub"
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // Limits on downloads, in bytes.
@@ -58,7 +59,7 @@ func looksLikePath(name string) bool {
 	dir, _, nested := strings.Cut(name, "/")
 	extensions := []string{".bin", ".safetensors", ".json", ".pt", ".pth", ".gguf", ".txt"}
 	return !hub.IsModelName(name) || slices.Contains(extensions, filepath.Ext(name)) ||
-		nested && exists(dir) && !hub.IsOriginal(name)
+		nested && ospath.Taken(dir) && !hub.IsOriginal(name)
 }
 
 type noSuchFile struct{}

@@ -28,6 +28,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // Version is the format's version. Newer folders are refused.
@@ -69,7 +71,7 @@ func IsRun(path string) bool {
 // isSave knows a save by its name or, if it was renamed, by its manifest.
 func isSave(path string) bool {
 	if _, ok := parseName(filepath.Base(path)); ok {
-		if info, err := os.Stat(path); err == nil && info.IsDir() && !exists(filepath.Join(path, markerFile)) {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && !ospath.Taken(filepath.Join(path, markerFile)) {
 			return true
 		}
 	}
@@ -110,7 +112,7 @@ func checkMarker(dir string) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s: %w: it does not exist", dir, ErrNotRun)
 	case err != nil:
-		return fmt.Errorf("%s: %w: %w", dir, ErrNotRun, cause(err))
+		return fmt.Errorf("%s: %w: %w", dir, ErrNotRun, ospath.Cause(err))
 	}
 	return fmt.Errorf("%s: %w: it has no valid %s and no saves", dir, ErrNotRun, markerFile)
 }
@@ -142,11 +144,6 @@ func list(dir string) ([]saveName, error) {
 	return saves, err
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 var errIrregular = errors.New("not a regular file")
 
 // openRegular refuses pipes and devices, which could block or never end.
@@ -170,12 +167,4 @@ func readSmall(path string) ([]byte, error) {
 		return nil, errTooLarge
 	}
 	return text, err
-}
-
-// cause drops the path from a file system error, for messages that name it already.
-func cause(err error) error {
-	if e := (*fs.PathError)(nil); errors.As(err, &e) {
-		return e.Err
-	}
-	return err
 }

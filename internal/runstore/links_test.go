@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 func TestNothingIsWrittenThroughALink(t *testing.T) {
@@ -22,7 +24,7 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 		if _, _, err := Resume(t.Context(), dir, Options{}); err == nil || !strings.Contains(err.Error(), name+" is a link") {
 			t.Errorf("%s: got %v", name, err)
 		}
-		if exists(outside) {
+		if ospath.Taken(outside) {
 			t.Errorf("%s was written through", name)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // A Save is one open save. Its files stay readable until Close, even if the writer prunes it.
@@ -99,7 +101,7 @@ func openSave(dir string) (*Save, error) {
 
 func (s *Save) openFile(record fileRecord) error {
 	f, err := openRegular(filepath.Join(s.Dir, record.Name))
-	if errors.Is(err, fs.ErrNotExist) && record.Name == OptimizerFile && exists(s.Dir) {
+	if errors.Is(err, fs.ErrNotExist) && record.Name == OptimizerFile && ospath.Taken(s.Dir) {
 		s.files = append(s.files, nil) // people delete it to share a model; only reading it fails
 		return nil
 	}
@@ -119,7 +121,7 @@ func damaged(dir, file string, err error) error {
 	if errors.Is(err, fs.ErrPermission) || errors.As(err, new(*versionError)) {
 		return err
 	}
-	return &DamagedError{Dir: dir, File: file, Cause: cause(err)}
+	return &DamagedError{Dir: dir, File: file, Cause: ospath.Cause(err)}
 }
 
 // offerEarlier completes a DamagedError.

@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gradus-ml/gradus/internal/atomicfile"
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // DefaultKeep is the newest save and one to fall back on.
@@ -41,11 +42,11 @@ type Writer struct {
 func Create(dir string, options Options) (*Writer, error) {
 	dir = filepath.Clean(dir)
 	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, fmt.Errorf("cannot make the run folder %s: %w", dir, cause(err))
+		return nil, fmt.Errorf("cannot make the run folder %s: %w", dir, ospath.Cause(err))
 	}
 	if !IsRun(dir) {
 		for _, name := range []string{markerFile, MetricsFile, CurveFile, manifestFile, ModelFile, "config.json"} {
-			if exists(filepath.Join(dir, name)) {
+			if ospath.Taken(filepath.Join(dir, name)) {
 				return nil, fmt.Errorf("%s is not a run but has a %s: choose another folder", dir, name)
 			}
 		}
@@ -88,7 +89,7 @@ func (w *Writer) start() error {
 // CreateIn starts a run in a new folder inside parent, named after the date and time.
 func CreateIn(parent string, options Options) (*Writer, error) {
 	if err := os.MkdirAll(parent, 0o777); err != nil {
-		return nil, fmt.Errorf("cannot make the folder %s: %w", parent, cause(err))
+		return nil, fmt.Errorf("cannot make the folder %s: %w", parent, ospath.Cause(err))
 	}
 	base := filepath.Join(parent, time.Now().Format("20060102-150405"))
 	for dir, n := base, 2; ; dir, n = fmt.Sprintf("%s-%d", base, n), n+1 {
@@ -107,7 +108,7 @@ func Resume(ctx context.Context, path string, options Options) (*Writer, *Save, 
 	dir := path
 	if isSave(path) {
 		dir = filepath.Join(path, "..")
-		if _, ok := parseName(filepath.Base(path)); !ok || !exists(filepath.Join(dir, markerFile)) {
+		if _, ok := parseName(filepath.Base(path)); !ok || !ospath.Taken(filepath.Join(dir, markerFile)) {
 			return nil, nil, fmt.Errorf("%s is a save apart from its run: put it in a folder of its own as %v, and resume that folder",
 				path, saveName{serial: 1})
 		}
@@ -155,7 +156,7 @@ func lock(dir string, options Options) (*Writer, error) {
 	case errors.Is(err, errors.ErrUnsupported): // some cluster file systems
 		options.Warn(dir + " cannot be locked on this file system, so see that only one process writes it")
 	case err != nil:
-		return nil, fmt.Errorf("cannot write to the run folder %s: %w", dir, cause(err))
+		return nil, fmt.Errorf("cannot write to the run folder %s: %w", dir, ospath.Cause(err))
 	case !locked:
 		return nil, fmt.Errorf("%s: %w", dir, ErrLocked)
 	}

@@ -34,14 +34,10 @@ func ReadHeader(r io.Reader, fileSize int64) (*Header, error) {
 	case fileSize < 0 || fileSize == want:
 		return h, nil
 	case fileSize < want:
-		return nil, cutShort(fileSize, want)
+		return nil, filekind.CutShort(fileSize, want)
 	default:
 		return nil, fmt.Errorf("it has %d bytes, but its header describes only %d; get the file again", fileSize, want)
 	}
-}
-
-func cutShort(have, want int64) error {
-	return fmt.Errorf("it is cut short: it has %d bytes, and its header calls for %d; get the file again", have, want)
 }
 
 // readText returns the header's JSON. Memory grows with the bytes that arrive,
@@ -71,11 +67,11 @@ func readText(r io.Reader, fileSize int64) ([]byte, error) {
 		return nil, filekind.Of(append(head, first...)).Mismatch("a safetensors file")
 	}
 	if end := 8 + int64(length); fileSize >= 0 && fileSize < end {
-		return nil, cutShort(fileSize, end)
+		return nil, filekind.CutShort(fileSize, end)
 	}
 	text, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(first), r), int64(length)))
 	if err == nil && uint64(len(text)) < length {
-		err = cutShort(8+int64(len(text)), 8+int64(length))
+		err = filekind.CutShort(8+int64(len(text)), 8+int64(length))
 	}
 	return text, err
 }

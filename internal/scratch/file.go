@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+
+	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
 // File is a scratch file. Parts that were never written read as zeros, past its end too.
@@ -25,11 +27,11 @@ func Create(dir, purpose string) (*File, error) {
 		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("can't make the scratch folder %s: %w; choose a writable folder", dir, cause(err))
+		return nil, fmt.Errorf("can't make the scratch folder %s: %w; choose a writable folder", dir, ospath.Cause(err))
 	}
 	file, err := createVanishing(dir, purpose)
 	if err != nil {
-		return nil, fmt.Errorf("can't make a scratch file in %s: %w; choose a writable folder", dir, cause(err))
+		return nil, fmt.Errorf("can't make a scratch file in %s: %w; choose a writable folder", dir, ospath.Cause(err))
 	}
 	return &File{file: file}, nil
 }
@@ -111,13 +113,5 @@ func (f *File) fault(verb string, err error) error {
 	case errors.Is(err, os.ErrClosed):
 		remedy = ""
 	}
-	return fmt.Errorf("can't %s scratch file %s: %w%s", verb, f.Name(), cause(err), remedy)
-}
-
-// cause drops the path from an error, for messages that name it themselves.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
+	return fmt.Errorf("can't %s scratch file %s: %w%s", verb, f.Name(), ospath.Cause(err), remedy)
 }

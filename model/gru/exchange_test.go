@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/safetensors"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
@@ -126,17 +127,17 @@ func TestWrongPyTorchFiles(t *testing.T) {
 		tensors := tensorsOf(fixture("torch_gru"), "")
 		spoil(tensors)
 		_, err := gru.LoadPyTorch(fileOf(tensors), gru.PyTorchOptions{})
-		wantError(t, err, text)
+		moduletest.WantError(t, err, text)
 	}
 	_, err := gru.LoadPyTorch(fixture("cases"), gru.PyTorchOptions{})
-	wantError(t, err, `try the Prefix "grad.gru."`)
+	moduletest.WantError(t, err, `try the Prefix "grad.gru."`)
 
 	var claim bytes.Buffer // of 100 MB that never come
 	check(safetensors.WriteHeader(&claim, []safetensors.Entry{
 		{Name: "weight_ih_l0", DType: "F32", Shape: []int{6000, 2000}}, {Name: "weight_hh_l0", DType: "F32", Shape: []int{6000, 2000}},
 	}, nil))
 	_, err = gru.LoadPyTorch(&claim, gru.PyTorchOptions{})
-	wantError(t, err, "incomplete")
+	moduletest.WantError(t, err, "incomplete")
 }
 
 func TestWrongExchanges(t *testing.T) {
@@ -144,14 +145,14 @@ func TestWrongExchanges(t *testing.T) {
 	check(nn.Init(cell, 1))
 	before := must(cell.Export(gru.Keras))
 	_, err := cell.Export(gru.PyTorch)
-	wantError(t, err, "PyTorch's GRU has ResetAfter")
+	moduletest.WantError(t, err, "PyTorch's GRU has ResetAfter")
 	_, err = cell.Export("JAX")
-	wantError(t, err, "must be PyTorch, Keras or ONNX")
+	moduletest.WantError(t, err, "must be PyTorch, Keras or ONNX")
 
 	weights := tensorsOf(fixture("cases"), "Keras.after.")
-	wantError(t, cell.Import(gru.Keras, weights), "ResetAfter false: bias has the shape [2 27], and must have [27]")
+	moduletest.WantError(t, cell.Import(gru.Keras, weights), "ResetAfter false: bias has the shape [2 27], and must have [27]")
 	delete(weights, "bias")
-	wantError(t, cell.Import(gru.Keras, weights), `"outputs" is not one of kernel, recurrent_kernel, bias`)
+	moduletest.WantError(t, cell.Import(gru.Keras, weights), `"outputs" is not one of kernel, recurrent_kernel, bias`)
 	wantResults(t, "after failing", must(cell.Export(gru.Keras)), before, 0)
 }
 

@@ -98,13 +98,6 @@ func wantResults(t tester, what string, got, want results, tolerance float64) {
 	}
 }
 
-func wantError(t tester, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got the error %v, want one with %q", err, text)
-	}
-}
-
 // A scenario is one use of a layer.
 type scenario struct {
 	options                       gru.Options

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
@@ -29,7 +30,7 @@ func TestDecoderEqualsWholePassAndSurvivesErrors(t *testing.T) {
 	decoder, done := model.NewDecoder(nil), 0
 	for _, end := range []int{1, 2, 5, 519, 520} { // One stretch is longer than a pass takes.
 		_, err := decoder.Next(t.Context(), nil)
-		wantError(t, err, "at least one id")
+		moduletest.WantError(t, err, "at least one id")
 		if _, err := decoder.Next(t.Context(), append(someIDs(520), 7)); err == nil {
 			t.Fatal("an id outside the vocabulary was accepted")
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
@@ -283,15 +284,15 @@ func TestConstructorsSayWhatIsWrong(t *testing.T) {
 		_, err := gru.NewStack(inputs, width, o)
 		return err
 	}
-	wantError(t, stack(0, 1, gru.StackOptions{}), "input size is 0, and must be from 1")
-	wantError(t, stack(1, -1, gru.StackOptions{}), "width is -1")
-	wantError(t, stack(1, 1, gru.StackOptions{Layers: -2}), "number of layers is -2")
-	wantError(t, stack(1, 1, gru.StackOptions{Dropout: math.NaN()}), "dropout rate")
-	wantError(t, stack(1, 1, gru.StackOptions{Cell: gru.Options{Candidate: "elu"}}), "one of [sigmoid")
+	moduletest.WantError(t, stack(0, 1, gru.StackOptions{}), "input size is 0, and must be from 1")
+	moduletest.WantError(t, stack(1, -1, gru.StackOptions{}), "width is -1")
+	moduletest.WantError(t, stack(1, 1, gru.StackOptions{Layers: -2}), "number of layers is -2")
+	moduletest.WantError(t, stack(1, 1, gru.StackOptions{Dropout: math.NaN()}), "dropout rate")
+	moduletest.WantError(t, stack(1, 1, gru.StackOptions{Cell: gru.Options{Candidate: "elu"}}), "one of [sigmoid")
 	for _, order := range []string{"rz", "rrz", "rzcc", "rzn", "RZC"} {
-		wantError(t, stack(1, 1, gru.StackOptions{Cell: gru.Options{Order: order}}), "each of r, z and c once")
+		moduletest.WantError(t, stack(1, 1, gru.StackOptions{Cell: gru.Options{Order: order}}), "each of r, z and c once")
 	}
-	wantError(t, gru.Config{Layers: 1, Width: 1}.Validate(), "vocabulary is 0")
+	moduletest.WantError(t, gru.Config{Layers: 1, Width: 1}.Validate(), "vocabulary is 0")
 }
 
 func TestWrongInputsSayWhatWasExpected(t *testing.T) {
@@ -321,6 +322,6 @@ func TestWrongInputsSayWhatWasExpected(t *testing.T) {
 		r := scenario{steps: 4, batch: 3, inputs: 2, width: 5}.build(tensor.Float32)
 		spoil(r)
 		_, err := predict(r.fused)
-		wantError(t, err, text)
+		moduletest.WantError(t, err, text)
 	}
 }

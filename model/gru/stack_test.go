@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
@@ -62,8 +63,8 @@ func TestStackChecksItsStateAndLayers(t *testing.T) {
 		return stack.Last(tape.Input(random(1, 5, 3, 2)), gru.Inputs{State: tape.Input(random(1, 2, 3, 2))})
 	}
 	_, err := predict(run)
-	wantError(t, err, "must have the shape [4 batch width]")
+	moduletest.WantError(t, err, "must have the shape [4 batch width]")
 	stack.Reversed = stack.Reversed[:1]
 	_, err = predict(run)
-	wantError(t, err, "2 layers and 1 reversed")
+	moduletest.WantError(t, err, "2 layers and 1 reversed")
 }

@@ -75,7 +75,7 @@ func command() cli.Command {
 }
 
 func (s *sweep) run(ctx context.Context, env *cli.Env, _ []string) (err error) {
-	if s.runtime, err = tensor.NewRuntime(tensor.RuntimeOptions{Threads: env.Threads}); err != nil {
+	if s.runtime, err = env.Runtime(); err != nil {
 		return err
 	}
 	env.Printf("block  density  dense layer    sparse  fallback  planner  regret  speed-up\n")
