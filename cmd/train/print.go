@@ -70,14 +70,18 @@ func (p *printer) Start(plan trainjob.Plan) {
 	p.plan, p.began = plan, time.Now()
 	memory := plan.Forecast
 	p.show(startLine{"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk},
-		"%s", cli.Fit(describe(plan), len("model:    "), cli.Columns(p.env.Stdout)))
+		"%s", p.fit(describe(plan)))
 	if p.options.DryRun {
 		total := p.timeLeft(plan.FirstStep, plan.StepTime)
 		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, millis(plan.StepTime), total.Seconds()},
-			"time:     roughly %s a step, and %s in all\n", roughly(plan.StepTime), progress.FormatDuration(total))
+			"%s", p.fit(fmt.Sprintf("time:     roughly %s a step, and %s in all\n", roughly(plan.StepTime), progress.FormatDuration(total))))
 	} else if plan.FirstStep > 0 && plan.FirstStep >= plan.Steps {
 		p.env.Notef("the run has already made %d updates: give a larger -steps to go on", plan.FirstStep)
 	}
+}
+
+func (p *printer) fit(lines string) string {
+	return cli.Fit(lines, len("model:    "), cli.Columns(p.env.Stdout))
 }
 
 func describe(plan trainjob.Plan) string {

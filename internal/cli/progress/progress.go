@@ -147,12 +147,13 @@ func gauge(share float64, width int) string {
 func cells(s string) int { return min(len(s), 2*utf8.RuneCountInString(s)) }
 
 // draw replaces the terminal's last line, blanking at most width columns of the old one.
+// The cursor goes back to the start, so that an echo such as ^C lands where the next draw blanks it.
 func (b *Bar) draw(line string, width int) {
 	old := min(cells(strings.NewReplacer("█", " ", "░", " ").Replace(b.drawn)), max(width, 0))
 	if line == "" && old == 0 {
 		return
 	}
-	fmt.Fprintf(b.w, "\r%s\r%s", strings.Repeat(" ", old), line)
+	fmt.Fprintf(b.w, "\r%s\r%s\r", strings.Repeat(" ", old), line)
 	b.drawn = line
 }
 

@@ -49,6 +49,17 @@ func TestTerminal(t *testing.T) {
 	}
 }
 
+func TestTheEchoOfCtrlCLeavesNoTrace(t *testing.T) {
+	bar, out := newBar(40, time.Second)
+	bar.Update(Status{Done: 1, Total: 2, Loss: 1, TokensPerSecond: 1})
+	out.WriteString("^C")
+	bar.Above(func() { out.WriteString("saved\n") })
+	bar.Clear()
+	if got, want := screen(out.String()), "saved\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestPipeGetsWholeLinesNowAndThen(t *testing.T) {
 	bar, out := newBar(0, 5*time.Second)
 	for i := range int64(5) {
