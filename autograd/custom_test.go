@@ -116,3 +116,22 @@ func TestCheckGradients(t *testing.T) {
 		}
 	}
 }
+
+func TestCustomBackwardSeesItsOutputAndWhichInputsNeedGradients(t *testing.T) {
+	var needs [2]bool
+	quotient := autograd.Op{Name: "Quotient", Float32: autograd.Rule[float32]{
+		Forward: func(c *autograd.Call[float32]) { c.NewOutput()[0] = c.Input(0)[0] / c.Input(1)[0] },
+		Backward: func(c *autograd.Call[float32]) {
+			needs = [2]bool{c.NeedsGrad(0), c.NeedsGrad(1)}
+			c.InputGrad(1)[0] = -c.OutputGrad()[0] * c.Output()[0] / c.Input(1)[0]
+		},
+	}}
+	divisor, pass := autograd.ParamOf(tensor.Scalar[float32](2)), autograd.NewTape(autograd.TapeOptions{})
+	if _, err := pass.Backward(t.Context(), func() *Var { return quotient.Apply(pass.Input(tensor.Scalar[float32](6)), pass.Use(divisor)) }); err != nil {
+		t.Fatal(err)
+	}
+	gradient, err := divisor.Grad()
+	if err != nil || gradient.At() != -1.5 || needs != [2]bool{false, true} {
+		t.Errorf("got the gradient %v (error %v) and needs %v, want -6/2² and only the divisor's", gradient, err, needs)
+	}
+}

@@ -15,7 +15,10 @@ import (
 // make theirs with nn.NewParam. To tie two weights, put one Param in both fields.
 //
 // For a model placed on replicas, Value and Grad are collective: every replica calls them.
-type Param param.Param
+type Param opaqueParam
+
+// opaqueParam keeps the internal type out of the documentation. Pointers to the two convert freely.
+type opaqueParam = param.Param
 
 func (p *Param) inner() *param.Param { return (*param.Param)(p) }
 

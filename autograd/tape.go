@@ -40,7 +40,10 @@ import (
 )
 
 // Tape runs passes, one at a time. Make one with [NewTape].
-type Tape tape.Tape
+type Tape opaqueTape
+
+// opaqueTape keeps the internal type out of the documentation. Pointers to the two convert freely.
+type opaqueTape = tape.Tape
 
 // TapeOptions configures a [Tape]. The zero value suits most programs.
 type TapeOptions struct {

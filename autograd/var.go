@@ -11,7 +11,10 @@ import (
 
 // Var is a value in a pass. It never changes: operations return new ones.
 // Axes count from 0, or from the end if negative.
-type Var tape.Var
+type Var opaqueVar
+
+// opaqueVar keeps the internal type out of the documentation. Pointers to the two convert freely.
+type opaqueVar = tape.Var
 
 func (x *Var) inner() *tape.Var { return (*tape.Var)(x) }
 

@@ -12,7 +12,10 @@ import (
 )
 
 // Replica is one member of a job, and its connection to the others. [Run] and mpi.Start make them.
-type Replica transport.Endpoint
+type Replica opaqueReplica
+
+// opaqueReplica keeps the internal type out of the documentation. Pointers to the two convert freely.
+type opaqueReplica = transport.Endpoint
 
 func (r *Replica) endpoint() *transport.Endpoint { return (*transport.Endpoint)(r) }
 

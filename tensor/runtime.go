@@ -10,7 +10,10 @@ import (
 
 // Runtime owns what computing needs: the threads, the buffer pool and the
 // kernels. It is safe for concurrent use, uses no CPU when idle, and needs no closing.
-type Runtime kernel.Engine
+type Runtime opaqueRuntime
+
+// opaqueRuntime keeps the internal type out of the documentation. Pointers to the two convert freely.
+type opaqueRuntime = kernel.Engine
 
 // RuntimeOptions configures a [Runtime]. The zero value suits most programs.
 type RuntimeOptions struct {

@@ -23,11 +23,11 @@ type DType uint8
 
 const (
 	// Float32 is the type that models train in, and that the vector kernels serve.
-	Float32 = DType(array.Float32)
+	Float32 DType = iota + 1
 	// Int32 is for token ids, class labels and indices.
-	Int32 = DType(array.Int32)
+	Int32
 	// Float64 is for gradient checks. It runs on portable code.
-	Float64 = DType(array.Float64)
+	Float64
 )
 
 // String returns the name of the matching Go type.
@@ -37,7 +37,10 @@ func (d DType) String() string { return array.DType(d).String() }
 type Element interface{ float32 | int32 | float64 }
 
 // Tensor is an immutable n-dimensional array. Make one with [New] or [Zeros].
-type Tensor array.Array
+type Tensor opaqueTensor
+
+// opaqueTensor keeps the internal type out of the documentation. Pointers to the two convert freely.
+type opaqueTensor = array.Array
 
 func (t *Tensor) array() *array.Array {
 	if t == nil {

@@ -13,7 +13,7 @@ import (
 // DType is an element type.
 type DType uint8
 
-// The element types.
+// The element types. tensor.DType has the same numbers, which are public.
 const (
 	Float32 DType = iota + 1
 	Int32
