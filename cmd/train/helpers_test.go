@@ -89,7 +89,7 @@ func (d desk) args(flags ...string) []string {
 
 func (d desk) try(flags ...string) clitest.Result {
 	d.t.Helper()
-	return clitest.Run(d.t, command(), d.args(flags...)...)
+	return clitest.Run(d.t, commandWith(nil), d.args(flags...)...)
 }
 
 func (d desk) run(flags ...string) lines {

@@ -8,12 +8,16 @@ import (
 	"github.com/gradus-ml/gradus/device/mpi"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/metrics/curve"
 	"github.com/gradus-ml/gradus/internal/trainjob"
 )
 
 func main() { cli.Main(command()) }
 
-func command() cli.Command {
+func command() cli.Command { return commandWith(curve.Write) }
+
+// commandWith lets tests do without the loss curve, which takes longer than their runs.
+func commandWith(draw func(imagePath, metricsPath string) error) cli.Command {
 	return cli.Command{
 		Name:    "train",
 		Summary: "Train a new language model, or fine-tune one.",
@@ -30,7 +34,7 @@ func command() cli.Command {
 			"mpirun -n 4 --bind-to none train -new gpt2 -data 'shards/*.bin' -zero 3",
 		},
 		Setup: func(f *cli.Flags) cli.Action {
-			o := &options{Request: trainjob.Request{Flags: f}}
+			o := &options{Request: trainjob.Request{Flags: f, Draw: draw}}
 			o.declare(f)
 			return o.run
 		},

@@ -17,7 +17,8 @@ import (
 func TestARunFromStartToEnd(t *testing.T) {
 	d := newDesk(t)
 	t.Chdir(d.dir)
-	got := d.run(small, "-steps 30 -lr 0.03 -val-every 20 -sample-every 25 -sample-tokens 12 -save-every 20 -threads 2")
+	args := d.args(small, "-json -steps 30 -lr 0.03 -val-every 20 -sample-every 25 -sample-tokens 12 -save-every 20 -threads 2")
+	got := lines(clitest.JSONLines[line](t, clitest.Run(t, command(), args...).OK(t)))
 	start, val, dir := got[0], got.only("val"), got.only("save")[0].Path
 	if start.Event != "start" || start.Kernel == "" || start.Threads != 2 || start.Params != 3000 || got[len(got)-1] != (line{Event: "done", Step: 30}) {
 		t.Errorf("it began with %+v and ended with %+v", start, got[len(got)-1])
@@ -82,7 +83,10 @@ func TestThreadsAndWatchingChangeNoBit(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
 	for name, model := range models {
-		common := model + " -steps 3 -no-save -batch 16 -width 48 -sample-tokens 2"
+		common := model + " -steps 3 -no-save -sample-tokens 2"
+		if !testing.Short() {
+			common += " -batch 16 -width 48" // enough work to be divided
+		}
 		want := d.run(common, quiet)
 		for _, change := range []string{"-threads 2 " + quiet, "-threads 7 " + quiet, "-val-every 1 -sample-every 1"} {
 			wantFigures(t, name+" "+change, "step", d.run(common, change), want, exactly)

@@ -113,7 +113,7 @@ func TestEveryStopSavesAndResumesExactly(t *testing.T) {
 				return nil
 			})
 			run := fmt.Sprint(int(stop))
-			status := command().Run(ctx, cli.Streams{Stdout: stdout, Stderr: &stderr}, d.args(common, "-out @"+run))
+			status := commandWith(nil).Run(ctx, cli.Streams{Stdout: stdout, Stderr: &stderr}, d.args(common, "-out @"+run))
 			cancel(nil)
 			if status != int(stop) || !strings.Contains(stderr.String(), "train -resume "+cli.Quote(d.path(run))) || d.open(run).Step != 3 {
 				t.Fatalf("%s, %v: status %d, step %d, and %q", replicas, stop, status, d.open(run).Step, &stderr)

@@ -38,6 +38,8 @@ type Request struct {
 	Out, Resume                   string
 	NoSave, ResumeIfSaved, DryRun bool
 
+	// Draw, if set, draws a run's metrics as its loss curve.
+	Draw func(imagePath, metricsPath string) error
 	// NewProfile, if set, gives the profile for replica 0's passes.
 	NewProfile func(module any) *autograd.Profile
 }

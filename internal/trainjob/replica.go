@@ -12,7 +12,6 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/metrics/curve"
 	"github.com/gradus-ml/gradus/internal/recipe"
 	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/internal/sampling"
@@ -255,11 +254,11 @@ func (j *job) report(event trainer.Event) {
 
 func (j *job) drawCurve() {
 	dir := j.outcome.Dir
-	if dir == "" {
+	if dir == "" || j.Draw == nil {
 		return
 	}
 	j.engine().Pool().Trim()
-	if err := curve.Write(filepath.Join(dir, runstore.CurveFile), filepath.Join(dir, runstore.MetricsFile)); err != nil {
+	if err := j.Draw(filepath.Join(dir, runstore.CurveFile), filepath.Join(dir, runstore.MetricsFile)); err != nil {
 		j.warnf("the loss curve was not drawn: %v", err)
 	}
 	j.drawnAt = time.Now()
