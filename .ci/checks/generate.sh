@@ -2,4 +2,4 @@
 # Compares generate and evaluate with transformers, on the real GPT-2.
 set -euo pipefail
 
-"$PY" scripts/check_generate.py "$BIN" "$REAL/model.bin" "$DATA/tinyshakespeare.txt"
+"$PY" scripts/check_generate.py "$BIN" "$REAL/model.bin" "$TEXT"
