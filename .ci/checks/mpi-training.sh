@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$WORK"
 export XDG_CACHE_HOME=$WORK/cache
-head -c 20000 "$DATA/tinyshakespeare.txt" >text.txt
+head -c 20000 "$TEXT" >text.txt
 
 fail() {
   echo "FAIL: $*" >&2

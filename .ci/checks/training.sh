@@ -59,7 +59,7 @@ for flags, most_mib in [
 END
 
 # However it is ended, the run goes on to the same bits as one that was left alone.
-head -c 20000 "$DATA/tinyshakespeare.txt" >text.txt
+head -c 20000 "$TEXT" >text.txt
 small=(-layers 2 -heads 2 -width 32 -context 16 -dropout 0.1 -data text.txt -decay-steps 500 -threads 1 "${quiet[@]}")
 saved_step() { "$BIN/train" -resume "$1" -dry-run | sed -n 's/.*resumed after step \([0-9]*\).*/\1/p'; }
 train "${small[@]}" -steps 1 -out run >/dev/null
