@@ -12,7 +12,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/sparsebench"
 	"github.com/gradus-ml/gradus/sparse"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 func sparseCommand() cli.Command {
@@ -109,7 +108,7 @@ func (p *intPair) Set(text string) error {
 func (s *sparseFlags) profiling() bool { return s.profile || s.profileDir != "" }
 
 // finishConfig fills in what no flag sets directly.
-func (s *sparseFlags) finishConfig(threads int) (err error) {
+func (s *sparseFlags) finishConfig(env *cli.Env) (err error) {
 	c, options := &s.config, &s.config.Options
 	if s.reportTimes && s.profiling() {
 		return errors.New("profiling would distort -report-times; leave out one of them")
@@ -135,12 +134,12 @@ func (s *sparseFlags) finishConfig(threads int) (err error) {
 	if err := sparsebench.ApplyConstraints(options, cmp.Or(s.constraints, "{}")); err != nil {
 		return fmt.Errorf("-plan-constraints: %w", err)
 	}
-	options.Runtime, err = tensor.NewRuntime(tensor.RuntimeOptions{Threads: threads})
+	options.Runtime, err = env.Runtime()
 	return err
 }
 
 func (s *sparseFlags) run(ctx context.Context, env *cli.Env) error {
-	if err := s.finishConfig(env.Threads); err != nil {
+	if err := s.finishConfig(env); err != nil {
 		return err
 	}
 	prepared, err := sparsebench.Prepare(s.config)

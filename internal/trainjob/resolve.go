@@ -155,7 +155,9 @@ func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 	base = defaults(j.model, j.params, j.source != nil, j.Given.Preset)
 	base.Origin = j.Checkpoint
 	if j.Given.Preset == PresetLLMC && !j.given("data") {
-		base.Data, base.ValData = llmcData()
+		if base.Data, base.ValData = llmcData(); base.Data == nil {
+			j.warn("llm.c's token files are not in dev/data here, so this trains on the built-in stories: give -i and -j for its data")
+		}
 	}
 	return base, nil
 }
