@@ -2,11 +2,12 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/gradus-ml/gradus/internal/kernel/asmgen/vec"
 )
 
-// tileSizes is simd.Tile, with the width in vectors.
+// tileSizes is simd.Tile, with the width in vectors, a power of two.
 type tileSizes struct{ rows, vectors, blockDepth, blockCols int }
 
 func sizesFor(t *vec.Target) tileSizes {
@@ -32,10 +33,10 @@ func productKernels(t *vec.Target) {
 	t.Value("Tile.BlockDepth", sizes.blockDepth)
 	t.Value("Tile.BlockCols", sizes.blockCols)
 
-	const signature = "func(c, a, b, bias []float32, cStride, aStride, bStride, depth, cols int, add bool)"
+	const signature = "func(c, a, b, bias []float32, cStride, aStride, bStride, bPanel, depth, cols int, add bool)"
 	for rows := 1; rows <= sizes.rows; rows++ {
-		t.Func(fmt.Sprintf("tileByRow[%d]", rows-1), signature, func(k *vec.Kernel) { tile(k, rows, sizes.vectors, readByRow) })
-		t.Func(fmt.Sprintf("tileByDepth[%d]", rows-1), signature, func(k *vec.Kernel) { tile(k, rows, sizes.vectors, readByDepth) })
+		t.Func(fmt.Sprintf("tileByRow[%d]", rows-1), signature, func(k *vec.Kernel) { strip(k, rows, sizes.vectors, readByRow) })
+		t.Func(fmt.Sprintf("tileByDepth[%d]", rows-1), signature, func(k *vec.Kernel) { strip(k, rows, sizes.vectors, readByDepth) })
 	}
 	t.Func("peak", "func(steps int) float32", func(k *vec.Kernel) { peak(k, sizes.rows*sizes.vectors) })
 
@@ -76,9 +77,19 @@ func readByDepth(k *vec.Kernel, _ int) panelReader {
 	}
 }
 
-func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader) {
+// strip does a row of tiles. A shallow tile takes as little as 50 ns, so a call for each would show.
+func strip(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader) {
+	col := k.NewInt(0)
+	k.While(col.Less(k.Int("cols")), func() {
+		tile(k, rows, vectors, read, col)
+		col.Inc(vectors * k.Lanes)
+	})
+}
+
+// tile multiplies A's panel by one of B, into the columns of C from col on.
+func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader, col vec.Int) {
 	width := vectors * k.Lanes
-	eachRowOfC(k, rows, func(_ int, c vec.Ptr) {
+	eachRowOfC(k, rows, col, func(_ int, c vec.Ptr) {
 		for j := 0; j < width; j += lineValues {
 			c.At(j).Prefetch()
 		}
@@ -89,7 +100,8 @@ func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) p
 	for i := range sums {
 		sums[i] = k.Zeros(vectors)
 	}
-	a, b, bStride, left := read(k, rows), k.Ptr("b"), k.Int("bStride"), k.Int("depth")
+	b := k.Ptr("b").Plus(col.ShiftRight(bits.TrailingZeros(uint(width))).Times(k.Int("bPanel")))
+	a, bStride, left := read(k, rows), k.Int("bStride"), k.Int("depth")
 	for _, steps := range []int{depthUnroll, 1} {
 		k.While(left.AtLeast(steps), func() {
 			for step := range steps {
@@ -107,7 +119,8 @@ func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) p
 			left.Inc(-steps)
 		})
 	}
-	k.IfElse(k.Int("cols").Equal(width), func() { storeTile(k, sums) }, func() { storeNarrowTile(k, sums) })
+	cols := k.Int("cols").Minus(col)
+	k.IfElse(cols.AtLeast(width), func() { storeTile(k, sums, col) }, func() { storeNarrowTile(k, sums, col, cols) })
 }
 
 func loadVectors(k *vec.Kernel, p vec.Ptr, n int) []vec.Vec {
@@ -118,8 +131,8 @@ func loadVectors(k *vec.Kernel, p vec.Ptr, n int) []vec.Vec {
 	return list
 }
 
-func eachRowOfC(k *vec.Kernel, rows int, body func(i int, c vec.Ptr)) {
-	c, stride := k.Ptr("c"), k.Int("cStride")
+func eachRowOfC(k *vec.Kernel, rows int, col vec.Int, body func(i int, c vec.Ptr)) {
+	c, stride := k.Ptr("c").Plus(col), k.Int("cStride")
 	for i := range rows {
 		if i > 0 {
 			c.Advance(stride)
@@ -128,22 +141,22 @@ func eachRowOfC(k *vec.Kernel, rows int, body func(i int, c vec.Ptr)) {
 	}
 }
 
-func storeTile(k *vec.Kernel, sums [][]vec.Vec) {
+func storeTile(k *vec.Kernel, sums [][]vec.Vec, col vec.Int) {
 	addTo := func(row, values []vec.Vec) {
 		for j, sum := range row {
 			sum.Set(sum.Add(values[j]))
 		}
 	}
 	ifGiven(k, "bias", func(p vec.Ptr) {
-		bias := loadVectors(k, p, len(sums[0]))
+		bias := loadVectors(k, p.Plus(col), len(sums[0]))
 		for _, row := range sums {
 			addTo(row, bias)
 		}
 	})
 	k.If(k.Flag("add"), func() {
-		eachRowOfC(k, len(sums), func(i int, c vec.Ptr) { addTo(sums[i], loadVectors(k, c, len(sums[i]))) })
+		eachRowOfC(k, len(sums), col, func(i int, c vec.Ptr) { addTo(sums[i], loadVectors(k, c, len(sums[i]))) })
 	})
-	eachRowOfC(k, len(sums), func(i int, c vec.Ptr) {
+	eachRowOfC(k, len(sums), col, func(i int, c vec.Ptr) {
 		for j, sum := range sums[i] {
 			c.At(j * k.Lanes).Store(sum)
 		}
@@ -151,7 +164,7 @@ func storeTile(k *vec.Kernel, sums [][]vec.Vec) {
 }
 
 // storeNarrowTile writes the ragged right edge of C, by way of the stack so that one small loop serves every width.
-func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec) {
+func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec, col, cols vec.Int) {
 	width := len(sums[0]) * k.Lanes
 	spill := k.Local(len(sums) * width)
 	for i, row := range sums {
@@ -159,11 +172,11 @@ func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec) {
 			spill.At(i*width + j*k.Lanes).Store(sum)
 		}
 	}
-	c, add := k.Ptr("c"), k.Flag("add")
+	c, add := k.Ptr("c").Plus(col), k.Flag("add")
 	k.Repeat(k.NewInt(len(sums)), func() {
-		k.Each(k.Int("cols"), func(at vec.Span) {
+		k.Each(cols, func(at vec.Span) {
 			sum := at.In(spill).Load()
-			ifGiven(k, "bias", func(bias vec.Ptr) { sum.Set(sum.Add(at.Load(bias))) })
+			ifGiven(k, "bias", func(bias vec.Ptr) { sum.Set(sum.Add(at.Load(bias.Plus(col)))) })
 			at.Put(c, sum, add)
 		})
 		spill.Advance(width)

@@ -6561,1258 +6561,1409 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func tileByRow0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByRow0AVX2(SB), $64-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), CX
-	MOVQ       bStride+112(FP), DX
-	MOVQ       depth+120(FP), BX
-	CMPQ       BX, $+4
-	JLT        skip1
+TEXT ·tileByRow0AVX2(SB), $64-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (CX)(DX*4), CX
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS 4(AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (CX)(DX*4), CX
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS 8(AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (CX)(DX*4), CX
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS 12(AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         16(AX), AX
-	ADDQ         $-4, BX
-	CMPQ         BX, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ BX, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         4(AX), AX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+1, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByDepth0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByDepth0AVX2(SB), $64-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
 	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Y2
-	VMOVUPS      32(DX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y2
-	VMOVUPS      32(DX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y2
-	VMOVUPS      32(DX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y2
-	VMOVUPS      32(DX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Y2
-	VMOVUPS      32(DX), Y3
-	VBROADCASTSS (AX), Y4
-	VFMADD231PS  Y4, Y2, Y0
-	VFMADD231PS  Y4, Y3, Y1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y2
-	VMOVUPS 32(AX), Y3
-	VADDPS  Y2, Y0, Y0
-	VADDPS  Y3, Y1, Y1
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+1, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByRow1AVX2(SB), $128-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS (CX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 4(CX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS 8(AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 8(CX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS 12(AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 12(CX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         16(AX), AX
-	LEAQ         16(CX), CX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS (CX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         4(AX), AX
-	LEAQ         4(CX), CX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y3, Y3
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y3, Y3
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+2, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByDepth1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByDepth1AVX2(SB), $128-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Y4
-	VMOVUPS      32(DX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y3, Y3
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y4
-	VMOVUPS 32(AX), Y5
-	VADDPS  Y4, Y2, Y2
-	VADDPS  Y5, Y3, Y3
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+2, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByRow2AVX2(SB), $192-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), CX
-	MOVQ       b_base+48(FP), BX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
 	MOVQ       bStride+112(FP), SI
-	MOVQ       depth+120(FP), DI
+	MOVQ       depth+128(FP), DI
 	CMPQ       DI, $+4
-	JLT        skip1
+	JLT        skip3
 
-loop2:
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS (DX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS (CX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (BX)(SI*4), BX
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSS 4(AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(DX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 4(CX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (BX)(SI*4), BX
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSS 8(AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 8(DX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(CX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (BX)(SI*4), BX
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSS 12(AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 12(DX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 12(CX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (BX)(SI*4), BX
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(CX), CX
+loop4:
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS 4(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS 8(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS 12(BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(SI*4), DX
+	LEAQ         16(BX), BX
 	ADDQ         $-4, DI
 	CMPQ         DI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ DI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (BX), Y6
-	VMOVUPS      32(BX), Y7
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS (DX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS (CX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (BX)(SI*4), BX
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(CX), CX
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y0, Y0
-	VADDPS  Y7, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	VADDPS  Y6, Y4, Y4
-	VADDPS  Y7, Y5, Y5
+	CMPQ DI, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y0, Y0
-	VADDPS  Y7, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y4, Y4
-	VADDPS  Y7, Y5, Y5
+loop6:
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(SI*4), DX
+	LEAQ         4(BX), BX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+3, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+1, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByDepth2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByDepth0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByDepth2AVX2(SB), $192-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
+TEXT ·tileByDepth0AVX2(SB), $64-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS (BX), Y4
+	VFMADD231PS  Y4, Y2, Y0
+	VFMADD231PS  Y4, Y3, Y1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+1, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByRow1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByRow1AVX2(SB), $128-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS 4(BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(SI), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS 8(BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 8(SI), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS 12(BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 12(SI), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS (SI), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+2, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByDepth1AVX2(SB), $128-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(BX), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(BX), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(BX), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(BX), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS (BX), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VBROADCASTSS 4(BX), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+2, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByRow2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByRow2AVX2(SB), $192-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
 	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Y6
-	VMOVUPS      32(DX), Y7
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(AX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(AX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      32(DX), Y7
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(AX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(AX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      32(DX), Y7
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(AX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(AX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y6
-	VMOVUPS      32(DX), Y7
-	VBROADCASTSS (AX), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(AX), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(AX), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), SI
+	MOVQ       bStride+112(FP), R8
+	MOVQ       depth+128(FP), R9
+	CMPQ       R9, $+4
+	JLT        skip3
 
 loop4:
 	VMOVUPS      (DX), Y6
 	VMOVUPS      32(DX), Y7
-	VBROADCASTSS (AX), Y8
+	VBROADCASTSS (BX), Y8
 	VFMADD231PS  Y8, Y6, Y0
 	VFMADD231PS  Y8, Y7, Y1
-	VBROADCASTSS 4(AX), Y8
+	VBROADCASTSS (DI), Y8
 	VFMADD231PS  Y8, Y6, Y2
 	VFMADD231PS  Y8, Y7, Y3
-	VBROADCASTSS 8(AX), Y8
+	VBROADCASTSS (SI), Y8
 	VFMADD231PS  Y8, Y6, Y4
 	VFMADD231PS  Y8, Y7, Y5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
+	LEAQ         (DX)(R8*4), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS 4(BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(DI), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 4(SI), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(R8*4), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS 8(BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 8(DI), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(SI), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(R8*4), DX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS 12(BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 12(DI), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 12(SI), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(R8*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R9
+	CMPQ         R9, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y0, Y0
-	VADDPS  Y7, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	VADDPS  Y6, Y4, Y4
-	VADDPS  Y7, Y5, Y5
+	CMPQ R9, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y0, Y0
-	VADDPS  Y7, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y6
-	VMOVUPS 32(AX), Y7
-	VADDPS  Y6, Y4, Y4
-	VADDPS  Y7, Y5, Y5
+loop6:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS (DI), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(R8*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+3, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+3, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByRow3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByDepth2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByRow3AVX2(SB), $256-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
+TEXT ·tileByDepth2AVX2(SB), $192-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(BX), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(BX), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(BX), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(BX), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(BX), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(BX), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(BX), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(BX), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VBROADCASTSS (BX), Y8
+	VFMADD231PS  Y8, Y6, Y0
+	VFMADD231PS  Y8, Y7, Y1
+	VBROADCASTSS 4(BX), Y8
+	VFMADD231PS  Y8, Y6, Y2
+	VFMADD231PS  Y8, Y7, Y3
+	VBROADCASTSS 8(BX), Y8
+	VFMADD231PS  Y8, Y6, Y4
+	VFMADD231PS  Y8, Y7, Y5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+3, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByRow3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByRow3AVX2(SB), $256-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -7821,547 +7972,595 @@ TEXT ·tileByRow3AVX2(SB), $256-137
 	VXORPS     Y5, Y5, Y5
 	VXORPS     Y6, Y6, Y6
 	VXORPS     Y7, Y7, Y7
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), CX
-	MOVQ       b_base+48(FP), SI
-	MOVQ       bStride+112(FP), DI
-	MOVQ       depth+120(FP), R8
-	CMPQ       R8, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), SI
+	MOVQ       bStride+112(FP), R9
+	MOVQ       depth+128(FP), R10
+	CMPQ       R10, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(R9*4), DX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4(R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 4(SI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(R9*4), DX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 8(DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 8(SI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(R9*4), DX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS 12(BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 12(DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 12(R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(SI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R10
+	CMPQ         R10, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R10, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (SI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y9, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y9, Y7, Y7
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y9, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y9, Y7, Y7
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+4, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByDepth3AVX2(SB), $256-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS (DX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
 	VBROADCASTSS (BX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS (CX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (SI)(DI*4), SI
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VBROADCASTSS 4(AX), Y10
 	VFMADD231PS  Y10, Y8, Y0
 	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 4(DX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
 	VBROADCASTSS 4(BX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 4(CX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (SI)(DI*4), SI
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 8(DX), Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y3
 	VBROADCASTSS 8(BX), Y10
 	VFMADD231PS  Y10, Y8, Y4
 	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 8(CX), Y10
+	VBROADCASTSS 12(BX), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (SI)(DI*4), SI
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VBROADCASTSS 12(AX), Y10
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
 	VFMADD231PS  Y10, Y8, Y0
 	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 12(DX), Y10
+	VBROADCASTSS 4(BX), Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS 12(BX), Y10
+	VBROADCASTSS 8(BX), Y10
 	VFMADD231PS  Y10, Y8, Y4
 	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 12(CX), Y10
+	VBROADCASTSS 12(BX), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (SI)(DI*4), SI
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(CX), CX
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(BX), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(BX), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
 	ADDQ         $-4, R8
 	CMPQ         R8, $+4
-	JGE          loop2
+	JGE          loop4
 
-skip1:
+skip3:
 	CMPQ R8, $+1
-	JLT  skip3
+	JLT  skip5
 
-loop4:
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VBROADCASTSS (AX), Y10
+loop6:
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VBROADCASTSS (BX), Y10
 	VFMADD231PS  Y10, Y8, Y0
 	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS (DX), Y10
+	VBROADCASTSS 4(BX), Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS (BX), Y10
+	VBROADCASTSS 8(BX), Y10
 	VFMADD231PS  Y10, Y8, Y4
 	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS (CX), Y10
+	VBROADCASTSS 12(BX), Y10
 	VFMADD231PS  Y10, Y8, Y6
 	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (SI)(DI*4), SI
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(CX), CX
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop4
+	JGE          loop6
 
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y0, Y0
-	VADDPS  Y9, Y1, Y1
-	VADDPS  Y8, Y2, Y2
-	VADDPS  Y9, Y3, Y3
-	VADDPS  Y8, Y4, Y4
-	VADDPS  Y9, Y5, Y5
-	VADDPS  Y8, Y6, Y6
-	VADDPS  Y9, Y7, Y7
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y0, Y0
-	VADDPS  Y9, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y2, Y2
-	VADDPS  Y9, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y4, Y4
-	VADDPS  Y9, Y5, Y5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y6, Y6
-	VADDPS  Y9, Y7, Y7
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y6, (AX)
-	VMOVUPS Y7, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+4, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y9, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y9, Y7, Y7
 
 skip9:
-join5:
-	VZEROUPPER
-	RET
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y9, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y9, Y7, Y7
 
-// func tileByDepth3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByDepth3AVX2(SB), $256-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	JMP     join7
 
-loop2:
-	VMOVUPS      (DX), Y8
-	VMOVUPS      32(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y8
-	VMOVUPS      32(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y8
-	VMOVUPS      32(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y8
-	VMOVUPS      32(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+4, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
 
 skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Y8
-	VMOVUPS      32(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y0, Y0
-	VADDPS  Y9, Y1, Y1
-	VADDPS  Y8, Y2, Y2
-	VADDPS  Y9, Y3, Y3
-	VADDPS  Y8, Y4, Y4
-	VADDPS  Y9, Y5, Y5
-	VADDPS  Y8, Y6, Y6
-	VADDPS  Y9, Y7, Y7
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y0, Y0
-	VADDPS  Y9, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y2, Y2
-	VADDPS  Y9, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y4, Y4
-	VADDPS  Y9, Y5, Y5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y8
-	VMOVUPS 32(AX), Y9
-	VADDPS  Y8, Y6, Y6
-	VADDPS  Y9, Y7, Y7
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y6, (AX)
-	VMOVUPS Y7, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+4, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
 	VZEROUPPER
 	RET
 
-// func tileByRow4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByRow4AVX2(SB), $320-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
+TEXT ·tileByRow4AVX2(SB), $320-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -8372,612 +8571,660 @@ TEXT ·tileByRow4AVX2(SB), $320-137
 	VXORPS     Y7, Y7, Y7
 	VXORPS     Y8, Y8, Y8
 	VXORPS     Y9, Y9, Y9
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), SI
-	LEAQ       (SI)(CX*4), CX
-	MOVQ       b_base+48(FP), DI
-	MOVQ       bStride+112(FP), R8
-	MOVQ       depth+120(FP), R9
-	CMPQ       R9, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), R9
+	LEAQ       (R9)(SI*4), SI
+	MOVQ       bStride+112(FP), R10
+	MOVQ       depth+128(FP), R11
+	CMPQ       R11, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (R9), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(R10*4), DX
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS 4(DI), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS 4(R9), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS 4(SI), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(R10*4), DX
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS 8(DI), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS 8(R9), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS 8(SI), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(R10*4), DX
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS 12(DI), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS 12(R9), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS 12(SI), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(R10*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R11
+	CMPQ         R11, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R11, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS (DI), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS (R9), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS (SI), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(R10*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y11, Y1, Y1
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y11, Y3, Y3
+	VADDPS  Y10, Y4, Y4
+	VADDPS  Y11, Y5, Y5
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y11, Y7, Y7
+	VADDPS  Y10, Y8, Y8
+	VADDPS  Y11, Y9, Y9
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y11, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y11, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y4, Y4
+	VADDPS  Y11, Y5, Y5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y11, Y7, Y7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y8, Y8
+	VADDPS  Y11, Y9, Y9
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	VMOVUPS Y8, 256(BX)
+	VMOVUPS Y9, 288(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+5, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByDepth4AVX2(SB), $320-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
-	VBROADCASTSS (AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS (DX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
 	VBROADCASTSS (BX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS (SI), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS (CX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DI)(R8*4), DI
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
-	VBROADCASTSS 4(AX), Y12
 	VFMADD231PS  Y12, Y10, Y0
 	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 4(DX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
 	VBROADCASTSS 4(BX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 4(SI), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 4(CX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DI)(R8*4), DI
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
-	VBROADCASTSS 8(AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 8(DX), Y12
 	VFMADD231PS  Y12, Y10, Y2
 	VFMADD231PS  Y12, Y11, Y3
 	VBROADCASTSS 8(BX), Y12
 	VFMADD231PS  Y12, Y10, Y4
 	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 8(SI), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 8(CX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DI)(R8*4), DI
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
-	VBROADCASTSS 12(AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 12(DX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
 	VBROADCASTSS 12(BX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 12(SI), Y12
 	VFMADD231PS  Y12, Y10, Y6
 	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 12(CX), Y12
+	VBROADCASTSS 16(BX), Y12
 	VFMADD231PS  Y12, Y10, Y8
 	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DI)(R8*4), DI
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(SI), SI
-	LEAQ         16(CX), CX
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ R9, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
-	VBROADCASTSS (AX), Y12
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
 	VFMADD231PS  Y12, Y10, Y0
 	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS (DX), Y12
+	VBROADCASTSS 4(BX), Y12
 	VFMADD231PS  Y12, Y10, Y2
 	VFMADD231PS  Y12, Y11, Y3
-	VBROADCASTSS (BX), Y12
+	VBROADCASTSS 8(BX), Y12
 	VFMADD231PS  Y12, Y10, Y4
 	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS (SI), Y12
+	VBROADCASTSS 12(BX), Y12
 	VFMADD231PS  Y12, Y10, Y6
 	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS (CX), Y12
+	VBROADCASTSS 16(BX), Y12
 	VFMADD231PS  Y12, Y10, Y8
 	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DI)(R8*4), DI
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(SI), SI
-	LEAQ         4(CX), CX
-	ADDQ         $-1, R9
-	CMPQ         R9, $+1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y0, Y0
-	VADDPS  Y11, Y1, Y1
-	VADDPS  Y10, Y2, Y2
-	VADDPS  Y11, Y3, Y3
-	VADDPS  Y10, Y4, Y4
-	VADDPS  Y11, Y5, Y5
-	VADDPS  Y10, Y6, Y6
-	VADDPS  Y11, Y7, Y7
-	VADDPS  Y10, Y8, Y8
-	VADDPS  Y11, Y9, Y9
+	CMPQ R8, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y0, Y0
-	VADDPS  Y11, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y2, Y2
-	VADDPS  Y11, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y4, Y4
-	VADDPS  Y11, Y5, Y5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y6, Y6
-	VADDPS  Y11, Y7, Y7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y8, Y8
-	VADDPS  Y11, Y9, Y9
+loop6:
+	VMOVUPS      (DX), Y10
+	VMOVUPS      32(DX), Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y12, Y10, Y0
+	VFMADD231PS  Y12, Y11, Y1
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y12, Y10, Y2
+	VFMADD231PS  Y12, Y11, Y3
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y12, Y10, Y4
+	VFMADD231PS  Y12, Y11, Y5
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y12, Y10, Y6
+	VFMADD231PS  Y12, Y11, Y7
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y12, Y10, Y8
+	VFMADD231PS  Y12, Y11, Y9
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y6, (AX)
-	VMOVUPS Y7, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y8, (AX)
-	VMOVUPS Y9, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	VMOVUPS Y8, 256(AX)
-	VMOVUPS Y9, 288(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+5, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y11, Y1, Y1
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y11, Y3, Y3
+	VADDPS  Y10, Y4, Y4
+	VADDPS  Y11, Y5, Y5
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y11, Y7, Y7
+	VADDPS  Y10, Y8, Y8
+	VADDPS  Y11, Y9, Y9
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y0, Y0
+	VADDPS  Y11, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y2, Y2
+	VADDPS  Y11, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y4, Y4
+	VADDPS  Y11, Y5, Y5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y11, Y7, Y7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	VADDPS  Y10, Y8, Y8
+	VADDPS  Y11, Y9, Y9
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	VMOVUPS Y8, 256(BX)
+	VMOVUPS Y9, 288(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+5, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByDepth4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByDepth4AVX2(SB), $320-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	VXORPS     Y8, Y8, Y8
-	VXORPS     Y9, Y9, Y9
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+TEXT ·tileByRow5AVX2(SB), $384-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
-	VBROADCASTSS (AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 4(AX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
-	VBROADCASTSS 8(AX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 12(AX), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 16(AX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
-	VBROADCASTSS (AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 4(AX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
-	VBROADCASTSS 8(AX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 12(AX), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 16(AX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
-	VBROADCASTSS (AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 4(AX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
-	VBROADCASTSS 8(AX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 12(AX), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 16(AX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
-	VBROADCASTSS (AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 4(AX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
-	VBROADCASTSS 8(AX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 12(AX), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 16(AX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Y10
-	VMOVUPS      32(DX), Y11
-	VBROADCASTSS (AX), Y12
-	VFMADD231PS  Y12, Y10, Y0
-	VFMADD231PS  Y12, Y11, Y1
-	VBROADCASTSS 4(AX), Y12
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
-	VBROADCASTSS 8(AX), Y12
-	VFMADD231PS  Y12, Y10, Y4
-	VFMADD231PS  Y12, Y11, Y5
-	VBROADCASTSS 12(AX), Y12
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	VBROADCASTSS 16(AX), Y12
-	VFMADD231PS  Y12, Y10, Y8
-	VFMADD231PS  Y12, Y11, Y9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y0, Y0
-	VADDPS  Y11, Y1, Y1
-	VADDPS  Y10, Y2, Y2
-	VADDPS  Y11, Y3, Y3
-	VADDPS  Y10, Y4, Y4
-	VADDPS  Y11, Y5, Y5
-	VADDPS  Y10, Y6, Y6
-	VADDPS  Y11, Y7, Y7
-	VADDPS  Y10, Y8, Y8
-	VADDPS  Y11, Y9, Y9
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y0, Y0
-	VADDPS  Y11, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y2, Y2
-	VADDPS  Y11, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y4, Y4
-	VADDPS  Y11, Y5, Y5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y6, Y6
-	VADDPS  Y11, Y7, Y7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y10
-	VMOVUPS 32(AX), Y11
-	VADDPS  Y10, Y8, Y8
-	VADDPS  Y11, Y9, Y9
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y6, (AX)
-	VMOVUPS Y7, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y8, (AX)
-	VMOVUPS Y9, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	VMOVUPS Y8, 256(AX)
-	VMOVUPS Y9, 288(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+5, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByRow5AVX2(SB), $384-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
@@ -8990,649 +9237,690 @@ TEXT ·tileByRow5AVX2(SB), $384-137
 	VXORPS     Y9, Y9, Y9
 	VXORPS     Y10, Y10, Y10
 	VXORPS     Y11, Y11, Y11
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), SI
-	LEAQ       (SI)(CX*4), DI
-	LEAQ       (DI)(CX*4), CX
-	MOVQ       b_base+48(FP), R8
-	MOVQ       bStride+112(FP), R9
-	MOVQ       depth+120(FP), R10
-	CMPQ       R10, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), R9
+	LEAQ       (R9)(SI*4), R10
+	LEAQ       (R10)(SI*4), SI
+	MOVQ       bStride+112(FP), R11
+	MOVQ       depth+128(FP), R12
+	CMPQ       R12, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (R8), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (SI), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(R11*4), DX
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS 4(BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(DI), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 4(R8), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 4(R9), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 4(R10), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 4(SI), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(R11*4), DX
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS 8(BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 8(DI), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(R8), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 8(R9), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 8(R10), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 8(SI), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(R11*4), DX
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS 12(BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 12(DI), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 12(R8), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(R9), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 12(R10), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 12(SI), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(R11*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(R10), R10
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R12
+	CMPQ         R12, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R12, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (R8), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (SI), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(R11*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y13, Y1, Y1
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y13, Y3, Y3
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y13, Y5, Y5
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y13, Y7, Y7
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y13, Y9, Y9
+	VADDPS  Y12, Y10, Y10
+	VADDPS  Y13, Y11, Y11
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y13, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y13, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y13, Y5, Y5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y13, Y7, Y7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y13, Y9, Y9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y10, Y10
+	VADDPS  Y13, Y11, Y11
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y10, (BX)
+	VMOVUPS Y11, 32(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	VMOVUPS Y8, 256(BX)
+	VMOVUPS Y9, 288(BX)
+	VMOVUPS Y10, 320(BX)
+	VMOVUPS Y11, 352(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+6, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·tileByDepth5AVX2(SB), $384-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (R8), Y12
-	VMOVUPS      32(R8), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS (DX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 60(DX)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x04, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
 	VBROADCASTSS (BX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS (SI), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS (DI), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS (CX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (R8)(R9*4), R8
-	VMOVUPS      (R8), Y12
-	VMOVUPS      32(R8), Y13
-	VBROADCASTSS 4(AX), Y14
 	VFMADD231PS  Y14, Y12, Y0
 	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 4(DX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
 	VBROADCASTSS 4(BX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 4(SI), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 4(DI), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 4(CX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (R8)(R9*4), R8
-	VMOVUPS      (R8), Y12
-	VMOVUPS      32(R8), Y13
-	VBROADCASTSS 8(AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 8(DX), Y14
 	VFMADD231PS  Y14, Y12, Y2
 	VFMADD231PS  Y14, Y13, Y3
 	VBROADCASTSS 8(BX), Y14
 	VFMADD231PS  Y14, Y12, Y4
 	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 8(SI), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 8(DI), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 8(CX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (R8)(R9*4), R8
-	VMOVUPS      (R8), Y12
-	VMOVUPS      32(R8), Y13
-	VBROADCASTSS 12(AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 12(DX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
 	VBROADCASTSS 12(BX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 12(SI), Y14
 	VFMADD231PS  Y14, Y12, Y6
 	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 12(DI), Y14
+	VBROADCASTSS 16(BX), Y14
 	VFMADD231PS  Y14, Y12, Y8
 	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 12(CX), Y14
+	VBROADCASTSS 20(BX), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (R8)(R9*4), R8
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(SI), SI
-	LEAQ         16(DI), DI
-	LEAQ         16(CX), CX
-	ADDQ         $-4, R10
-	CMPQ         R10, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ R10, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (R8), Y12
-	VMOVUPS      32(R8), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS (DX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
 	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(BX), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(BX), Y14
 	VFMADD231PS  Y14, Y12, Y4
 	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS (SI), Y14
+	VBROADCASTSS 12(BX), Y14
 	VFMADD231PS  Y14, Y12, Y6
 	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS (DI), Y14
+	VBROADCASTSS 16(BX), Y14
 	VFMADD231PS  Y14, Y12, Y8
 	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS (CX), Y14
+	VBROADCASTSS 20(BX), Y14
 	VFMADD231PS  Y14, Y12, Y10
 	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (R8)(R9*4), R8
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(SI), SI
-	LEAQ         4(DI), DI
-	LEAQ         4(CX), CX
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(BX), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(BX), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(BX), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 16(BX), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 20(BX), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(BX), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(BX), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(BX), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 16(BX), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 20(BX), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y0, Y0
-	VADDPS  Y13, Y1, Y1
-	VADDPS  Y12, Y2, Y2
-	VADDPS  Y13, Y3, Y3
-	VADDPS  Y12, Y4, Y4
-	VADDPS  Y13, Y5, Y5
-	VADDPS  Y12, Y6, Y6
-	VADDPS  Y13, Y7, Y7
-	VADDPS  Y12, Y8, Y8
-	VADDPS  Y13, Y9, Y9
-	VADDPS  Y12, Y10, Y10
-	VADDPS  Y13, Y11, Y11
+	CMPQ R8, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y0, Y0
-	VADDPS  Y13, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y2, Y2
-	VADDPS  Y13, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y4, Y4
-	VADDPS  Y13, Y5, Y5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y6, Y6
-	VADDPS  Y13, Y7, Y7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y8, Y8
-	VADDPS  Y13, Y9, Y9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y10, Y10
-	VADDPS  Y13, Y11, Y11
+loop6:
+	VMOVUPS      (DX), Y12
+	VMOVUPS      32(DX), Y13
+	VBROADCASTSS (BX), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(BX), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(BX), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(BX), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 16(BX), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 20(BX), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y6, (AX)
-	VMOVUPS Y7, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y8, (AX)
-	VMOVUPS Y9, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y10, (AX)
-	VMOVUPS Y11, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	VMOVUPS Y8, 256(AX)
-	VMOVUPS Y9, 288(AX)
-	VMOVUPS Y10, 320(AX)
-	VMOVUPS Y11, 352(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+6, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+16
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y13, Y1, Y1
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y13, Y3, Y3
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y13, Y5, Y5
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y13, Y7, Y7
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y13, Y9, Y9
+	VADDPS  Y12, Y10, Y10
+	VADDPS  Y13, Y11, Y11
 
 skip9:
-join5:
-	VZEROUPPER
-	RET
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y0, Y0
+	VADDPS  Y13, Y1, Y1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y2, Y2
+	VADDPS  Y13, Y3, Y3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y4, Y4
+	VADDPS  Y13, Y5, Y5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y6, Y6
+	VADDPS  Y13, Y7, Y7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y8, Y8
+	VADDPS  Y13, Y9, Y9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Y12
+	VMOVUPS 32(BX), Y13
+	VADDPS  Y12, Y10, Y10
+	VADDPS  Y13, Y11, Y11
 
-// func tileByDepth5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·tileByDepth5AVX2(SB), $384-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 60(AX)
-	VXORPS     Y0, Y0, Y0
-	VXORPS     Y1, Y1, Y1
-	VXORPS     Y2, Y2, Y2
-	VXORPS     Y3, Y3, Y3
-	VXORPS     Y4, Y4, Y4
-	VXORPS     Y5, Y5, Y5
-	VXORPS     Y6, Y6, Y6
-	VXORPS     Y7, Y7, Y7
-	VXORPS     Y8, Y8, Y8
-	VXORPS     Y9, Y9, Y9
-	VXORPS     Y10, Y10, Y10
-	VXORPS     Y11, Y11, Y11
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Y10, (BX)
+	VMOVUPS Y11, 32(BX)
+	JMP     join7
 
-loop2:
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 4(AX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
-	VBROADCASTSS 8(AX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 12(AX), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 16(AX), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 20(AX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 4(AX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
-	VBROADCASTSS 8(AX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 12(AX), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 16(AX), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 20(AX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 4(AX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
-	VBROADCASTSS 8(AX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 12(AX), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 16(AX), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 20(AX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 4(AX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
-	VBROADCASTSS 8(AX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 12(AX), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 16(AX), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 20(AX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	VMOVUPS Y8, 256(BX)
+	VMOVUPS Y9, 288(BX)
+	VMOVUPS Y10, 320(BX)
+	VMOVUPS Y11, 352(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+6, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-8, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Y0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip16:
+	VMOVUPS Y0, (SI)(R9*4)
+	ADDQ    $+8, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ         R9, DX
+	JGE          skip17
+	MOVQ         DX, R10
+	SUBQ         R9, R10
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMOVUPS      (BX)(R9*4), Y1
+	MOVQ         bias_len+80(FP), R10
+	CMPQ         R10, $+0
+	JEQ          skip18
+	MOVQ         bias_base+72(FP), R10
+	LEAQ         (R10)(AX*4), R10
+	VMASKMOVPS   (R10)(R9*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+
+skip18:
+	CMPQ       DI, $+0
+	JEQ        skip19
+	VMASKMOVPS (SI)(R9*4), Y0, Y2
+	VADDPS     Y2, Y1, Y1
+
+skip19:
+	VMASKMOVPS Y1, Y0, (SI)(R9*4)
+
+skip17:
+	LEAQ 64(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+16, AX
+	CMPQ AX, CX
+	JLT  loop2
 
 skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Y12
-	VMOVUPS      32(DX), Y13
-	VBROADCASTSS (AX), Y14
-	VFMADD231PS  Y14, Y12, Y0
-	VFMADD231PS  Y14, Y13, Y1
-	VBROADCASTSS 4(AX), Y14
-	VFMADD231PS  Y14, Y12, Y2
-	VFMADD231PS  Y14, Y13, Y3
-	VBROADCASTSS 8(AX), Y14
-	VFMADD231PS  Y14, Y12, Y4
-	VFMADD231PS  Y14, Y13, Y5
-	VBROADCASTSS 12(AX), Y14
-	VFMADD231PS  Y14, Y12, Y6
-	VFMADD231PS  Y14, Y13, Y7
-	VBROADCASTSS 16(AX), Y14
-	VFMADD231PS  Y14, Y12, Y8
-	VFMADD231PS  Y14, Y13, Y9
-	VBROADCASTSS 20(AX), Y14
-	VFMADD231PS  Y14, Y12, Y10
-	VFMADD231PS  Y14, Y13, Y11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+16
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y0, Y0
-	VADDPS  Y13, Y1, Y1
-	VADDPS  Y12, Y2, Y2
-	VADDPS  Y13, Y3, Y3
-	VADDPS  Y12, Y4, Y4
-	VADDPS  Y13, Y5, Y5
-	VADDPS  Y12, Y6, Y6
-	VADDPS  Y13, Y7, Y7
-	VADDPS  Y12, Y8, Y8
-	VADDPS  Y13, Y9, Y9
-	VADDPS  Y12, Y10, Y10
-	VADDPS  Y13, Y11, Y11
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y0, Y0
-	VADDPS  Y13, Y1, Y1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y2, Y2
-	VADDPS  Y13, Y3, Y3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y4, Y4
-	VADDPS  Y13, Y5, Y5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y6, Y6
-	VADDPS  Y13, Y7, Y7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y8, Y8
-	VADDPS  Y13, Y9, Y9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Y12
-	VMOVUPS 32(AX), Y13
-	VADDPS  Y12, Y10, Y10
-	VADDPS  Y13, Y11, Y11
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y2, (AX)
-	VMOVUPS Y3, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y4, (AX)
-	VMOVUPS Y5, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y6, (AX)
-	VMOVUPS Y7, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y8, (AX)
-	VMOVUPS Y9, 32(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Y10, (AX)
-	VMOVUPS Y11, 32(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	VMOVUPS Y8, 256(AX)
-	VMOVUPS Y9, 288(AX)
-	VMOVUPS Y10, 320(AX)
-	VMOVUPS Y11, 352(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+6, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-8, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Y0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Y1
-	VADDPS  Y1, Y0, Y0
-
-skip14:
-	VMOVUPS Y0, (CX)(DI*4)
-	ADDQ    $+8, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ         DI, SI
-	JGE          skip15
-	SUBQ         DI, SI
-	VMOVUPS      constants<>+52(SB), Y0
-	VMOVQ        SI, X1
-	VPBROADCASTD X1, Y1
-	VPCMPGTD     Y0, Y1, Y0
-	VMOVUPS      (AX)(DI*4), Y1
-	MOVQ         bias_len+80(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip16
-	MOVQ         bias_base+72(FP), SI
-	VMASKMOVPS   (SI)(DI*4), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-
-skip16:
-	CMPQ       DX, $+0
-	JEQ        skip17
-	VMASKMOVPS (CX)(DI*4), Y0, Y2
-	VADDPS     Y2, Y1, Y1
-
-skip17:
-	VMASKMOVPS Y1, Y0, (CX)(DI*4)
-
-skip15:
-	LEAQ 64(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
 	VZEROUPPER
 	RET
 

@@ -6590,1262 +6590,1413 @@ skip6:
 	VZEROUPPER
 	RET
 
-// func tileByRow0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow0AVX512(SB), $128-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), CX
-	MOVQ       bStride+112(FP), DX
-	MOVQ       depth+120(FP), BX
-	CMPQ       BX, $+4
-	JLT        skip1
+TEXT ·tileByRow0AVX512(SB), $128-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (CX), Z2
-	VMOVUPS      64(CX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (CX)(DX*4), CX
-	VMOVUPS      (CX), Z2
-	VMOVUPS      64(CX), Z3
-	VBROADCASTSS 4(AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (CX)(DX*4), CX
-	VMOVUPS      (CX), Z2
-	VMOVUPS      64(CX), Z3
-	VBROADCASTSS 8(AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (CX)(DX*4), CX
-	VMOVUPS      (CX), Z2
-	VMOVUPS      64(CX), Z3
-	VBROADCASTSS 12(AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         16(AX), AX
-	ADDQ         $-4, BX
-	CMPQ         BX, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ BX, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (CX), Z2
-	VMOVUPS      64(CX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (CX)(DX*4), CX
-	LEAQ         4(AX), AX
-	ADDQ         $-1, BX
-	CMPQ         BX, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+1, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByDepth0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth0AVX512(SB), $128-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
 	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Z2
-	VMOVUPS      64(DX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z2
-	VMOVUPS      64(DX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z2
-	VMOVUPS      64(DX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z2
-	VMOVUPS      64(DX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z2
-	VMOVUPS      64(DX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z4, Z2, Z0
-	VFMADD231PS  Z4, Z3, Z1
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z2
-	VMOVUPS 64(AX), Z3
-	VADDPS  Z2, Z0, Z0
-	VADDPS  Z3, Z1, Z1
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+1, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow1AVX512(SB), $256-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS (CX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 4(CX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS 8(AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 8(CX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS 12(AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 12(CX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         16(AX), AX
-	LEAQ         16(CX), CX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS (CX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         4(AX), AX
-	LEAQ         4(CX), CX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+2, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByDepth1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth1AVX512(SB), $256-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z4
-	VMOVUPS      64(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VADDPS  Z4, Z0, Z0
-	VADDPS  Z5, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z4
-	VMOVUPS 64(AX), Z5
-	VADDPS  Z4, Z2, Z2
-	VADDPS  Z5, Z3, Z3
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+2, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow2AVX512(SB), $384-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), CX
-	MOVQ       b_base+48(FP), BX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
 	MOVQ       bStride+112(FP), SI
-	MOVQ       depth+120(FP), DI
+	MOVQ       depth+128(FP), DI
 	CMPQ       DI, $+4
-	JLT        skip1
+	JLT        skip3
 
-loop2:
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS (DX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS (CX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (BX)(SI*4), BX
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSS 4(AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 4(DX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 4(CX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (BX)(SI*4), BX
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSS 8(AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 8(DX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 8(CX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (BX)(SI*4), BX
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSS 12(AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 12(DX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 12(CX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (BX)(SI*4), BX
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(CX), CX
+loop4:
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS 4(BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS 8(BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(SI*4), DX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS 12(BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(SI*4), DX
+	LEAQ         16(BX), BX
 	ADDQ         $-4, DI
 	CMPQ         DI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ DI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (BX), Z6
-	VMOVUPS      64(BX), Z7
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS (DX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS (CX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (BX)(SI*4), BX
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(CX), CX
-	ADDQ         $-1, DI
-	CMPQ         DI, $+1
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
+	CMPQ DI, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
+loop6:
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(SI*4), DX
+	LEAQ         4(BX), BX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+3, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+1, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByDepth2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByDepth0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth2AVX512(SB), $384-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+TEXT ·tileByDepth0AVX512(SB), $128-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z2, Z0
+	VFMADD231PS  Z4, Z3, Z1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+1, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByRow1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByRow1AVX512(SB), $256-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(SI), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS 8(BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(SI), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS 12(BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(SI), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+2, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByDepth1AVX512(SB), $256-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z4, Z0
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z4, Z2
+	VFMADD231PS  Z6, Z5, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+2, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByRow2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByRow2AVX512(SB), $384-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
 	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
-
-loop2:
-	VMOVUPS      (DX), Z6
-	VMOVUPS      64(DX), Z7
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 4(AX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 8(AX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      64(DX), Z7
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 4(AX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 8(AX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      64(DX), Z7
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 4(AX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 8(AX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z6
-	VMOVUPS      64(DX), Z7
-	VBROADCASTSS (AX), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 4(AX), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 8(AX), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), SI
+	MOVQ       bStride+112(FP), R8
+	MOVQ       depth+128(FP), R9
+	CMPQ       R9, $+4
+	JLT        skip3
 
 loop4:
 	VMOVUPS      (DX), Z6
 	VMOVUPS      64(DX), Z7
-	VBROADCASTSS (AX), Z8
+	VBROADCASTSS (BX), Z8
 	VFMADD231PS  Z8, Z6, Z0
 	VFMADD231PS  Z8, Z7, Z1
-	VBROADCASTSS 4(AX), Z8
+	VBROADCASTSS (DI), Z8
 	VFMADD231PS  Z8, Z6, Z2
 	VFMADD231PS  Z8, Z7, Z3
-	VBROADCASTSS 8(AX), Z8
+	VBROADCASTSS (SI), Z8
 	VFMADD231PS  Z8, Z6, Z4
 	VFMADD231PS  Z8, Z7, Z5
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
+	LEAQ         (DX)(R8*4), DX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DI), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(SI), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(R8*4), DX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DI), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(SI), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(R8*4), DX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS 12(BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DI), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(SI), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(R8*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R9
+	CMPQ         R9, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
+	CMPQ R9, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z0, Z0
-	VADDPS  Z7, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z2, Z2
-	VADDPS  Z7, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z6
-	VMOVUPS 64(AX), Z7
-	VADDPS  Z6, Z4, Z4
-	VADDPS  Z7, Z5, Z5
+loop6:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (SI), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(R8*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+3, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+3, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByRow3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByDepth2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow3AVX512(SB), $512-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+TEXT ·tileByDepth2AVX512(SB), $384-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R8, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z6, Z0
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z6, Z2
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z6, Z4
+	VFMADD231PS  Z8, Z7, Z5
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+3, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByRow3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByRow3AVX512(SB), $512-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -7854,552 +8005,600 @@ TEXT ·tileByRow3AVX512(SB), $512-137
 	VXORPS     Z5, Z5, Z5
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), CX
-	MOVQ       b_base+48(FP), SI
-	MOVQ       bStride+112(FP), DI
-	MOVQ       depth+120(FP), R8
-	CMPQ       R8, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), SI
+	MOVQ       bStride+112(FP), R9
+	MOVQ       depth+128(FP), R10
+	CMPQ       R10, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS (BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(R9*4), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS 4(BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 4(DI), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 4(R8), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 4(SI), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(R9*4), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS 8(BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 8(DI), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 8(R8), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 8(SI), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(R9*4), DX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS 12(BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 12(DI), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 12(R8), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 12(SI), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R10
+	CMPQ         R10, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R10, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS (BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+4, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByDepth3AVX512(SB), $512-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (SI), Z8
-	VMOVUPS      64(SI), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS (DX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
 	VBROADCASTSS (BX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS (CX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (SI)(DI*4), SI
-	VMOVUPS      (SI), Z8
-	VMOVUPS      64(SI), Z9
-	VBROADCASTSS 4(AX), Z10
 	VFMADD231PS  Z10, Z8, Z0
 	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 4(DX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
 	VBROADCASTSS 4(BX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 4(CX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (SI)(DI*4), SI
-	VMOVUPS      (SI), Z8
-	VMOVUPS      64(SI), Z9
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 8(DX), Z10
 	VFMADD231PS  Z10, Z8, Z2
 	VFMADD231PS  Z10, Z9, Z3
 	VBROADCASTSS 8(BX), Z10
 	VFMADD231PS  Z10, Z8, Z4
 	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 8(CX), Z10
+	VBROADCASTSS 12(BX), Z10
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (SI)(DI*4), SI
-	VMOVUPS      (SI), Z8
-	VMOVUPS      64(SI), Z9
-	VBROADCASTSS 12(AX), Z10
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS (BX), Z10
 	VFMADD231PS  Z10, Z8, Z0
 	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 12(DX), Z10
+	VBROADCASTSS 4(BX), Z10
 	VFMADD231PS  Z10, Z8, Z2
 	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS 12(BX), Z10
+	VBROADCASTSS 8(BX), Z10
 	VFMADD231PS  Z10, Z8, Z4
 	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 12(CX), Z10
+	VBROADCASTSS 12(BX), Z10
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (SI)(DI*4), SI
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(CX), CX
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS (BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 4(BX), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 8(BX), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 12(BX), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS (BX), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS 4(BX), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS 8(BX), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS 12(BX), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
 	ADDQ         $-4, R8
 	CMPQ         R8, $+4
-	JGE          loop2
+	JGE          loop4
 
-skip1:
+skip3:
 	CMPQ R8, $+1
-	JLT  skip3
+	JLT  skip5
 
-loop4:
-	VMOVUPS      (SI), Z8
-	VMOVUPS      64(SI), Z9
-	VBROADCASTSS (AX), Z10
+loop6:
+	VMOVUPS      (DX), Z8
+	VMOVUPS      64(DX), Z9
+	VBROADCASTSS (BX), Z10
 	VFMADD231PS  Z10, Z8, Z0
 	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS (DX), Z10
+	VBROADCASTSS 4(BX), Z10
 	VFMADD231PS  Z10, Z8, Z2
 	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS (BX), Z10
+	VBROADCASTSS 8(BX), Z10
 	VFMADD231PS  Z10, Z8, Z4
 	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS (CX), Z10
+	VBROADCASTSS 12(BX), Z10
 	VFMADD231PS  Z10, Z8, Z6
 	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (SI)(DI*4), SI
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(CX), CX
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
 	ADDQ         $-1, R8
 	CMPQ         R8, $+1
-	JGE          loop4
+	JGE          loop6
 
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
-	VADDPS  Z8, Z2, Z2
-	VADDPS  Z9, Z3, Z3
-	VADDPS  Z8, Z4, Z4
-	VADDPS  Z9, Z5, Z5
-	VADDPS  Z8, Z6, Z6
-	VADDPS  Z9, Z7, Z7
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z2, Z2
-	VADDPS  Z9, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z4, Z4
-	VADDPS  Z9, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z6, Z6
-	VADDPS  Z9, Z7, Z7
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+4, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
 
 skip9:
-join5:
-	VZEROUPPER
-	RET
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
 
-// func tileByDepth3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth3AVX512(SB), $512-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	JMP     join7
 
-loop2:
-	VMOVUPS      (DX), Z8
-	VMOVUPS      64(DX), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 4(AX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 12(AX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z8
-	VMOVUPS      64(DX), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 4(AX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 12(AX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z8
-	VMOVUPS      64(DX), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 4(AX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 12(AX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z8
-	VMOVUPS      64(DX), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 4(AX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 12(AX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+4, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
 
 skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z8
-	VMOVUPS      64(DX), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS 4(AX), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS 12(AX), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
-	VADDPS  Z8, Z2, Z2
-	VADDPS  Z9, Z3, Z3
-	VADDPS  Z8, Z4, Z4
-	VADDPS  Z9, Z5, Z5
-	VADDPS  Z8, Z6, Z6
-	VADDPS  Z9, Z7, Z7
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z2, Z2
-	VADDPS  Z9, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z4, Z4
-	VADDPS  Z9, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z8
-	VMOVUPS 64(AX), Z9
-	VADDPS  Z8, Z6, Z6
-	VADDPS  Z9, Z7, Z7
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+4, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
 	VZEROUPPER
 	RET
 
-// func tileByRow4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow4AVX512(SB), $640-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+TEXT ·tileByRow4AVX512(SB), $640-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
+
+loop2:
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -8410,619 +8609,667 @@ TEXT ·tileByRow4AVX512(SB), $640-137
 	VXORPS     Z7, Z7, Z7
 	VXORPS     Z8, Z8, Z8
 	VXORPS     Z9, Z9, Z9
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), SI
-	LEAQ       (SI)(CX*4), CX
-	MOVQ       b_base+48(FP), DI
-	MOVQ       bStride+112(FP), R8
-	MOVQ       depth+120(FP), R9
-	CMPQ       R9, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), R9
+	LEAQ       (R9)(SI*4), SI
+	MOVQ       bStride+112(FP), R10
+	MOVQ       depth+128(FP), R11
+	CMPQ       R11, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (R9), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(R10*4), DX
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS 4(BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS 4(DI), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS 4(R8), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS 4(R9), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS 4(SI), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(R10*4), DX
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS 8(BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS 8(DI), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS 8(R8), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS 8(R9), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS 8(SI), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(R10*4), DX
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS 12(BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS 12(DI), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS 12(R8), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS 12(R9), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS 12(SI), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(R10*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R11
+	CMPQ         R11, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R11, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS (DI), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS (R9), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS (SI), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(R10*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z9, Z9
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z9, Z9
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+5, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByDepth4AVX512(SB), $640-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (DI), Z10
-	VMOVUPS      64(DI), Z11
-	VBROADCASTSS (AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS (DX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
 	VBROADCASTSS (BX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS (SI), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS (CX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DI)(R8*4), DI
-	VMOVUPS      (DI), Z10
-	VMOVUPS      64(DI), Z11
-	VBROADCASTSS 4(AX), Z12
 	VFMADD231PS  Z12, Z10, Z0
 	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 4(DX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
 	VBROADCASTSS 4(BX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 4(SI), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 4(CX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DI)(R8*4), DI
-	VMOVUPS      (DI), Z10
-	VMOVUPS      64(DI), Z11
-	VBROADCASTSS 8(AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 8(DX), Z12
 	VFMADD231PS  Z12, Z10, Z2
 	VFMADD231PS  Z12, Z11, Z3
 	VBROADCASTSS 8(BX), Z12
 	VFMADD231PS  Z12, Z10, Z4
 	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 8(SI), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 8(CX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DI)(R8*4), DI
-	VMOVUPS      (DI), Z10
-	VMOVUPS      64(DI), Z11
-	VBROADCASTSS 12(AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 12(DX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
 	VBROADCASTSS 12(BX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 12(SI), Z12
 	VFMADD231PS  Z12, Z10, Z6
 	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 12(CX), Z12
+	VBROADCASTSS 16(BX), Z12
 	VFMADD231PS  Z12, Z10, Z8
 	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DI)(R8*4), DI
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(SI), SI
-	LEAQ         16(CX), CX
-	ADDQ         $-4, R9
-	CMPQ         R9, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ R9, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DI), Z10
-	VMOVUPS      64(DI), Z11
-	VBROADCASTSS (AX), Z12
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS (BX), Z12
 	VFMADD231PS  Z12, Z10, Z0
 	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS (DX), Z12
+	VBROADCASTSS 4(BX), Z12
 	VFMADD231PS  Z12, Z10, Z2
 	VFMADD231PS  Z12, Z11, Z3
-	VBROADCASTSS (BX), Z12
+	VBROADCASTSS 8(BX), Z12
 	VFMADD231PS  Z12, Z10, Z4
 	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS (SI), Z12
+	VBROADCASTSS 12(BX), Z12
 	VFMADD231PS  Z12, Z10, Z6
 	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS (CX), Z12
+	VBROADCASTSS 16(BX), Z12
 	VFMADD231PS  Z12, Z10, Z8
 	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DI)(R8*4), DI
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(SI), SI
-	LEAQ         4(CX), CX
-	ADDQ         $-1, R9
-	CMPQ         R9, $+1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS 4(BX), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS 8(BX), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS 12(BX), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS 16(BX), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS 4(BX), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS 8(BX), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS 12(BX), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS 16(BX), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z0, Z0
-	VADDPS  Z11, Z1, Z1
-	VADDPS  Z10, Z2, Z2
-	VADDPS  Z11, Z3, Z3
-	VADDPS  Z10, Z4, Z4
-	VADDPS  Z11, Z5, Z5
-	VADDPS  Z10, Z6, Z6
-	VADDPS  Z11, Z7, Z7
-	VADDPS  Z10, Z8, Z8
-	VADDPS  Z11, Z9, Z9
+	CMPQ R8, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z0, Z0
-	VADDPS  Z11, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z2, Z2
-	VADDPS  Z11, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z4, Z4
-	VADDPS  Z11, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z6, Z6
-	VADDPS  Z11, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z8, Z8
-	VADDPS  Z11, Z9, Z9
+loop6:
+	VMOVUPS      (DX), Z10
+	VMOVUPS      64(DX), Z11
+	VBROADCASTSS (BX), Z12
+	VFMADD231PS  Z12, Z10, Z0
+	VFMADD231PS  Z12, Z11, Z1
+	VBROADCASTSS 4(BX), Z12
+	VFMADD231PS  Z12, Z10, Z2
+	VFMADD231PS  Z12, Z11, Z3
+	VBROADCASTSS 8(BX), Z12
+	VFMADD231PS  Z12, Z10, Z4
+	VFMADD231PS  Z12, Z11, Z5
+	VBROADCASTSS 12(BX), Z12
+	VFMADD231PS  Z12, Z10, Z6
+	VFMADD231PS  Z12, Z11, Z7
+	VBROADCASTSS 16(BX), Z12
+	VFMADD231PS  Z12, Z10, Z8
+	VFMADD231PS  Z12, Z11, Z9
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+5, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z9, Z9
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z0, Z0
+	VADDPS  Z11, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z2, Z2
+	VADDPS  Z11, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z4, Z4
+	VADDPS  Z11, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z6, Z6
+	VADDPS  Z11, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	VADDPS  Z10, Z8, Z8
+	VADDPS  Z11, Z9, Z9
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+5, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByDepth4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth4AVX512(SB), $640-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+TEXT ·tileByRow5AVX512(SB), $768-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	VBROADCASTSS (AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 4(AX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
-	VBROADCASTSS 8(AX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 12(AX), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 16(AX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	VBROADCASTSS (AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 4(AX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
-	VBROADCASTSS 8(AX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 12(AX), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 16(AX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	VBROADCASTSS (AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 4(AX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
-	VBROADCASTSS 8(AX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 12(AX), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 16(AX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	VBROADCASTSS (AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 4(AX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
-	VBROADCASTSS 8(AX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 12(AX), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 16(AX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z10
-	VMOVUPS      64(DX), Z11
-	VBROADCASTSS (AX), Z12
-	VFMADD231PS  Z12, Z10, Z0
-	VFMADD231PS  Z12, Z11, Z1
-	VBROADCASTSS 4(AX), Z12
-	VFMADD231PS  Z12, Z10, Z2
-	VFMADD231PS  Z12, Z11, Z3
-	VBROADCASTSS 8(AX), Z12
-	VFMADD231PS  Z12, Z10, Z4
-	VFMADD231PS  Z12, Z11, Z5
-	VBROADCASTSS 12(AX), Z12
-	VFMADD231PS  Z12, Z10, Z6
-	VFMADD231PS  Z12, Z11, Z7
-	VBROADCASTSS 16(AX), Z12
-	VFMADD231PS  Z12, Z10, Z8
-	VFMADD231PS  Z12, Z11, Z9
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z0, Z0
-	VADDPS  Z11, Z1, Z1
-	VADDPS  Z10, Z2, Z2
-	VADDPS  Z11, Z3, Z3
-	VADDPS  Z10, Z4, Z4
-	VADDPS  Z11, Z5, Z5
-	VADDPS  Z10, Z6, Z6
-	VADDPS  Z11, Z7, Z7
-	VADDPS  Z10, Z8, Z8
-	VADDPS  Z11, Z9, Z9
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z0, Z0
-	VADDPS  Z11, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z2, Z2
-	VADDPS  Z11, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z4, Z4
-	VADDPS  Z11, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z6, Z6
-	VADDPS  Z11, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z10
-	VMOVUPS 64(AX), Z11
-	VADDPS  Z10, Z8, Z8
-	VADDPS  Z11, Z9, Z9
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+5, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow5AVX512(SB), $768-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9035,686 +9282,734 @@ TEXT ·tileByRow5AVX512(SB), $768-137
 	VXORPS     Z9, Z9, Z9
 	VXORPS     Z10, Z10, Z10
 	VXORPS     Z11, Z11, Z11
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), SI
-	LEAQ       (SI)(CX*4), DI
-	LEAQ       (DI)(CX*4), CX
-	MOVQ       b_base+48(FP), R8
-	MOVQ       bStride+112(FP), R9
-	MOVQ       depth+120(FP), R10
-	CMPQ       R10, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), R9
+	LEAQ       (R9)(SI*4), R10
+	LEAQ       (R10)(SI*4), SI
+	MOVQ       bStride+112(FP), R11
+	MOVQ       depth+128(FP), R12
+	CMPQ       R12, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS (BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R8), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (SI), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(R11*4), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS 4(BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 4(DI), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 4(R8), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 4(R9), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 4(R10), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 4(SI), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(R11*4), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS 8(BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 8(DI), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 8(R8), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 8(R9), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 8(R10), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 8(SI), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(R11*4), DX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS 12(BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 12(DI), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 12(R8), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 12(R9), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 12(R10), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 12(SI), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(R11*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(R10), R10
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R12
+	CMPQ         R12, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R12, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS (BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS (R8), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS (R9), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS (R10), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS (SI), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(R11*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	VMOVUPS Z10, 640(BX)
+	VMOVUPS Z11, 704(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+6, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByDepth5AVX512(SB), $768-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VBROADCASTSS (AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS (DX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
 	VBROADCASTSS (BX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS (SI), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS (DI), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS (CX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (R8)(R9*4), R8
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VBROADCASTSS 4(AX), Z14
 	VFMADD231PS  Z14, Z12, Z0
 	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 4(DX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
 	VBROADCASTSS 4(BX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 4(SI), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 4(DI), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 4(CX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (R8)(R9*4), R8
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VBROADCASTSS 8(AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 8(DX), Z14
 	VFMADD231PS  Z14, Z12, Z2
 	VFMADD231PS  Z14, Z13, Z3
 	VBROADCASTSS 8(BX), Z14
 	VFMADD231PS  Z14, Z12, Z4
 	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 8(SI), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 8(DI), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 8(CX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (R8)(R9*4), R8
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VBROADCASTSS 12(AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 12(DX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
 	VBROADCASTSS 12(BX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 12(SI), Z14
 	VFMADD231PS  Z14, Z12, Z6
 	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 12(DI), Z14
+	VBROADCASTSS 16(BX), Z14
 	VFMADD231PS  Z14, Z12, Z8
 	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 12(CX), Z14
+	VBROADCASTSS 20(BX), Z14
 	VFMADD231PS  Z14, Z12, Z10
 	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (R8)(R9*4), R8
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(SI), SI
-	LEAQ         16(DI), DI
-	LEAQ         16(CX), CX
-	ADDQ         $-4, R10
-	CMPQ         R10, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ R10, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VBROADCASTSS (AX), Z14
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS (BX), Z14
 	VFMADD231PS  Z14, Z12, Z0
 	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS (DX), Z14
+	VBROADCASTSS 4(BX), Z14
 	VFMADD231PS  Z14, Z12, Z2
 	VFMADD231PS  Z14, Z13, Z3
-	VBROADCASTSS (BX), Z14
+	VBROADCASTSS 8(BX), Z14
 	VFMADD231PS  Z14, Z12, Z4
 	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS (SI), Z14
+	VBROADCASTSS 12(BX), Z14
 	VFMADD231PS  Z14, Z12, Z6
 	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS (DI), Z14
+	VBROADCASTSS 16(BX), Z14
 	VFMADD231PS  Z14, Z12, Z8
 	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS (CX), Z14
+	VBROADCASTSS 20(BX), Z14
 	VFMADD231PS  Z14, Z12, Z10
 	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (R8)(R9*4), R8
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(SI), SI
-	LEAQ         4(DI), DI
-	LEAQ         4(CX), CX
-	ADDQ         $-1, R10
-	CMPQ         R10, $+1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS (BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 4(BX), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 8(BX), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 12(BX), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 16(BX), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 20(BX), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS (BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 4(BX), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 8(BX), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 12(BX), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 16(BX), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 20(BX), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z0, Z0
-	VADDPS  Z13, Z1, Z1
-	VADDPS  Z12, Z2, Z2
-	VADDPS  Z13, Z3, Z3
-	VADDPS  Z12, Z4, Z4
-	VADDPS  Z13, Z5, Z5
-	VADDPS  Z12, Z6, Z6
-	VADDPS  Z13, Z7, Z7
-	VADDPS  Z12, Z8, Z8
-	VADDPS  Z13, Z9, Z9
-	VADDPS  Z12, Z10, Z10
-	VADDPS  Z13, Z11, Z11
+	CMPQ R8, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z0, Z0
-	VADDPS  Z13, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z2, Z2
-	VADDPS  Z13, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z4, Z4
-	VADDPS  Z13, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z6, Z6
-	VADDPS  Z13, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z8, Z8
-	VADDPS  Z13, Z9, Z9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z10, Z10
-	VADDPS  Z13, Z11, Z11
+loop6:
+	VMOVUPS      (DX), Z12
+	VMOVUPS      64(DX), Z13
+	VBROADCASTSS (BX), Z14
+	VFMADD231PS  Z14, Z12, Z0
+	VFMADD231PS  Z14, Z13, Z1
+	VBROADCASTSS 4(BX), Z14
+	VFMADD231PS  Z14, Z12, Z2
+	VFMADD231PS  Z14, Z13, Z3
+	VBROADCASTSS 8(BX), Z14
+	VFMADD231PS  Z14, Z12, Z4
+	VFMADD231PS  Z14, Z13, Z5
+	VBROADCASTSS 12(BX), Z14
+	VFMADD231PS  Z14, Z12, Z6
+	VFMADD231PS  Z14, Z13, Z7
+	VBROADCASTSS 16(BX), Z14
+	VFMADD231PS  Z14, Z12, Z8
+	VFMADD231PS  Z14, Z13, Z9
+	VBROADCASTSS 20(BX), Z14
+	VFMADD231PS  Z14, Z12, Z10
+	VFMADD231PS  Z14, Z13, Z11
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	VMOVUPS Z10, 640(AX)
-	VMOVUPS Z11, 704(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+6, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z0, Z0
+	VADDPS  Z13, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z2, Z2
+	VADDPS  Z13, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z4, Z4
+	VADDPS  Z13, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z6, Z6
+	VADDPS  Z13, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z8, Z8
+	VADDPS  Z13, Z9, Z9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VADDPS  Z12, Z10, Z10
+	VADDPS  Z13, Z11, Z11
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	VMOVUPS Z10, 640(BX)
+	VMOVUPS Z11, 704(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+6, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByDepth5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth5AVX512(SB), $768-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	VXORPS     Z10, Z10, Z10
-	VXORPS     Z11, Z11, Z11
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+TEXT ·tileByRow6AVX512(SB), $896-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (DX), Z12
-	VMOVUPS      64(DX), Z13
-	VBROADCASTSS (AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 4(AX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
-	VBROADCASTSS 8(AX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 12(AX), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 16(AX), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 20(AX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      64(DX), Z13
-	VBROADCASTSS (AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 4(AX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
-	VBROADCASTSS 8(AX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 12(AX), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 16(AX), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 20(AX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      64(DX), Z13
-	VBROADCASTSS (AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 4(AX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
-	VBROADCASTSS 8(AX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 12(AX), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 16(AX), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 20(AX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z12
-	VMOVUPS      64(DX), Z13
-	VBROADCASTSS (AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 4(AX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
-	VBROADCASTSS 8(AX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 12(AX), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 16(AX), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 20(AX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z12
-	VMOVUPS      64(DX), Z13
-	VBROADCASTSS (AX), Z14
-	VFMADD231PS  Z14, Z12, Z0
-	VFMADD231PS  Z14, Z13, Z1
-	VBROADCASTSS 4(AX), Z14
-	VFMADD231PS  Z14, Z12, Z2
-	VFMADD231PS  Z14, Z13, Z3
-	VBROADCASTSS 8(AX), Z14
-	VFMADD231PS  Z14, Z12, Z4
-	VFMADD231PS  Z14, Z13, Z5
-	VBROADCASTSS 12(AX), Z14
-	VFMADD231PS  Z14, Z12, Z6
-	VFMADD231PS  Z14, Z13, Z7
-	VBROADCASTSS 16(AX), Z14
-	VFMADD231PS  Z14, Z12, Z8
-	VFMADD231PS  Z14, Z13, Z9
-	VBROADCASTSS 20(AX), Z14
-	VFMADD231PS  Z14, Z12, Z10
-	VFMADD231PS  Z14, Z13, Z11
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z0, Z0
-	VADDPS  Z13, Z1, Z1
-	VADDPS  Z12, Z2, Z2
-	VADDPS  Z13, Z3, Z3
-	VADDPS  Z12, Z4, Z4
-	VADDPS  Z13, Z5, Z5
-	VADDPS  Z12, Z6, Z6
-	VADDPS  Z13, Z7, Z7
-	VADDPS  Z12, Z8, Z8
-	VADDPS  Z13, Z9, Z9
-	VADDPS  Z12, Z10, Z10
-	VADDPS  Z13, Z11, Z11
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z0, Z0
-	VADDPS  Z13, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z2, Z2
-	VADDPS  Z13, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z4, Z4
-	VADDPS  Z13, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z6, Z6
-	VADDPS  Z13, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z8, Z8
-	VADDPS  Z13, Z9, Z9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z12
-	VMOVUPS 64(AX), Z13
-	VADDPS  Z12, Z10, Z10
-	VADDPS  Z13, Z11, Z11
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	VMOVUPS Z10, 640(AX)
-	VMOVUPS Z11, 704(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+6, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow6AVX512(SB), $896-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -9729,753 +10024,801 @@ TEXT ·tileByRow6AVX512(SB), $896-137
 	VXORPS     Z11, Z11, Z11
 	VXORPS     Z12, Z12, Z12
 	VXORPS     Z13, Z13, Z13
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), SI
-	LEAQ       (SI)(CX*4), DI
-	LEAQ       (DI)(CX*4), R8
-	LEAQ       (R8)(CX*4), CX
-	MOVQ       b_base+48(FP), R9
-	MOVQ       bStride+112(FP), R10
-	MOVQ       depth+120(FP), R11
-	CMPQ       R11, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), R9
+	LEAQ       (R9)(SI*4), R10
+	LEAQ       (R10)(SI*4), R11
+	LEAQ       (R11)(SI*4), SI
+	MOVQ       bStride+112(FP), R12
+	MOVQ       depth+128(FP), R13
+	CMPQ       R13, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (R8), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS (R9), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (R10), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS (R11), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(R12*4), DX
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS 4(BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS 4(DI), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS 4(R8), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS 4(R9), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS 4(R10), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS 4(R11), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS 4(SI), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(R12*4), DX
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS 8(BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS 8(DI), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS 8(R8), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS 8(R9), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS 8(R10), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS 8(R11), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS 8(SI), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(R12*4), DX
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS 12(BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS 12(DI), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS 12(R8), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS 12(R9), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS 12(R10), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS 12(R11), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS 12(SI), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(R12*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(R10), R10
+	LEAQ         16(R11), R11
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R13, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS (DI), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS (R8), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS (R9), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS (R10), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS (R11), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(R12*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z15, Z5, Z5
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	VADDPS  Z14, Z12, Z12
+	VADDPS  Z15, Z13, Z13
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z15, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z12, Z12
+	VADDPS  Z15, Z13, Z13
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	VMOVUPS Z10, 640(BX)
+	VMOVUPS Z11, 704(BX)
+	VMOVUPS Z12, 768(BX)
+	VMOVUPS Z13, 832(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+7, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByDepth6AVX512(SB), $896-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (R9), Z14
-	VMOVUPS      64(R9), Z15
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS (DX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
 	VBROADCASTSS (BX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS (SI), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS (DI), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS (R8), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS (CX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (R9)(R10*4), R9
-	VMOVUPS      (R9), Z14
-	VMOVUPS      64(R9), Z15
-	VBROADCASTSS 4(AX), Z16
 	VFMADD231PS  Z16, Z14, Z0
 	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 4(DX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
 	VBROADCASTSS 4(BX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 4(SI), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 4(DI), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 4(R8), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 4(CX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (R9)(R10*4), R9
-	VMOVUPS      (R9), Z14
-	VMOVUPS      64(R9), Z15
-	VBROADCASTSS 8(AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 8(DX), Z16
 	VFMADD231PS  Z16, Z14, Z2
 	VFMADD231PS  Z16, Z15, Z3
 	VBROADCASTSS 8(BX), Z16
 	VFMADD231PS  Z16, Z14, Z4
 	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 8(SI), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 8(DI), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 8(R8), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 8(CX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (R9)(R10*4), R9
-	VMOVUPS      (R9), Z14
-	VMOVUPS      64(R9), Z15
-	VBROADCASTSS 12(AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 12(DX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
 	VBROADCASTSS 12(BX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 12(SI), Z16
 	VFMADD231PS  Z16, Z14, Z6
 	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 12(DI), Z16
+	VBROADCASTSS 16(BX), Z16
 	VFMADD231PS  Z16, Z14, Z8
 	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 12(R8), Z16
+	VBROADCASTSS 20(BX), Z16
 	VFMADD231PS  Z16, Z14, Z10
 	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 12(CX), Z16
+	VBROADCASTSS 24(BX), Z16
 	VFMADD231PS  Z16, Z14, Z12
 	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (R9)(R10*4), R9
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(SI), SI
-	LEAQ         16(DI), DI
-	LEAQ         16(R8), R8
-	LEAQ         16(CX), CX
-	ADDQ         $-4, R11
-	CMPQ         R11, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ R11, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (R9), Z14
-	VMOVUPS      64(R9), Z15
-	VBROADCASTSS (AX), Z16
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS (BX), Z16
 	VFMADD231PS  Z16, Z14, Z0
 	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS (DX), Z16
+	VBROADCASTSS 4(BX), Z16
 	VFMADD231PS  Z16, Z14, Z2
 	VFMADD231PS  Z16, Z15, Z3
-	VBROADCASTSS (BX), Z16
+	VBROADCASTSS 8(BX), Z16
 	VFMADD231PS  Z16, Z14, Z4
 	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS (SI), Z16
+	VBROADCASTSS 12(BX), Z16
 	VFMADD231PS  Z16, Z14, Z6
 	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS (DI), Z16
+	VBROADCASTSS 16(BX), Z16
 	VFMADD231PS  Z16, Z14, Z8
 	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS (R8), Z16
+	VBROADCASTSS 20(BX), Z16
 	VFMADD231PS  Z16, Z14, Z10
 	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS (CX), Z16
+	VBROADCASTSS 24(BX), Z16
 	VFMADD231PS  Z16, Z14, Z12
 	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (R9)(R10*4), R9
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(SI), SI
-	LEAQ         4(DI), DI
-	LEAQ         4(R8), R8
-	LEAQ         4(CX), CX
-	ADDQ         $-1, R11
-	CMPQ         R11, $+1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS 4(BX), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS 8(BX), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS 12(BX), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS 16(BX), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS 20(BX), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS 24(BX), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS 4(BX), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS 8(BX), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS 12(BX), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS 16(BX), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS 20(BX), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS 24(BX), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z0, Z0
-	VADDPS  Z15, Z1, Z1
-	VADDPS  Z14, Z2, Z2
-	VADDPS  Z15, Z3, Z3
-	VADDPS  Z14, Z4, Z4
-	VADDPS  Z15, Z5, Z5
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	VADDPS  Z14, Z8, Z8
-	VADDPS  Z15, Z9, Z9
-	VADDPS  Z14, Z10, Z10
-	VADDPS  Z15, Z11, Z11
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z15, Z13, Z13
+	CMPQ R8, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z0, Z0
-	VADDPS  Z15, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z2, Z2
-	VADDPS  Z15, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z4, Z4
-	VADDPS  Z15, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z8, Z8
-	VADDPS  Z15, Z9, Z9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z10, Z10
-	VADDPS  Z15, Z11, Z11
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z15, Z13, Z13
+loop6:
+	VMOVUPS      (DX), Z14
+	VMOVUPS      64(DX), Z15
+	VBROADCASTSS (BX), Z16
+	VFMADD231PS  Z16, Z14, Z0
+	VFMADD231PS  Z16, Z15, Z1
+	VBROADCASTSS 4(BX), Z16
+	VFMADD231PS  Z16, Z14, Z2
+	VFMADD231PS  Z16, Z15, Z3
+	VBROADCASTSS 8(BX), Z16
+	VFMADD231PS  Z16, Z14, Z4
+	VFMADD231PS  Z16, Z15, Z5
+	VBROADCASTSS 12(BX), Z16
+	VFMADD231PS  Z16, Z14, Z6
+	VFMADD231PS  Z16, Z15, Z7
+	VBROADCASTSS 16(BX), Z16
+	VFMADD231PS  Z16, Z14, Z8
+	VFMADD231PS  Z16, Z15, Z9
+	VBROADCASTSS 20(BX), Z16
+	VFMADD231PS  Z16, Z14, Z10
+	VFMADD231PS  Z16, Z15, Z11
+	VBROADCASTSS 24(BX), Z16
+	VFMADD231PS  Z16, Z14, Z12
+	VFMADD231PS  Z16, Z15, Z13
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	VMOVUPS Z10, 640(AX)
-	VMOVUPS Z11, 704(AX)
-	VMOVUPS Z12, 768(AX)
-	VMOVUPS Z13, 832(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+7, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z15, Z5, Z5
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	VADDPS  Z14, Z12, Z12
+	VADDPS  Z15, Z13, Z13
 
 skip9:
-join5:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z0, Z0
+	VADDPS  Z15, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z2, Z2
+	VADDPS  Z15, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z4, Z4
+	VADDPS  Z15, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z6, Z6
+	VADDPS  Z15, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z8, Z8
+	VADDPS  Z15, Z9, Z9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z10, Z10
+	VADDPS  Z15, Z11, Z11
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	VADDPS  Z14, Z12, Z12
+	VADDPS  Z15, Z13, Z13
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	VMOVUPS Z10, 640(BX)
+	VMOVUPS Z11, 704(BX)
+	VMOVUPS Z12, 768(BX)
+	VMOVUPS Z13, 832(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+7, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 
-// func tileByDepth6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+// func tileByRow7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth6AVX512(SB), $896-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	VXORPS     Z10, Z10, Z10
-	VXORPS     Z11, Z11, Z11
-	VXORPS     Z12, Z12, Z12
-	VXORPS     Z13, Z13, Z13
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+TEXT ·tileByRow7AVX512(SB), $1024-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (DX), Z14
-	VMOVUPS      64(DX), Z15
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 4(AX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
-	VBROADCASTSS 8(AX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 12(AX), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 16(AX), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 20(AX), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 24(AX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z14
-	VMOVUPS      64(DX), Z15
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 4(AX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
-	VBROADCASTSS 8(AX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 12(AX), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 16(AX), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 20(AX), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 24(AX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z14
-	VMOVUPS      64(DX), Z15
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 4(AX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
-	VBROADCASTSS 8(AX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 12(AX), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 16(AX), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 20(AX), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 24(AX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z14
-	VMOVUPS      64(DX), Z15
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 4(AX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
-	VBROADCASTSS 8(AX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 12(AX), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 16(AX), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 20(AX), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 24(AX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z14
-	VMOVUPS      64(DX), Z15
-	VBROADCASTSS (AX), Z16
-	VFMADD231PS  Z16, Z14, Z0
-	VFMADD231PS  Z16, Z15, Z1
-	VBROADCASTSS 4(AX), Z16
-	VFMADD231PS  Z16, Z14, Z2
-	VFMADD231PS  Z16, Z15, Z3
-	VBROADCASTSS 8(AX), Z16
-	VFMADD231PS  Z16, Z14, Z4
-	VFMADD231PS  Z16, Z15, Z5
-	VBROADCASTSS 12(AX), Z16
-	VFMADD231PS  Z16, Z14, Z6
-	VFMADD231PS  Z16, Z15, Z7
-	VBROADCASTSS 16(AX), Z16
-	VFMADD231PS  Z16, Z14, Z8
-	VFMADD231PS  Z16, Z15, Z9
-	VBROADCASTSS 20(AX), Z16
-	VFMADD231PS  Z16, Z14, Z10
-	VFMADD231PS  Z16, Z15, Z11
-	VBROADCASTSS 24(AX), Z16
-	VFMADD231PS  Z16, Z14, Z12
-	VFMADD231PS  Z16, Z15, Z13
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z0, Z0
-	VADDPS  Z15, Z1, Z1
-	VADDPS  Z14, Z2, Z2
-	VADDPS  Z15, Z3, Z3
-	VADDPS  Z14, Z4, Z4
-	VADDPS  Z15, Z5, Z5
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	VADDPS  Z14, Z8, Z8
-	VADDPS  Z15, Z9, Z9
-	VADDPS  Z14, Z10, Z10
-	VADDPS  Z15, Z11, Z11
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z15, Z13, Z13
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z0, Z0
-	VADDPS  Z15, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z2, Z2
-	VADDPS  Z15, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z4, Z4
-	VADDPS  Z15, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z8, Z8
-	VADDPS  Z15, Z9, Z9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z10, Z10
-	VADDPS  Z15, Z11, Z11
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z14
-	VMOVUPS 64(AX), Z15
-	VADDPS  Z14, Z12, Z12
-	VADDPS  Z15, Z13, Z13
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	VMOVUPS Z10, 640(AX)
-	VMOVUPS Z11, 704(AX)
-	VMOVUPS Z12, 768(AX)
-	VMOVUPS Z13, 832(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+7, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
-	VZEROUPPER
-	RET
-
-// func tileByRow7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow7AVX512(SB), $1024-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -10492,777 +10835,818 @@ TEXT ·tileByRow7AVX512(SB), $1024-137
 	VXORPS     Z13, Z13, Z13
 	VXORPS     Z14, Z14, Z14
 	VXORPS     Z15, Z15, Z15
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	LEAQ       (AX)(CX*4), DX
-	LEAQ       (DX)(CX*4), BX
-	LEAQ       (BX)(CX*4), SI
-	LEAQ       (SI)(CX*4), DI
-	LEAQ       (DI)(CX*4), R8
-	LEAQ       (R8)(CX*4), R9
-	LEAQ       (R9)(CX*4), CX
-	MOVQ       b_base+48(FP), R10
-	MOVQ       bStride+112(FP), R11
-	MOVQ       depth+120(FP), R12
-	CMPQ       R12, $+4
-	JLT        skip1
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	LEAQ       (BX)(SI*4), DI
+	LEAQ       (DI)(SI*4), R8
+	LEAQ       (R8)(SI*4), R9
+	LEAQ       (R9)(SI*4), R10
+	LEAQ       (R10)(SI*4), R11
+	LEAQ       (R11)(SI*4), R12
+	LEAQ       (R12)(SI*4), SI
+	MOVQ       bStride+112(FP), R13
+	MOVQ       depth+128(FP), R14
+	CMPQ       R14, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS (R8), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS (R9), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS (R10), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS (R11), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS (R12), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS (SI), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(R13*4), DX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS 4(BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(DI), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 4(R8), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 4(R9), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 4(R10), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 4(R11), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 4(R12), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 4(SI), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(R13*4), DX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS 8(BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 8(DI), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(R8), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 8(R9), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 8(R10), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 8(R11), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 8(R12), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 8(SI), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(R13*4), DX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS 12(BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 12(DI), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 12(R8), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 12(R9), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 12(R10), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 12(R11), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 12(R12), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 12(SI), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(R13*4), DX
+	LEAQ         16(BX), BX
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(R10), R10
+	LEAQ         16(R11), R11
+	LEAQ         16(R12), R12
+	LEAQ         16(SI), SI
+	ADDQ         $-4, R14
+	CMPQ         R14, $+4
+	JGE          loop4
+
+skip3:
+	CMPQ R14, $+1
+	JLT  skip5
+
+loop6:
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS (DI), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS (R8), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS (R9), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS (R10), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS (R11), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS (R12), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS (SI), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(R13*4), DX
+	LEAQ         4(BX), BX
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         4(R12), R12
+	LEAQ         4(SI), SI
+	ADDQ         $-1, R14
+	CMPQ         R14, $+1
+	JGE          loop6
+
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
+
+skip9:
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
+
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	JMP     join7
+
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	VMOVUPS Z10, 640(BX)
+	VMOVUPS Z11, 704(BX)
+	VMOVUPS Z12, 768(BX)
+	VMOVUPS Z13, 832(BX)
+	VMOVUPS Z14, 896(BX)
+	VMOVUPS Z15, 960(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+8, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func tileByDepth7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·tileByDepth7AVX512(SB), $1024-145
+	MOVQ $+0, AX
+	MOVQ cols+136(FP), CX
+	CMPQ AX, CX
+	JGE  skip1
 
 loop2:
-	VMOVUPS      (R10), Z16
-	VMOVUPS      64(R10), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS (DX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
+	MOVQ       c_base+0(FP), DX
+	LEAQ       (DX)(AX*4), DX
+	MOVQ       cStride+96(FP), BX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	LEAQ       (DX)(BX*4), DX
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 124(DX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	MOVQ       b_base+48(FP), DX
+	MOVQ       AX, BX
+	SARQ       $0x05, BX
+	MOVQ       bPanel+120(FP), SI
+	IMULQ      SI, BX
+	LEAQ       (DX)(BX*4), DX
+	MOVQ       a_base+24(FP), BX
+	MOVQ       aStride+104(FP), SI
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip3
+
+loop4:
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
 	VBROADCASTSS (BX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS (SI), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS (DI), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS (R8), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS (R9), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS (CX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (R10)(R11*4), R10
-	VMOVUPS      (R10), Z16
-	VMOVUPS      64(R10), Z17
-	VBROADCASTSS 4(AX), Z18
 	VFMADD231PS  Z18, Z16, Z0
 	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 4(DX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
 	VBROADCASTSS 4(BX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 4(SI), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 4(DI), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 4(R8), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 4(R9), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 4(CX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (R10)(R11*4), R10
-	VMOVUPS      (R10), Z16
-	VMOVUPS      64(R10), Z17
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 8(DX), Z18
 	VFMADD231PS  Z18, Z16, Z2
 	VFMADD231PS  Z18, Z17, Z3
 	VBROADCASTSS 8(BX), Z18
 	VFMADD231PS  Z18, Z16, Z4
 	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 8(SI), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 8(DI), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 8(R8), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 8(R9), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 8(CX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (R10)(R11*4), R10
-	VMOVUPS      (R10), Z16
-	VMOVUPS      64(R10), Z17
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 12(DX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
 	VBROADCASTSS 12(BX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 12(SI), Z18
 	VFMADD231PS  Z18, Z16, Z6
 	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 12(DI), Z18
+	VBROADCASTSS 16(BX), Z18
 	VFMADD231PS  Z18, Z16, Z8
 	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 12(R8), Z18
+	VBROADCASTSS 20(BX), Z18
 	VFMADD231PS  Z18, Z16, Z10
 	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 12(R9), Z18
+	VBROADCASTSS 24(BX), Z18
 	VFMADD231PS  Z18, Z16, Z12
 	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 12(CX), Z18
+	VBROADCASTSS 28(BX), Z18
 	VFMADD231PS  Z18, Z16, Z14
 	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (R10)(R11*4), R10
-	LEAQ         16(AX), AX
-	LEAQ         16(DX), DX
-	LEAQ         16(BX), BX
-	LEAQ         16(SI), SI
-	LEAQ         16(DI), DI
-	LEAQ         16(R8), R8
-	LEAQ         16(R9), R9
-	LEAQ         16(CX), CX
-	ADDQ         $-4, R12
-	CMPQ         R12, $+4
-	JGE          loop2
-
-skip1:
-	CMPQ R12, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (R10), Z16
-	VMOVUPS      64(R10), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS (DX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
 	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(BX), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(BX), Z18
 	VFMADD231PS  Z18, Z16, Z4
 	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS (SI), Z18
+	VBROADCASTSS 12(BX), Z18
 	VFMADD231PS  Z18, Z16, Z6
 	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS (DI), Z18
+	VBROADCASTSS 16(BX), Z18
 	VFMADD231PS  Z18, Z16, Z8
 	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS (R8), Z18
+	VBROADCASTSS 20(BX), Z18
 	VFMADD231PS  Z18, Z16, Z10
 	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS (R9), Z18
+	VBROADCASTSS 24(BX), Z18
 	VFMADD231PS  Z18, Z16, Z12
 	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS (CX), Z18
+	VBROADCASTSS 28(BX), Z18
 	VFMADD231PS  Z18, Z16, Z14
 	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (R10)(R11*4), R10
-	LEAQ         4(AX), AX
-	LEAQ         4(DX), DX
-	LEAQ         4(BX), BX
-	LEAQ         4(SI), SI
-	LEAQ         4(DI), DI
-	LEAQ         4(R8), R8
-	LEAQ         4(R9), R9
-	LEAQ         4(CX), CX
-	ADDQ         $-1, R12
-	CMPQ         R12, $+1
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(BX), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(BX), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 12(BX), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 16(BX), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 20(BX), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 24(BX), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 28(BX), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(BX), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(BX), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 12(BX), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 16(BX), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 20(BX), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 24(BX), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 28(BX), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
 	JGE          loop4
 
 skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z0, Z0
-	VADDPS  Z17, Z1, Z1
-	VADDPS  Z16, Z2, Z2
-	VADDPS  Z17, Z3, Z3
-	VADDPS  Z16, Z4, Z4
-	VADDPS  Z17, Z5, Z5
-	VADDPS  Z16, Z6, Z6
-	VADDPS  Z17, Z7, Z7
-	VADDPS  Z16, Z8, Z8
-	VADDPS  Z17, Z9, Z9
-	VADDPS  Z16, Z10, Z10
-	VADDPS  Z17, Z11, Z11
-	VADDPS  Z16, Z12, Z12
-	VADDPS  Z17, Z13, Z13
-	VADDPS  Z16, Z14, Z14
-	VADDPS  Z17, Z15, Z15
+	CMPQ R8, $+1
+	JLT  skip5
 
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z0, Z0
-	VADDPS  Z17, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z2, Z2
-	VADDPS  Z17, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z4, Z4
-	VADDPS  Z17, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z6, Z6
-	VADDPS  Z17, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z8, Z8
-	VADDPS  Z17, Z9, Z9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z10, Z10
-	VADDPS  Z17, Z11, Z11
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z12, Z12
-	VADDPS  Z17, Z13, Z13
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z14, Z14
-	VADDPS  Z17, Z15, Z15
+loop6:
+	VMOVUPS      (DX), Z16
+	VMOVUPS      64(DX), Z17
+	VBROADCASTSS (BX), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS 4(BX), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS 8(BX), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS 12(BX), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS 16(BX), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS 20(BX), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS 24(BX), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS 28(BX), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	LEAQ         (DX)(DI*4), DX
+	LEAQ         (BX)(SI*4), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop6
 
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z14, (AX)
-	VMOVUPS Z15, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	VMOVUPS Z10, 640(AX)
-	VMOVUPS Z11, 704(AX)
-	VMOVUPS Z12, 768(AX)
-	VMOVUPS Z13, 832(AX)
-	VMOVUPS Z14, 896(AX)
-	VMOVUPS Z15, 960(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+8, BX
+skip5:
+	MOVQ    cols+136(FP), DX
+	SUBQ    AX, DX
+	CMPQ    DX, $+32
+	JLT     skip8
+	MOVQ    bias_len+80(FP), BX
 	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
+	JEQ     skip9
+	MOVQ    bias_base+72(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
 
 skip9:
-join5:
-	VZEROUPPER
-	RET
+	MOVBQZX add+144(FP), BX
+	CMPQ    BX, $+0
+	JEQ     skip10
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z0, Z0
+	VADDPS  Z17, Z1, Z1
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z2, Z2
+	VADDPS  Z17, Z3, Z3
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z4, Z4
+	VADDPS  Z17, Z5, Z5
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z6, Z6
+	VADDPS  Z17, Z7, Z7
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z8, Z8
+	VADDPS  Z17, Z9, Z9
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z10, Z10
+	VADDPS  Z17, Z11, Z11
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z12, Z12
+	VADDPS  Z17, Z13, Z13
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VADDPS  Z16, Z14, Z14
+	VADDPS  Z17, Z15, Z15
 
-// func tileByDepth7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
-// Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth7AVX512(SB), $1024-137
-	MOVQ       c_base+0(FP), AX
-	MOVQ       cStride+96(FP), CX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	LEAQ       (AX)(CX*4), AX
-	PREFETCHT0 (AX)
-	PREFETCHT0 64(AX)
-	PREFETCHT0 124(AX)
-	VXORPS     Z0, Z0, Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VXORPS     Z4, Z4, Z4
-	VXORPS     Z5, Z5, Z5
-	VXORPS     Z6, Z6, Z6
-	VXORPS     Z7, Z7, Z7
-	VXORPS     Z8, Z8, Z8
-	VXORPS     Z9, Z9, Z9
-	VXORPS     Z10, Z10, Z10
-	VXORPS     Z11, Z11, Z11
-	VXORPS     Z12, Z12, Z12
-	VXORPS     Z13, Z13, Z13
-	VXORPS     Z14, Z14, Z14
-	VXORPS     Z15, Z15, Z15
-	MOVQ       a_base+24(FP), AX
-	MOVQ       aStride+104(FP), CX
-	MOVQ       b_base+48(FP), DX
-	MOVQ       bStride+112(FP), BX
-	MOVQ       depth+120(FP), SI
-	CMPQ       SI, $+4
-	JLT        skip1
+skip10:
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVQ    cStride+96(FP), SI
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	LEAQ    (BX)(SI*4), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	JMP     join7
 
-loop2:
-	VMOVUPS      (DX), Z16
-	VMOVUPS      64(DX), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 4(AX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 16(AX), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 20(AX), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 24(AX), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 28(AX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z16
-	VMOVUPS      64(DX), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 4(AX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 16(AX), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 20(AX), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 24(AX), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 28(AX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z16
-	VMOVUPS      64(DX), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 4(AX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 16(AX), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 20(AX), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 24(AX), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 28(AX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	VMOVUPS      (DX), Z16
-	VMOVUPS      64(DX), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 4(AX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 16(AX), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 20(AX), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 24(AX), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 28(AX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-4, SI
-	CMPQ         SI, $+4
-	JGE          loop2
+skip8:
+	LEAQ    (SP), BX
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	VMOVUPS Z2, 128(BX)
+	VMOVUPS Z3, 192(BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z7, 448(BX)
+	VMOVUPS Z8, 512(BX)
+	VMOVUPS Z9, 576(BX)
+	VMOVUPS Z10, 640(BX)
+	VMOVUPS Z11, 704(BX)
+	VMOVUPS Z12, 768(BX)
+	VMOVUPS Z13, 832(BX)
+	VMOVUPS Z14, 896(BX)
+	VMOVUPS Z15, 960(BX)
+	MOVQ    c_base+0(FP), SI
+	LEAQ    (SI)(AX*4), SI
+	MOVBQZX add+144(FP), DI
+	MOVQ    $+8, R8
+	CMPQ    R8, $+0
+	JLE     skip11
+
+loop12:
+	MOVQ $+0, R9
+	MOVQ DX, R10
+	ANDQ $-16, R10
+	CMPQ R9, R10
+	JGE  skip13
+
+loop14:
+	VMOVUPS (BX)(R9*4), Z0
+	MOVQ    bias_len+80(FP), R11
+	CMPQ    R11, $+0
+	JEQ     skip15
+	MOVQ    bias_base+72(FP), R11
+	LEAQ    (R11)(AX*4), R11
+	VMOVUPS (R11)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip15:
+	CMPQ    DI, $+0
+	JEQ     skip16
+	VMOVUPS (SI)(R9*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip16:
+	VMOVUPS Z0, (SI)(R9*4)
+	ADDQ    $+16, R9
+	CMPQ    R9, R10
+	JLT     loop14
+
+skip13:
+	CMPQ      R9, DX
+	JGE       skip17
+	MOVQ      DX, R10
+	SUBQ      R9, R10
+	LEAQ      constants<>+52(SB), R11
+	KMOVW     (R11)(R10*4), K1
+	VMOVUPS   (BX)(R9*4), Z0
+	MOVQ      bias_len+80(FP), R10
+	CMPQ      R10, $+0
+	JEQ       skip18
+	MOVQ      bias_base+72(FP), R10
+	LEAQ      (R10)(AX*4), R10
+	VMOVUPS.Z (R10)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip18:
+	CMPQ      DI, $+0
+	JEQ       skip19
+	VMOVUPS.Z (SI)(R9*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip19:
+	VMOVUPS Z0, K1, (SI)(R9*4)
+
+skip17:
+	LEAQ 128(BX), BX
+	MOVQ cStride+96(FP), R9
+	LEAQ (SI)(R9*4), SI
+	ADDQ $-1, R8
+	CMPQ R8, $+0
+	JGT  loop12
+
+skip11:
+join7:
+	ADDQ $+32, AX
+	CMPQ AX, CX
+	JLT  loop2
 
 skip1:
-	CMPQ SI, $+1
-	JLT  skip3
-
-loop4:
-	VMOVUPS      (DX), Z16
-	VMOVUPS      64(DX), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS 4(AX), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS 16(AX), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS 20(AX), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS 24(AX), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS 28(AX), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	LEAQ         (DX)(BX*4), DX
-	LEAQ         (AX)(CX*4), AX
-	ADDQ         $-1, SI
-	CMPQ         SI, $+1
-	JGE          loop4
-
-skip3:
-	MOVQ    cols+128(FP), AX
-	CMPQ    AX, $+32
-	JNE     skip6
-	MOVQ    bias_len+80(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip7
-	MOVQ    bias_base+72(FP), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z0, Z0
-	VADDPS  Z17, Z1, Z1
-	VADDPS  Z16, Z2, Z2
-	VADDPS  Z17, Z3, Z3
-	VADDPS  Z16, Z4, Z4
-	VADDPS  Z17, Z5, Z5
-	VADDPS  Z16, Z6, Z6
-	VADDPS  Z17, Z7, Z7
-	VADDPS  Z16, Z8, Z8
-	VADDPS  Z17, Z9, Z9
-	VADDPS  Z16, Z10, Z10
-	VADDPS  Z17, Z11, Z11
-	VADDPS  Z16, Z12, Z12
-	VADDPS  Z17, Z13, Z13
-	VADDPS  Z16, Z14, Z14
-	VADDPS  Z17, Z15, Z15
-
-skip7:
-	MOVBQZX add+136(FP), AX
-	CMPQ    AX, $+0
-	JEQ     skip8
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z0, Z0
-	VADDPS  Z17, Z1, Z1
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z2, Z2
-	VADDPS  Z17, Z3, Z3
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z4, Z4
-	VADDPS  Z17, Z5, Z5
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z6, Z6
-	VADDPS  Z17, Z7, Z7
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z8, Z8
-	VADDPS  Z17, Z9, Z9
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z10, Z10
-	VADDPS  Z17, Z11, Z11
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z12, Z12
-	VADDPS  Z17, Z13, Z13
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS (AX), Z16
-	VMOVUPS 64(AX), Z17
-	VADDPS  Z16, Z14, Z14
-	VADDPS  Z17, Z15, Z15
-
-skip8:
-	MOVQ    c_base+0(FP), AX
-	MOVQ    cStride+96(FP), CX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z2, (AX)
-	VMOVUPS Z3, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z4, (AX)
-	VMOVUPS Z5, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z6, (AX)
-	VMOVUPS Z7, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z8, (AX)
-	VMOVUPS Z9, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z10, (AX)
-	VMOVUPS Z11, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z12, (AX)
-	VMOVUPS Z13, 64(AX)
-	LEAQ    (AX)(CX*4), AX
-	VMOVUPS Z14, (AX)
-	VMOVUPS Z15, 64(AX)
-	JMP     join5
-
-skip6:
-	LEAQ    (SP), AX
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	VMOVUPS Z8, 512(AX)
-	VMOVUPS Z9, 576(AX)
-	VMOVUPS Z10, 640(AX)
-	VMOVUPS Z11, 704(AX)
-	VMOVUPS Z12, 768(AX)
-	VMOVUPS Z13, 832(AX)
-	VMOVUPS Z14, 896(AX)
-	VMOVUPS Z15, 960(AX)
-	MOVQ    c_base+0(FP), CX
-	MOVBQZX add+136(FP), DX
-	MOVQ    $+8, BX
-	CMPQ    BX, $+0
-	JLE     skip9
-
-loop10:
-	MOVQ cols+128(FP), SI
-	MOVQ $+0, DI
-	MOVQ SI, R8
-	ANDQ $-16, R8
-	CMPQ DI, R8
-	JGE  skip11
-
-loop12:
-	VMOVUPS (AX)(DI*4), Z0
-	MOVQ    bias_len+80(FP), R9
-	CMPQ    R9, $+0
-	JEQ     skip13
-	MOVQ    bias_base+72(FP), R9
-	VMOVUPS (R9)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip13:
-	CMPQ    DX, $+0
-	JEQ     skip14
-	VMOVUPS (CX)(DI*4), Z1
-	VADDPS  Z1, Z0, Z0
-
-skip14:
-	VMOVUPS Z0, (CX)(DI*4)
-	ADDQ    $+16, DI
-	CMPQ    DI, R8
-	JLT     loop12
-
-skip11:
-	CMPQ      DI, SI
-	JGE       skip15
-	SUBQ      DI, SI
-	LEAQ      constants<>+52(SB), R8
-	KMOVW     (R8)(SI*4), K1
-	VMOVUPS   (AX)(DI*4), Z0
-	MOVQ      bias_len+80(FP), SI
-	CMPQ      SI, $+0
-	JEQ       skip16
-	MOVQ      bias_base+72(FP), SI
-	VMOVUPS.Z (SI)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip16:
-	CMPQ      DX, $+0
-	JEQ       skip17
-	VMOVUPS.Z (CX)(DI*4), K1, Z1
-	VADDPS    Z1, Z0, Z0
-
-skip17:
-	VMOVUPS Z0, K1, (CX)(DI*4)
-
-skip15:
-	LEAQ 128(AX), AX
-	MOVQ cStride+96(FP), SI
-	LEAQ (CX)(SI*4), CX
-	ADDQ $-1, BX
-	CMPQ BX, $+0
-	JGT  loop10
-
-skip9:
-join5:
 	VZEROUPPER
 	RET
 

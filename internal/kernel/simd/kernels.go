@@ -34,13 +34,14 @@ type kernels[T Float] struct {
 	// transposeBlocks takes rows and cols that are multiples of transposeSide.
 	transposeBlocks func(dst, src []T, rows, cols, dstStride, srcStride int)
 
-	// Entry r-1 computes r rows. tileByRow reads A with a depth stride of 1, and tileByDepth with a row stride of 1.
+	// Entry r-1 computes r rows, a tile for each panel of B.
+	// tileByRow reads A with a depth stride of 1, and tileByDepth with a row stride of 1.
 	tileByRow, tileByDepth [maxTileRows]tileFunc[T]
 	peak                   func(steps int) T
 }
 
-// tileFunc computes the first cols columns of one tile. aStride is the stride of A that isn't 1.
-type tileFunc[T Float] = func(c, a, b, bias []T, cStride, aStride, bStride, depth, cols int, add bool)
+// tileFunc computes cols columns of one panel of rows. aStride is the stride of A that isn't 1.
+type tileFunc[T Float] = func(c, a, b, bias []T, cStride, aStride, bStride, bPanel, depth, cols int, add bool)
 
 const (
 	maxTileRows   = 8

@@ -3,25 +3,27 @@ package simd
 const portableRows, portableCols = 2, 4
 
 func tilePortable[T Float](rows int, byRow bool) tileFunc[T] {
-	return func(c, a, b, bias []T, cStride, aStride, bStride, depth, cols int, add bool) {
+	return func(c, a, b, bias []T, cStride, aStride, bStride, bPanel, depth, cols int, add bool) {
 		rowStride, depthStride := 1, aStride
 		if byRow {
 			rowStride, depthStride = aStride, 1
 		}
 		last := (rows - 1) * rowStride // a tile of one row computes it twice
-		var s0, s1, s2, s3, t0, t1, t2, t3 T
-		for k := range depth {
-			u, v, w := a[k*depthStride], a[k*depthStride+last], (*[portableCols]T)(b[k*bStride:])
-			s0, s1, s2, s3 = s0+u*w[0], s1+u*w[1], s2+u*w[2], s3+u*w[3]
-			t0, t1, t2, t3 = t0+v*w[0], t1+v*w[1], t2+v*w[2], t3+v*w[3]
-		}
-		sums := [portableRows][portableCols]T{{s0, s1, s2, s3}, {t0, t1, t2, t3}}
-		for i := range rows {
-			for j, sum := range sums[i][:cols] {
-				if len(bias) > 0 {
-					sum += bias[j]
+		for col, panel := 0, 0; col < cols; col, panel = col+portableCols, panel+bPanel {
+			var s0, s1, s2, s3, t0, t1, t2, t3 T
+			for k := range depth {
+				u, v, w := a[k*depthStride], a[k*depthStride+last], (*[portableCols]T)(b[panel+k*bStride:])
+				s0, s1, s2, s3 = s0+u*w[0], s1+u*w[1], s2+u*w[2], s3+u*w[3]
+				t0, t1, t2, t3 = t0+v*w[0], t1+v*w[1], t2+v*w[2], t3+v*w[3]
+			}
+			sums := [portableRows][portableCols]T{{s0, s1, s2, s3}, {t0, t1, t2, t3}}
+			for i := range rows {
+				for j, sum := range sums[i][:min(portableCols, cols-col)] {
+					if len(bias) > 0 {
+						sum += bias[col+j]
+					}
+					put(&c[i*cStride+col+j], sum, add)
 				}
-				put(&c[i*cStride+j], sum, add)
 			}
 		}
 	}

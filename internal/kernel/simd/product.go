@@ -61,10 +61,7 @@ func (l *Loops[T]) Multiply(p *Product[T]) {
 		rows := min(height, p.Rows-top)
 		for i := 0; i < rows; i += step {
 			tile, a, c := tiles[min(step, rows)-1], p.A[aAt+i*aRow:], p.C[(top+i)*p.CStride:]
-			for j, bAt := 0, 0; j < p.Cols; j, bAt = j+width, bAt+bPanel {
-				bias := p.Bias[min(j, len(p.Bias)):]
-				tile(c[j:], a, p.B[bAt:], bias, p.CStride, aStride, p.BDepthStride, p.Depth, min(width, p.Cols-j), p.Add)
-			}
+			tile(c, a, p.B, p.Bias, p.CStride, aStride, p.BDepthStride, bPanel, p.Depth, p.Cols, p.Add)
 		}
 	}
 }

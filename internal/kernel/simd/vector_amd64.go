@@ -275,40 +275,40 @@ func axpyRowsAVX2(y []float32, a []float32, x []float32, stride int)
 func addRowsAVX2(y []float32, a []float32, rows int, stride int)
 
 //go:noescape
-func tileByRow0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth0AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth1AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth2AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth3AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth4AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth5AVX2(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
 func peakAVX2(steps int) float32
@@ -455,52 +455,52 @@ func axpyRowsAVX512(y []float32, a []float32, x []float32, stride int)
 func addRowsAVX512(y []float32, a []float32, rows int, stride int)
 
 //go:noescape
-func tileByRow0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
 func peakAVX512(steps int) float32

@@ -206,40 +206,40 @@ func axpyRowsNEON(y []float32, a []float32, x []float32, stride int)
 func addRowsNEON(y []float32, a []float32, rows int, stride int)
 
 //go:noescape
-func tileByRow0NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow0NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth0NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth0NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow1NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow1NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth1NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth1NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow2NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow2NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth2NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth2NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow3NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow3NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth3NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth3NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow4NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow4NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth4NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth4NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByRow5NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByRow5NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
-func tileByDepth5NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, depth int, cols int, add bool)
+func tileByDepth5NEON(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 
 //go:noescape
 func peakNEON(steps int) float32
