@@ -24,7 +24,7 @@ GOBIN=$WORK/installed CGO_ENABLED=0 go install -C clone -trimpath ./cmd/...
 train_briefly installed
 
 cd "$root"
-library=$(go list ./... | grep -Ev '/(cmd|internal|examples|scripts)(/|$)')
+library=$(go list ./... | grep -Ev '/(cmd|compat|internal|examples|scripts)(/|$)')
 for target in linux/386 js/wasm; do
   # shellcheck disable=SC2086 # one argument for each package
   CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build $library
