@@ -10,6 +10,8 @@ const (
 	productGrain = 1 << 17
 	// smallOperand is how many values stay in the first-level cache however they are laid out.
 	smallOperand = 4096
+	// sharedCache is how many values can be counted on to stay in the last-level cache.
+	sharedCache = 1 << 20
 )
 
 // A source says where tasks find the panels of an operand.
@@ -68,8 +70,13 @@ func (p *product[T]) run(e *Engine) {
 		p.shared = pool.Get[T](e.pool, blockDepth*roundUp(p.c.Rows, tile.Rows))
 	case p.fromB == sharePack:
 		p.shared = pool.Get[T](e.pool, blockDepth*roundUp(p.c.Cols, tile.Cols))
-	default: // nothing to wait for between depth blocks
-		p.runTasks(e, 0, p.depths.parts)
+	default:
+		// Tasks need not wait for each other between depth blocks. But all read the smaller operand, and
+		// if that outgrows the shared cache, only in step will they fetch it from memory just once.
+		together := max(sharedCache/(blockDepth*min(p.c.Rows, p.c.Cols)), 1)
+		for block := 0; block < p.depths.parts; block += together {
+			p.runTasks(e, block, min(block+together, p.depths.parts))
+		}
 		return
 	}
 	defer pool.Put(e.pool, p.shared)
