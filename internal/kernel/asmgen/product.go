@@ -101,24 +101,21 @@ func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) p
 		sums[i] = k.Zeros(vectors)
 	}
 	b := k.Ptr("b").Plus(col.ShiftRight(bits.TrailingZeros(uint(width))).Times(k.Int("bPanel")))
-	a, bStride, left := read(k, rows), k.Int("bStride"), k.Int("depth")
-	for _, steps := range []int{depthUnroll, 1} {
-		k.While(left.AtLeast(steps), func() {
-			for step := range steps {
-				across := loadVectors(k, b, vectors)
-				for i, row := range sums {
-					factor := a.at(i, step).Factor()
-					for j, sum := range row {
-						sum.AccumulateScaled(across[j], factor)
-					}
+	a, bStride := read(k, rows), k.Int("bStride")
+	unrolled(k, k.Int("depth"), func(steps int) {
+		for step := range steps {
+			across := loadVectors(k, b, vectors)
+			for i, row := range sums {
+				factor := a.at(i, step).Factor()
+				for j, sum := range row {
+					sum.AccumulateScaled(across[j], factor)
 				}
-				b.Advance(bStride)
-				a.endStep()
 			}
-			a.endTurn(steps)
-			left.Inc(-steps)
-		})
-	}
+			b.Advance(bStride)
+			a.endStep()
+		}
+		a.endTurn(steps)
+	})
 	cols := k.Int("cols").Minus(col)
 	k.IfElse(cols.AtLeast(width), func() { storeTile(k, sums, col) }, func() { storeNarrowTile(k, sums, col, cols) })
 }

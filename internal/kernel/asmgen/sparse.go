@@ -104,6 +104,17 @@ func stepper(step vec.Int, rows int) func(first vec.Ptr, i int) vec.Mem {
 	}
 }
 
+// unrolled counts left down in turns of several steps, and then of one. The instructions that this saves matter
+// most where another thread shares the core.
+func unrolled(k *vec.Kernel, left vec.Int, turn func(steps int)) {
+	for _, steps := range []int{depthUnroll, 1} {
+		k.While(left.AtLeast(steps), func() {
+			turn(steps)
+			left.Inc(-steps)
+		})
+	}
+}
+
 func sparseBlocks(k *vec.Kernel, tile sparseTile) {
 	sums, rowAt := newTileSums(k, tile.rows, tile.cols/k.Lanes), stepper(k.Int("rowStep"), tile.rows)
 	k.If(k.Flag("resume"), func() { sums.each(k, func(sum vec.Vec, at vec.Mem) { sum.Set(at.Load()) }) })
@@ -112,12 +123,14 @@ func sparseBlocks(k *vec.Kernel, tile sparseTile) {
 		x := k.Ptr("panel").Plus(k.Ptr("first").Index(block).Int32().Times(tile.cols))
 		w := k.Ptr("values").Plus(k.Ptr("at").Index(block).Int32())
 		ahead := k.Ptr("ahead").Plus(k.Ptr("aheadAt").Index(block).Int32())
-		k.Repeat(k.Int("depth"), func() {
+		unrolled(k, k.Int("depth"), func(steps int) {
 			ahead.At(0).Prefetch()
-			ahead.Advance(max(tile.rows/2, 1))
-			sums.accumulate(k, func(i int) vec.Mem { return rowAt(w, i) }, x.At(0))
-			x.Advance(tile.cols)
-			w.Advance(depthStep)
+			ahead.Advance(steps * max(tile.rows/2, 1))
+			for step := range steps {
+				sums.accumulate(k, func(i int) vec.Mem { return rowAt(w, i) }, x.At(step*tile.cols))
+				w.Advance(depthStep)
+			}
+			x.Advance(steps * tile.cols)
 		})
 	})
 	sums.store(k)
@@ -126,25 +139,27 @@ func sparseBlocks(k *vec.Kernel, tile sparseTile) {
 func sparseElements(k *vec.Kernel, width int) {
 	sums := newTileSums(k, 1, width/k.Lanes)
 	panel, values, first := k.Ptr("panel"), k.Ptr("values"), k.Ptr("first")
-	k.For(0, k.Len("first"), 1, func(i vec.Int) {
-		sums.accumulate(k, func(int) vec.Mem { return values.Index(i) }, panel.Index(first.Index(i).Int32().Times(width)))
+	unrolled(k, k.Len("first"), func(steps int) {
+		for step := range steps {
+			x := panel.Plus(first.At(step).Int32().Times(width))
+			sums.accumulate(k, func(int) vec.Mem { return values.At(step) }, x.At(0))
+		}
+		first.Advance(steps)
+		values.Advance(steps)
 	})
 	sums.store(k)
 }
 
 func sparseOuter(k *vec.Kernel, rows int) {
 	sums := newTileSums(k, rows, lineValues/k.Lanes)
-	dy, x, left := k.Ptr("dy"), k.Ptr("x"), k.Int("n")
-	for _, steps := range []int{depthUnroll, 1} {
-		k.While(left.AtLeast(steps), func() {
-			for step := range steps {
-				sums.accumulate(k, func(i int) vec.Mem { return dy.At(step*lineValues + i) }, x.At(step*lineValues))
-			}
-			dy.Advance(steps * lineValues)
-			x.Advance(steps * lineValues)
-			left.Inc(-steps)
-		})
-	}
+	dy, x := k.Ptr("dy"), k.Ptr("x")
+	unrolled(k, k.Int("n"), func(steps int) {
+		for step := range steps {
+			sums.accumulate(k, func(i int) vec.Mem { return dy.At(step*lineValues + i) }, x.At(step*lineValues))
+		}
+		dy.Advance(steps * lineValues)
+		x.Advance(steps * lineValues)
+	})
 	out, outStride := k.Ptr("out"), k.Int("outStride")
 	for _, row := range sums {
 		for j, sum := range row {
