@@ -11,13 +11,6 @@ func (x *Var) LinearCrossEntropy(weight, targets *Var, options ...CrossEntropyOp
 	return apply("LinearCrossEntropy", options, linearCrossEntropy[float32], linearCrossEntropy[float64], x, weight, targets)
 }
 
-const (
-	// Fewer rows than this don't repay packing the weight for each product.
-	headChunkRows = 256
-	// Logits of this many elements are small, however many rows they have.
-	headChunkElements = 1 << 20
-)
-
 func linearCrossEntropy[T float](c *tape.Call, options []CrossEntropyOption) {
 	leading, rows, width := rowsOf(c, 0)
 	classes := weightRows(c, width)
@@ -26,9 +19,8 @@ func linearCrossEntropy[T float](c *tape.Call, options []CrossEntropyOption) {
 		c: c, targets: targets, weight: weight,
 		x: kernel.RowMajor(tape.In[T](c, 0), rows, width), w: matrixOf[T](c, 1),
 	}
-	// Backward needs either the logits' gradient, or the two that follow from it. Keep the smaller.
 	var sum float64
-	if c.Recording() && rows <= width {
+	if c.Recording() && kernel.KeepsLogits(rows, width) {
 		sum = h.keepingLogits()
 	} else {
 		sum = h.inChunks()
@@ -85,7 +77,7 @@ func (h head[T]) inChunks() (sum float64) {
 		}
 		gradients[i] = kernel.RowMajor(tape.Save[T](c, input.Rows*width), input.Rows, width)
 	}
-	chunk := min(rows, max(headChunkRows, headChunkElements/max(classes, 1)))
+	chunk := kernel.LogitChunk(rows, width, classes)
 	scratch := tape.Temp[T](c, chunk*classes)
 	for first := 0; first < rows; first += chunk {
 		c.CheckCancelled()

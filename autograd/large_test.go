@@ -97,7 +97,7 @@ func TestLinearCrossEntropyEqualsItsParts(t *testing.T) {
 	for _, c := range []struct {
 		name                 string
 		rows, width, classes int
-	}{{"logits kept", 20, 24, 300}, {"one chunk", 40, 8, 300}, {"three chunks", 2*256 + 5, 2, 4096}} {
+	}{{"logits kept", 20, 24, 300}, {"one chunk", 270, 8, 30}, {"three chunks", 2*256 + 5, 2, 4096}} {
 		t.Run(c.name, func(t *testing.T) {
 			if testing.Short() && c.classes > 1000 {
 				t.Skip("slow under the race detector")

@@ -2,7 +2,9 @@ package forecast
 
 import (
 	"cmp"
+	"math"
 
+	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/recipe"
 )
 
@@ -78,10 +80,10 @@ func gruPass(w Workload) pass {
 
 // headOf follows autograd's LinearCrossEntropy, which keeps the logits' gradient or the two that follow from it.
 func headOf(tokens, width, vocab float64) pass {
-	const chunkRows, chunkElements = 256, 1 << 20
+	count := func(n float64) int { return int(min(n, math.MaxInt32)) }
 	p := pass{working: 2*tokens*width + tokens*vocab, flops: 6 * tokens * width * vocab}
-	if tokens > width {
-		p.working = 3*tokens*width + vocab*width + min(tokens, max(chunkRows, chunkElements/vocab))*vocab
+	if !kernel.KeepsLogits(count(tokens), count(width)) {
+		p.working = 3*tokens*width + vocab*width + float64(kernel.LogitChunk(count(tokens), count(width), count(vocab)))*vocab
 	}
 	return p
 }
