@@ -61,11 +61,11 @@ func New(o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.Warn != nil {
+		set.Warn = o.Warn
+	}
 	if set.Warning != "" {
-		if o.Warn == nil {
-			o.Warn = func(message string) { fmt.Fprintln(os.Stderr, "warning:", message) }
-		}
-		o.Warn(set.Warning)
+		set.Warn(set.Warning)
 	}
 	serial := &Engine{set: set, blas: o.BLAS, pool: pool.New(), team: workers.New(1)}
 	serial.serial = serial

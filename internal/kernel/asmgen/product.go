@@ -43,7 +43,11 @@ func productKernels(t *vec.Target) {
 	const copySignature = "func(dst, src []float32, count, depth, stride int)"
 	t.Func("copyPanelsA", copySignature, func(k *vec.Kernel) { copyPanels(k, sizes.rows) })
 	t.Func("copyPanelsB", copySignature, func(k *vec.Kernel) { copyPanels(k, cols) })
-	t.NarrowFunc("transposeBlocks", "func(dst, src []float32, rows, cols, dstStride, srcStride int)", transposeBlocks)
+	const transposeSignature = "func(dst, src []float32, rows, cols, dstStride, srcStride int)"
+	t.NarrowFunc("transposeBlocks", transposeSignature, transposeBlocks)
+	if t.Lanes == lineValues {
+		t.Func("transposeLines", transposeSignature, transposeBlocks)
+	}
 }
 
 // panelReader walks down the depth of A's panel, a turn of several steps at a time.
@@ -192,23 +196,31 @@ func peak(k *vec.Kernel, count int) {
 	k.Result(pairwise(sums, vec.Vec.Add))
 }
 
-// copyPanels reads the source row by row, which suits the prefetcher.
+// copyPanels reads the source a few rows at a time, from left to right, which suits the prefetcher. The panels may all
+// fall in one set of the cache, so a visit to one writes several lines.
 func copyPanels(k *vec.Kernel, width int) {
-	dst, src, panelSize := k.Ptr("dst"), k.Ptr("src"), k.Int("depth").Times(width)
-	ahead := k.Int("stride").Times(8) // rows
-	k.Repeat(k.Int("depth"), func() {
-		to, from := dst.Copy(), src.Copy()
-		k.Repeat(k.Int("count"), func() {
-			for j := 0; j < width; j += lineValues {
-				from.Index(ahead).Plus(j).Prefetch()
-			}
-			to.At(0).CopyFrom(from.At(0), width)
-			to.Advance(panelSize)
-			from.Advance(width)
+	dst, src, stride, left := k.Ptr("dst"), k.Ptr("src"), k.Int("stride"), k.Int("depth")
+	panelSize, ahead := left.Times(width), stride.Times(8)
+	for _, rows := range []int{min(max(128/width, 2), 8), 1} {
+		k.While(left.AtLeast(rows), func() {
+			to, corner := dst.Copy(), src.Copy()
+			k.Repeat(k.Int("count"), func() {
+				from := corner.Copy()
+				for i := range rows {
+					for j := 0; j < width; j += lineValues {
+						from.Index(ahead).Plus(j).Prefetch()
+					}
+					to.At(i*width).CopyFrom(from.At(0), width)
+					from.Advance(stride)
+				}
+				to.Advance(panelSize)
+				corner.Advance(width)
+			})
+			dst.Advance(rows * width)
+			src.Advance(stride.Times(rows))
+			left.Inc(-rows)
 		})
-		dst.Advance(width)
-		src.Advance(k.Int("stride"))
-	})
+	}
 }
 
 func transposeBlocks(k *vec.Kernel) {

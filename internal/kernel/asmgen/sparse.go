@@ -19,7 +19,7 @@ type sparseSizes struct {
 func sparseSizesFor(t *vec.Target) sparseSizes {
 	return map[string]sparseSizes{
 		"avx2":   {tiles: [3]sparseTile{{4, 16}, {2, 32}, {1, 32}}, elements: 32, outerRows: 4},
-		"avx512": {tiles: [3]sparseTile{{4, 32}, {2, 64}, {1, 64}}, elements: 64, outerRows: 8},
+		"avx512": {tiles: [3]sparseTile{{4, 64}, {2, 64}, {1, 64}}, elements: 64, outerRows: 8},
 		"neon":   {tiles: [3]sparseTile{{4, 16}, {2, 32}, {1, 32}}, elements: 32, outerRows: 4},
 	}[t.Name]
 }
@@ -38,6 +38,9 @@ func sparseKernels(t *vec.Target) {
 	}
 	variant("elements", 1, sizes.elements, "func(out, panel, values []float32, first []int32)",
 		func(k *vec.Kernel) { sparseElements(k, sizes.elements) })
+	variant("samples", 1, sizes.elements, "func(out, dy, panel []float32, first []int32)",
+		func(k *vec.Kernel) { sparseSamples(k, sizes.elements) })
+	t.Func("gather", "func(dst, values []float32, at []int32)", sparseGather)
 	variant("outer", sizes.outerRows, lineValues, "func(out, dy, x []float32, outStride, n int)",
 		func(k *vec.Kernel) { sparseOuter(k, sizes.outerRows) })
 	for i, tile := range []sparseTile{{4, 2}, {2, 4}, {1, 4}} {
@@ -148,6 +151,43 @@ func sparseElements(k *vec.Kernel, width int) {
 		values.Advance(steps)
 	})
 	sums.store(k)
+}
+
+// sparseSamples takes four dot products a turn, as they share most of the work of adding up their lanes.
+func sparseSamples(k *vec.Kernel, width int) {
+	dy := loadVectors(k, k.Ptr("dy"), width/k.Lanes)
+	out, panel, first := k.Ptr("out"), k.Ptr("panel"), k.Ptr("first")
+	products := func(step int) vec.Vec {
+		x := panel.Plus(first.At(step).Int32().Times(width))
+		sum := dy[0].Mul(x.At(0).Load())
+		for j := 1; j < len(dy); j++ {
+			sum.Accumulate(dy[j], x.At(j*k.Lanes).Load())
+		}
+		return sum
+	}
+	unrolled(k, k.Len("first"), func(steps int) {
+		if steps == 1 {
+			out.At(0).StoreFirst(products(0).SumLanes().Add(out.At(0).Broadcast()))
+		} else {
+			out.At(0).AddFour(k.SumEach([depthUnroll]vec.Vec{products(0), products(1), products(2), products(3)}))
+		}
+		first.Advance(steps)
+		out.Advance(steps)
+	})
+}
+
+// sparseGather prefetches the rest of each row that it visits, which later columns will want.
+func sparseGather(k *vec.Kernel) {
+	dst, values, at := k.Ptr("dst"), k.Ptr("values"), k.Ptr("at")
+	unrolled(k, k.Len("at"), func(steps int) {
+		for step := range steps {
+			from := values.Index(at.At(step).Int32())
+			from.Plus(lineValues).Prefetch()
+			dst.At(step).CopyFrom(from, 1)
+		}
+		at.Advance(steps)
+		dst.Advance(steps)
+	})
 }
 
 func sparseOuter(k *vec.Kernel, rows int) {

@@ -561,6 +561,173 @@ skip3:
 	VZEROUPPER
 	RET
 
+// func samplesrunAVX2(out []float32, dy []float32, panel []float32, first []int32)
+// Requires: AVX, FMA3
+TEXT ·samplesrunAVX2(SB), NOSPLIT, $0-96
+	MOVQ    dy_base+24(FP), AX
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    out_base+0(FP), AX
+	MOVQ    panel_base+48(FP), CX
+	MOVQ    first_base+72(FP), DX
+	MOVQ    first_len+80(FP), BX
+	CMPQ    BX, $+4
+	JLT     skip1
+
+loop2:
+	MOVLQSX     (DX), SI
+	IMUL3Q      $+32, SI, SI
+	LEAQ        (CX)(SI*4), SI
+	VMOVUPS     (SI), Y4
+	VMULPS      Y4, Y0, Y4
+	VMOVUPS     32(SI), Y5
+	VFMADD231PS Y5, Y1, Y4
+	VMOVUPS     64(SI), Y5
+	VFMADD231PS Y5, Y2, Y4
+	VMOVUPS     96(SI), Y5
+	VFMADD231PS Y5, Y3, Y4
+	MOVLQSX     4(DX), SI
+	IMUL3Q      $+32, SI, SI
+	LEAQ        (CX)(SI*4), SI
+	VMOVUPS     (SI), Y5
+	VMULPS      Y5, Y0, Y5
+	VMOVUPS     32(SI), Y6
+	VFMADD231PS Y6, Y1, Y5
+	VMOVUPS     64(SI), Y6
+	VFMADD231PS Y6, Y2, Y5
+	VMOVUPS     96(SI), Y6
+	VFMADD231PS Y6, Y3, Y5
+	MOVLQSX     8(DX), SI
+	IMUL3Q      $+32, SI, SI
+	LEAQ        (CX)(SI*4), SI
+	VMOVUPS     (SI), Y6
+	VMULPS      Y6, Y0, Y6
+	VMOVUPS     32(SI), Y7
+	VFMADD231PS Y7, Y1, Y6
+	VMOVUPS     64(SI), Y7
+	VFMADD231PS Y7, Y2, Y6
+	VMOVUPS     96(SI), Y7
+	VFMADD231PS Y7, Y3, Y6
+	MOVLQSX     12(DX), SI
+	IMUL3Q      $+32, SI, SI
+	LEAQ        (CX)(SI*4), SI
+	VMOVUPS     (SI), Y7
+	VMULPS      Y7, Y0, Y7
+	VMOVUPS     32(SI), Y8
+	VFMADD231PS Y8, Y1, Y7
+	VMOVUPS     64(SI), Y8
+	VFMADD231PS Y8, Y2, Y7
+	VMOVUPS     96(SI), Y8
+	VFMADD231PS Y8, Y3, Y7
+	VUNPCKLPS   Y5, Y4, Y8
+	VUNPCKHPS   Y5, Y4, Y4
+	VADDPS      Y4, Y8, Y4
+	VUNPCKLPS   Y7, Y6, Y5
+	VUNPCKHPS   Y7, Y6, Y6
+	VADDPS      Y6, Y5, Y5
+	VUNPCKLPD   Y5, Y4, Y6
+	VUNPCKHPD   Y5, Y4, Y4
+	VADDPS      Y4, Y6, Y4
+	VPERM2F128  $0x01, Y4, Y4, Y5
+	VADDPS      Y5, Y4, Y4
+	VMOVUPS     (AX), X5
+	VADDPS      Y5, Y4, Y4
+	VMOVUPS     X4, (AX)
+	LEAQ        16(DX), DX
+	LEAQ        16(AX), AX
+	ADDQ        $-4, BX
+	CMPQ        BX, $+4
+	JGE         loop2
+
+skip1:
+	CMPQ BX, $+1
+	JLT  skip3
+
+loop4:
+	MOVLQSX      (DX), SI
+	IMUL3Q       $+32, SI, SI
+	LEAQ         (CX)(SI*4), SI
+	VMOVUPS      (SI), Y4
+	VMULPS       Y4, Y0, Y4
+	VMOVUPS      32(SI), Y5
+	VFMADD231PS  Y5, Y1, Y4
+	VMOVUPS      64(SI), Y5
+	VFMADD231PS  Y5, Y2, Y4
+	VMOVUPS      96(SI), Y5
+	VFMADD231PS  Y5, Y3, Y4
+	VPERM2F128   $0x01, Y4, Y4, Y5
+	VADDPS       Y5, Y4, Y4
+	VPERMILPS    $0x4e, Y4, Y5
+	VADDPS       Y5, Y4, Y4
+	VPERMILPS    $0xb1, Y4, Y5
+	VADDPS       Y5, Y4, Y4
+	VBROADCASTSS (AX), Y5
+	VADDPS       Y5, Y4, Y4
+	VMOVSS       X4, (AX)
+	LEAQ         4(DX), DX
+	LEAQ         4(AX), AX
+	ADDQ         $-1, BX
+	CMPQ         BX, $+1
+	JGE          loop4
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func gatherAVX2(dst []float32, values []float32, at []int32)
+// Requires: AVX, MMX+
+TEXT ·gatherAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ values_base+24(FP), CX
+	MOVQ at_base+48(FP), DX
+	MOVQ at_len+56(FP), BX
+	CMPQ BX, $+4
+	JLT  skip1
+
+loop2:
+	MOVLQSX    (DX), SI
+	PREFETCHT0 64(CX)(SI*4)
+	VMOVSS     (CX)(SI*4), X0
+	VMOVSS     X0, (AX)
+	MOVLQSX    4(DX), SI
+	PREFETCHT0 64(CX)(SI*4)
+	VMOVSS     (CX)(SI*4), X0
+	VMOVSS     X0, 4(AX)
+	MOVLQSX    8(DX), SI
+	PREFETCHT0 64(CX)(SI*4)
+	VMOVSS     (CX)(SI*4), X0
+	VMOVSS     X0, 8(AX)
+	MOVLQSX    12(DX), SI
+	PREFETCHT0 64(CX)(SI*4)
+	VMOVSS     (CX)(SI*4), X0
+	VMOVSS     X0, 12(AX)
+	LEAQ       16(DX), DX
+	LEAQ       16(AX), AX
+	ADDQ       $-4, BX
+	CMPQ       BX, $+4
+	JGE        loop2
+
+skip1:
+	CMPQ BX, $+1
+	JLT  skip3
+
+loop4:
+	MOVLQSX    (DX), SI
+	PREFETCHT0 64(CX)(SI*4)
+	VMOVSS     (CX)(SI*4), X0
+	VMOVSS     X0, (AX)
+	LEAQ       4(DX), DX
+	LEAQ       4(AX), AX
+	ADDQ       $-1, BX
+	CMPQ       BX, $+1
+	JGE        loop4
+
+skip3:
+	VZEROUPPER
+	RET
+
 // func outerrunAVX2(out []float32, dy []float32, x []float32, outStride int, n int)
 // Requires: AVX, FMA3
 TEXT ·outerrunAVX2(SB), NOSPLIT, $0-88

@@ -49,9 +49,12 @@ func (k *Kernels) SparseTime(j Job) float64 {
 	}
 	if j.WeightGradient {
 		time += layout + values*streamCost
-		if v := k.outerTile(s); v != nil {
-			time += values * float64(j.Batch) / v.rate
-		} else {
+		switch outer := k.outerTile(s); {
+		case s.Area() == 1:
+			time += values * float64(roundUp(j.Batch, k.samples.width)) / k.samples.rate
+		case outer != nil:
+			time += values * float64(j.Batch) / outer.rate
+		default:
 			time += values * (float64(roundUp(j.Batch, strip))/k.dot(s).rate + reduceCost*float64(ceilDiv(j.Batch, sumRows)))
 		}
 	}
@@ -99,7 +102,9 @@ func (p *Plan) Scratch(j Job) int64 {
 		}
 		most = max(most, need)
 	}
-	if j.WeightGradient {
+	if j.WeightGradient && s.Area() == 1 {
+		most = max(most, int64(sampleRows(j.Batch, s, p.Kernels.samples.width))*int64(s.Rows+s.Cols))
+	} else if j.WeightGradient {
 		most = max(most, int64(gradientScratch(j.Batch, 1)/strip)*int64(roundUp(s.Rows, strip)+roundUp(s.Cols, strip)))
 	}
 	return most

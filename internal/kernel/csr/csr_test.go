@@ -3,6 +3,7 @@ package csr
 // The passes are tested through package sparse, for every kernel set.
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -25,22 +26,22 @@ func TestVectorKernelsMatchTheirTwins(t *testing.T) {
 	}
 }
 
-func TestFailedSelfCheckFallsBack(t *testing.T) {
+func TestSelfCheckNamesTheFaultyKernel(t *testing.T) {
 	for phrase, damage := range map[string]func(*Kernels){
-		"":             func(*Kernels) {},
-		"tile 1×32":    func(k *Kernels) { k.tiles = []variant[tileFunc]{{1, 32, 1, portableTile(1, 16)}} },
-		"elements":     func(k *Kernels) { k.elements.run = portableElements(8) },
-		"outer 4×16":   func(k *Kernels) { k.outer.run = portableOuter(3) },
-		"dots 2×4":     func(k *Kernels) { k.dots = []variant[dotsFunc]{{2, 4, 1, portableDots(1)}} },
-		"vector 4×8":   func(k *Kernels) { k.vectors = []variant[vectorFunc]{{4, 8, 1, portableVector(2)}} },
-		"out of range": func(k *Kernels) { k.elements.run = portableElements(1 << 20) },
+		"":           func(*Kernels) {},
+		"tile 1×32":  func(k *Kernels) { k.tiles = []variant[tileFunc]{{1, 32, 1, portableTile(1, 16)}} },
+		"elements":   func(k *Kernels) { k.elements.run = portableElements(8) },
+		"outer 4×16": func(k *Kernels) { k.outer.run = portableOuter(3) },
+		"dots 2×4":   func(k *Kernels) { k.dots = []variant[dotsFunc]{{2, 4, 1, portableDots(1)}} },
+		"vector 4×8": func(k *Kernels) { k.vectors = []variant[vectorFunc]{{4, 8, 1, portableVector(2)}} },
+		"samples":    func(k *Kernels) { k.samples.run = portableSamples(8) },
+		"gather":     func(k *Kernels) { k.gather = func(dst, values []float32, at []int32) { copy(dst[:len(at)], values) } },
 	} {
-		k, fallback, warning := portableKernels, new(Kernels), ""
+		k := portableKernels
 		k.outer = variant[outerFunc]{4, strip, 1, portableOuter(4)}
 		damage(&k)
-		got := checked(&k, fallback, func(err error) { warning = err.Error() })
-		if (got == fallback) != (phrase != "") || !strings.Contains(warning, phrase) {
-			t.Errorf("%q: fell back: %v, with the warning %q", phrase, got == fallback, warning)
+		if err := k.selfCheck(); (err == nil) != (phrase == "") || !strings.Contains(fmt.Sprint(err), phrase) {
+			t.Errorf("%q: got %v", phrase, err)
 		}
 	}
 }

@@ -18,6 +18,10 @@ func (p *Plan) sampledProduct(grad []float32, dy, x Matrix, index *Index) {
 	if len(grad) == 0 {
 		return
 	}
+	if index.shape.Area() == 1 {
+		p.addSamples(grad, dy, x, index)
+		return
+	}
 	left, right := p.get(gradientScratch(dy.Rows, dy.Cols)), p.get(gradientScratch(x.Rows, x.Cols))
 	defer p.put(left)
 	defer p.put(right)
@@ -37,6 +41,34 @@ func (p *Plan) sampledProduct(grad []float32, dy, x Matrix, index *Index) {
 		p.toFeatures(right, x, n, n+strip)
 		p.addDotProducts(grad, left, right, index, n, n+strip)
 	}
+}
+
+// addSamples is sampledProduct for single elements. As in a [product], a bucket passes over one panel of x at a time.
+func (p *Plan) addSamples(grad []float32, dy, x Matrix, index *Index) {
+	v, lines := &p.Kernels.samples, index.ByRow()
+	round := sampleRows(x.Rows, index.shape, v.width)
+	left, right := p.get(round*dy.Cols), p.get(round*x.Cols)
+	defer p.put(left)
+	defer p.put(right)
+	for top := 0; top < x.Rows; top += round {
+		rows := min(round, x.Rows-top)
+		p.toPanels(left, dy.Sub(top, 0, rows, dy.Cols), v.width)
+		p.toPanels(right, x.Sub(top, 0, rows, x.Cols), v.width)
+		p.Engine.Run(p.RowBuckets, func(bucket int) {
+			own := lines.Bucket(bucket, p.RowBuckets)
+			for first := 0; first < rows; first += v.width {
+				outputs, inputs := left[first*dy.Cols:], right[first*x.Cols:]
+				for row := own.Begin; row < own.End; row++ {
+					line := lines.Line(row)
+					v.run(grad[line.Begin:line.End], outputs[row*v.width:], inputs, lines.First[line.Begin:line.End])
+				}
+			}
+		})
+	}
+}
+
+func sampleRows(batch int, s Shape, width int) int {
+	return roundRows(batch, max(s.Rows, s.Cols), width)
 }
 
 // gradientScratch is the room that either layout of an operand needs.

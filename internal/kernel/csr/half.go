@@ -11,6 +11,8 @@ const halfWidth, halfRate = 8, 0.15
 var halfKernels = Kernels{
 	tiles:    []variant[tileFunc]{{1, halfWidth, halfRate, halfTile}},
 	elements: variant[elementsFunc]{1, halfWidth, halfRate, halfElements},
+	samples:  variant[samplesFunc]{1, halfWidth, halfRate, halfSamples},
+	gather:   portableGather,
 	dots:     []variant[dotsFunc]{{1, 0, halfRate, halfDots}},
 }
 
@@ -43,12 +45,21 @@ func halfElements(out, panel, values []float32, first []int32) {
 	}
 }
 
+func halfSamples(out, dy, panel []float32, first []int32) {
+	for k, row := range first {
+		out[k] = halfDot(out[k], dy[:halfWidth], panel[int(row)*halfWidth:])
+	}
+}
+
 func halfDots(out, dy, x []float32, first, at []int32, _, stride, n, _ int) {
 	for k, row := range first {
-		sum := out[at[k]]
-		for t, v := range x[int(row)*stride:][:n] {
-			sum = RoundToHalf(sum + dy[t]*v)
-		}
-		out[at[k]] = sum
+		out[at[k]] = halfDot(out[at[k]], dy[:n], x[int(row)*stride:])
 	}
+}
+
+func halfDot(sum float32, left, right []float32) float32 {
+	for t, v := range left {
+		sum = RoundToHalf(sum + v*right[t])
+	}
+	return sum
 }

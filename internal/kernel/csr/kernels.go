@@ -11,6 +11,12 @@ type tileFunc = func(out, panel, values, ahead []float32, first, at, aheadAt []i
 // An elementsFunc is a tileFunc for one row of 1×1 blocks: out[j] = Σ values[k] · panel[first[k]·width + j].
 type elementsFunc = func(out, panel, values []float32, first []int32)
 
+// A samplesFunc adds one panel's share of the gradient of a row of 1×1 blocks: out[k] += dy[:width]·panel[first[k]·width:].
+type samplesFunc = func(out, dy, panel []float32, first []int32)
+
+// A gatherFunc sets dst[k] = values[at[k]].
+type gatherFunc = func(dst, values []float32, at []int32)
+
 // An outerFunc adds n outer products of operands in strips to a tile that is one strip wide:
 //
 //	out[i·outStride + j] += Σ dy[t·strip + i] · x[t·strip + j]
@@ -42,6 +48,8 @@ type variant[F any] struct {
 type Kernels struct {
 	tiles    []variant[tileFunc]
 	elements variant[elementsFunc]
+	samples  variant[samplesFunc] // as wide as elements
+	gather   gatherFunc
 	outer    variant[outerFunc] // optional
 	dots     []variant[dotsFunc]
 	vectors  []variant[vectorFunc]

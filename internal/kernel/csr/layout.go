@@ -67,12 +67,11 @@ func (p *Plan) toStrips(dst []float32, m Matrix) {
 // gather strings together the blocks that begin at the given offsets, in a buffer from the pool.
 func (p *Plan) gather(values []float32, at []int32, area int) []float32 {
 	gathered := p.get(len(at) * area)
-	p.Engine.Split(len(at), 1<<15, func(lo, hi int) {
+	// Long pieces, as the columns of one share the cache lines of the values.
+	p.Engine.Split(len(at), max(1<<15, ceilDiv(len(at), p.ColumnBuckets)), func(lo, hi int) {
 		to := gathered[lo*area : hi*area]
 		if area == 1 {
-			for k, from := range at[lo:hi] {
-				to[k] = values[from]
-			}
+			p.Kernels.gather(to, values, at[lo:hi])
 			return
 		}
 		for k, from := range at[lo:hi] {

@@ -5,6 +5,8 @@ const portableWidth = 32
 var portableKernels = Kernels{
 	tiles:     []variant[tileFunc]{{1, portableWidth, 2, portableTile(1, portableWidth)}},
 	elements:  variant[elementsFunc]{1, portableWidth, 2, portableElements(portableWidth)},
+	samples:   variant[samplesFunc]{1, portableWidth, 2, portableSamples(portableWidth)},
+	gather:    portableGather,
 	dots:      []variant[dotsFunc]{{1, 0, 2, portableDots(1)}},
 	vectors:   []variant[vectorFunc]{scalarVector},
 	denseRate: 7.5,
@@ -72,18 +74,35 @@ func portableOuter(rows int) outerFunc {
 func portableDots(rows int) dotsFunc {
 	return func(out, dy, x []float32, first, at []int32, outStride, stride, n, _ int) {
 		for i := range rows {
-			left := dy[i*stride:][:n]
 			for k, row := range first {
-				right := x[int(row)*stride:][:n]
-				var s0, s1, s2, s3 float32
-				for t := 0; t < n; t += 8 {
-					a, b := (*[8]float32)(left[t:t+8]), (*[8]float32)(right[t:t+8])
-					s0, s1, s2, s3 = s0+a[0]*b[0], s1+a[1]*b[1], s2+a[2]*b[2], s3+a[3]*b[3]
-					s0, s1, s2, s3 = s0+a[4]*b[4], s1+a[5]*b[5], s2+a[6]*b[6], s3+a[7]*b[7]
-				}
-				out[int(at[k])+i*outStride] += (s0 + s1) + (s2 + s3)
+				out[int(at[k])+i*outStride] += portableDot(dy[i*stride:][:n], x[int(row)*stride:])
 			}
 		}
+	}
+}
+
+func portableSamples(width int) samplesFunc {
+	return func(out, dy, panel []float32, first []int32) {
+		for k, row := range first {
+			out[k] += portableDot(dy[:width], panel[int(row)*width:])
+		}
+	}
+}
+
+// portableDot takes a length that is a multiple of 8.
+func portableDot(left, right []float32) float32 {
+	var s0, s1, s2, s3 float32
+	for t := 0; t < len(left); t += 8 {
+		a, b := (*[8]float32)(left[t:t+8]), (*[8]float32)(right[t:t+8])
+		s0, s1, s2, s3 = s0+a[0]*b[0], s1+a[1]*b[1], s2+a[2]*b[2], s3+a[3]*b[3]
+		s0, s1, s2, s3 = s0+a[4]*b[4], s1+a[5]*b[5], s2+a[6]*b[6], s3+a[7]*b[7]
+	}
+	return (s0 + s1) + (s2 + s3)
+}
+
+func portableGather(dst, values []float32, at []int32) {
+	for k, from := range at {
+		dst[k] = values[from]
 	}
 }
 

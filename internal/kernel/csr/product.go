@@ -124,7 +124,7 @@ func (m *product) sumBlocks(sums, panels []float32, count int, features Range) {
 // store transposes the sums into their place in out.
 func (m *product) store(out Matrix, features Range, sums, scratch []float32, width int) {
 	// Rows of out may all fall in one set of the cache, so finish a few before starting more.
-	const band = 8
+	const band = strip
 	set, n := m.Engine.Set(), features.Len()
 	for top := 0; top < out.Rows; top += band {
 		rows := min(band, out.Rows-top)

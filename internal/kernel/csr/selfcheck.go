@@ -3,18 +3,11 @@ package csr
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 )
 
 // selfCheck runs each kernel beside its portable twin. The inputs are small integers, so every sum is exact in any order.
 func (k *Kernels) selfCheck() (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%v", fault)
-		}
-	}()
 	const size = 1 << 12
 	a, b := make([]float32, size), make([]float32, size)
 	for i := range size {
@@ -40,6 +33,8 @@ func (k *Kernels) selfCheck() (err error) {
 	}
 	return errors.Join(err,
 		twins("elements", k.elements, portableElements(k.elements.width), a, func(run elementsFunc, out []float32) { run(out, a, b, first) }),
+		twins("samples", k.samples, portableSamples(k.samples.width), a, func(run samplesFunc, out []float32) { run(out, a, b, first) }),
+		twins("gather", variant[gatherFunc]{run: k.gather}, portableGather, a, func(run gatherFunc, out []float32) { run(out, b, at) }),
 		twins("outer", k.outer, portableOuter(k.outer.rows), a, func(run outerFunc, out []float32) { run(out, a, b, 2*strip, 11) }))
 }
 

@@ -18,6 +18,10 @@ func useVectorKernels(table *Kernels, set string) {
 		table.elements.rows = 1
 		table.elements.width = 32
 		table.elements.run = elementsrunAVX2
+		table.samples.rows = 1
+		table.samples.width = 32
+		table.samples.run = samplesrunAVX2
+		table.gather = gatherAVX2
 		table.outer.rows = 4
 		table.outer.width = 16
 		table.outer.run = outerrunAVX2
@@ -38,7 +42,7 @@ func useVectorKernels(table *Kernels, set string) {
 		table.vectors[1].run = vectors1runAVX2
 	case "avx512":
 		table.tiles[0].rows = 4
-		table.tiles[0].width = 32
+		table.tiles[0].width = 64
 		table.tiles[0].run = tiles0runAVX512
 		table.tiles[1].rows = 2
 		table.tiles[1].width = 64
@@ -49,6 +53,10 @@ func useVectorKernels(table *Kernels, set string) {
 		table.elements.rows = 1
 		table.elements.width = 64
 		table.elements.run = elementsrunAVX512
+		table.samples.rows = 1
+		table.samples.width = 64
+		table.samples.run = samplesrunAVX512
+		table.gather = gatherAVX512
 		table.outer.rows = 8
 		table.outer.width = 16
 		table.outer.run = outerrunAVX512
@@ -83,6 +91,12 @@ func tiles2runAVX2(out []float32, panel []float32, values []float32, ahead []flo
 func elementsrunAVX2(out []float32, panel []float32, values []float32, first []int32)
 
 //go:noescape
+func samplesrunAVX2(out []float32, dy []float32, panel []float32, first []int32)
+
+//go:noescape
+func gatherAVX2(dst []float32, values []float32, at []int32)
+
+//go:noescape
 func outerrunAVX2(out []float32, dy []float32, x []float32, outStride int, n int)
 
 //go:noescape
@@ -111,6 +125,12 @@ func tiles2runAVX512(out []float32, panel []float32, values []float32, ahead []f
 
 //go:noescape
 func elementsrunAVX512(out []float32, panel []float32, values []float32, first []int32)
+
+//go:noescape
+func samplesrunAVX512(out []float32, dy []float32, panel []float32, first []int32)
+
+//go:noescape
+func gatherAVX512(dst []float32, values []float32, at []int32)
 
 //go:noescape
 func outerrunAVX512(out []float32, dy []float32, x []float32, outStride int, n int)

@@ -18,6 +18,10 @@ func useVectorKernels(table *Kernels, set string) {
 		table.elements.rows = 1
 		table.elements.width = 32
 		table.elements.run = elementsrunNEON
+		table.samples.rows = 1
+		table.samples.width = 32
+		table.samples.run = samplesrunNEON
+		table.gather = gatherNEON
 		table.outer.rows = 4
 		table.outer.width = 16
 		table.outer.run = outerrunNEON
@@ -50,6 +54,12 @@ func tiles2runNEON(out []float32, panel []float32, values []float32, ahead []flo
 
 //go:noescape
 func elementsrunNEON(out []float32, panel []float32, values []float32, first []int32)
+
+//go:noescape
+func samplesrunNEON(out []float32, dy []float32, panel []float32, first []int32)
+
+//go:noescape
+func gatherNEON(dst []float32, values []float32, at []int32)
 
 //go:noescape
 func outerrunNEON(out []float32, dy []float32, x []float32, outStride int, n int)

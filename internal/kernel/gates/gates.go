@@ -47,7 +47,7 @@ type Cell[T simd.Float] struct {
 
 // New returns a cell that computes with set. Each goroutine needs a copy from [Cell.WithScratch].
 func New[T simd.Float](config Config, set *simd.Set) Cell[T] {
-	return newCell(config, simd.For[T](set), kernelsFor[T](set.Name))
+	return newCell(config, simd.For[T](set), kernelsFor[T](set))
 }
 
 func newCell[T simd.Float](config Config, loops *simd.Loops[T], k kernels[T]) Cell[T] {

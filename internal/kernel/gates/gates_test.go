@@ -25,11 +25,11 @@ func everyTable(t *testing.T) map[string]kernels[float32] {
 	t.Helper()
 	tables := map[string]kernels[float32]{}
 	for _, name := range simd.Supported() {
-		tables[name] = kernelsFor[float32](name)
+		tables[name] = singleKernels(name)
 	}
 	if runtime.GOARCH == "amd64" {
 		for _, name := range []string{simd.AVX2, simd.AVX512} {
-			k := vectorKernels(name)
+			k := singleKernels(name)
 			if err := interpret.Replace(&k, name+"_amd64.s"); err != nil {
 				t.Fatal(err)
 			}
@@ -68,9 +68,7 @@ func TestSelfCheckFindsEachBrokenKernel(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 		for i, spoil := range []func(*kernels[float32]){
-			func(k *kernels[float32]) {
-				k.blend = func(_, _, _, _, _, _ []float32, _ float32) { panic("illegal instruction") }
-			},
+			func(k *kernels[float32]) { k.blend = func(_, _, _, _, _, _ []float32, _ float32) {} },
 			func(k *kernels[float32]) {
 				k.blendGrad = func(carry, c, z, h []float32, keep float32) float32 { return -good.blendGrad(carry, c, z, h, keep) }
 			},
@@ -80,9 +78,9 @@ func TestSelfCheckFindsEachBrokenKernel(t *testing.T) {
 			func(k *kernels[float32]) { k.hardSigmoid = func(y, p []float32) { copy(y, p) } },
 			func(k *kernels[float32]) { k.hardSigmoidGrad = func(dp, dy, _ []float32) { copy(dp, dy) } },
 		} {
-			bad, warned := good, false
+			bad := good
 			spoil(&bad)
-			if used := checked(bad, portableKernels[float32](), func(error) { warned = true }); !warned || used.blend != nil {
+			if selfCheck(bad) == nil {
 				t.Errorf("%s: fault %d went unnoticed", name, i)
 			}
 		}

@@ -1,10 +1,6 @@
 package gates
 
 import (
-	"fmt"
-	"os"
-	"sync"
-
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 )
 
@@ -38,25 +34,18 @@ func portableKernels[T simd.Float]() kernels[T] {
 	}
 }
 
-func kernelsFor[T simd.Float](set string) kernels[T] {
+var tables = simd.Tables[kernels[float32]]{Purpose: "GRU", Make: singleKernels, Check: selfCheck}
+
+func kernelsFor[T simd.Float](set *simd.Set) kernels[T] {
 	k := portableKernels[T]()
 	if single, ok := any(&k).(*kernels[float32]); ok {
-		if set == simd.AVX512 {
-			*single = avx512Kernels()
-		} else {
-			useVectorKernels(single, set)
-		}
+		*single = tables.For(set)
 	}
 	return k
 }
 
-func vectorKernels(set string) (k kernels[float32]) {
+func singleKernels(set string) kernels[float32] {
+	k := portableKernels[float32]()
 	useVectorKernels(&k, set)
 	return k
 }
-
-var avx512Kernels = sync.OnceValue(func() kernels[float32] {
-	return checked(vectorKernels(simd.AVX512), vectorKernels(simd.AVX2), func(err error) {
-		fmt.Fprintf(os.Stderr, "warning: the GRU's avx512 kernels failed their self-check (%v): using avx2 instead\n", err)
-	})
-})

@@ -3,29 +3,13 @@ package gates
 import (
 	"fmt"
 	"math"
-	"runtime/debug"
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 )
 
-// checked returns k if it passes its self-check. If not, it warns and returns the fallback.
-func checked(k, fallback kernels[float32], warn func(error)) kernels[float32] {
-	if err := selfCheck(k); err != nil {
-		warn(err)
-		return fallback
-	}
-	return k
-}
-
 // selfCheck runs steps that use every kernel of k beside the portable ones.
-func selfCheck(k kernels[float32]) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%v", fault)
-		}
-	}()
+func selfCheck(k kernels[float32]) error {
 	portable, err := simd.Select(simd.Portable)
 	if err != nil {
 		return err

@@ -9983,42 +9983,122 @@ skip1:
 TEXT ·copyPanelsAAVX2(SB), NOSPLIT, $0-72
 	MOVQ   dst_base+0(FP), AX
 	MOVQ   src_base+24(FP), CX
-	MOVQ   depth+56(FP), DX
-	IMUL3Q $+6, DX, DX
-	MOVQ   stride+64(FP), BX
-	IMUL3Q $+8, BX, BX
-	MOVQ   depth+56(FP), SI
-	CMPQ   SI, $+0
-	JLE    skip1
+	MOVQ   stride+64(FP), DX
+	MOVQ   depth+56(FP), BX
+	MOVQ   BX, SI
+	IMUL3Q $+6, SI, SI
+	MOVQ   DX, DI
+	IMUL3Q $+8, DI, DI
+	CMPQ   BX, $+8
+	JLT    skip1
 
 loop2:
-	MOVQ AX, DI
-	MOVQ CX, R8
-	MOVQ count+48(FP), R9
-	CMPQ R9, $+0
+	MOVQ AX, R8
+	MOVQ CX, R9
+	MOVQ count+48(FP), R10
+	CMPQ R10, $+0
 	JLE  skip3
 
 loop4:
-	PREFETCHT0 (R8)(BX*4)
-	VMOVUPS    (R8), X0
-	VMOVUPS    X0, (DI)
-	VMOVSD     16(R8), X0
-	VMOVSD     X0, 16(DI)
-	LEAQ       (DI)(DX*4), DI
-	LEAQ       24(R8), R8
-	ADDQ       $-1, R9
-	CMPQ       R9, $+0
+	MOVQ       R9, R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, (R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 16(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 24(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 40(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 48(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 64(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 72(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 88(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 96(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 112(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 120(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 136(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 144(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 160(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, 168(R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 184(R8)
+	LEAQ       (R11)(DX*4), R11
+	LEAQ       (R8)(SI*4), R8
+	LEAQ       24(R9), R9
+	ADDQ       $-1, R10
+	CMPQ       R10, $+0
 	JGT        loop4
 
 skip3:
-	LEAQ 24(AX), AX
-	MOVQ stride+64(FP), DI
-	LEAQ (CX)(DI*4), CX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  loop2
+	LEAQ   192(AX), AX
+	MOVQ   DX, R8
+	IMUL3Q $+8, R8, R8
+	LEAQ   (CX)(R8*4), CX
+	ADDQ   $-8, BX
+	CMPQ   BX, $+8
+	JGE    loop2
 
 skip1:
+	CMPQ BX, $+1
+	JLT  skip5
+
+loop6:
+	MOVQ AX, R8
+	MOVQ CX, R9
+	MOVQ count+48(FP), R10
+	CMPQ R10, $+0
+	JLE  skip7
+
+loop8:
+	MOVQ       R9, R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), X0
+	VMOVUPS    X0, (R8)
+	VMOVSD     16(R11), X0
+	VMOVSD     X0, 16(R8)
+	LEAQ       (R11)(DX*4), R11
+	LEAQ       (R8)(SI*4), R8
+	LEAQ       24(R9), R9
+	ADDQ       $-1, R10
+	CMPQ       R10, $+0
+	JGT        loop8
+
+skip7:
+	LEAQ   24(AX), AX
+	MOVQ   DX, R8
+	IMUL3Q $+1, R8, R8
+	LEAQ   (CX)(R8*4), CX
+	ADDQ   $-1, BX
+	CMPQ   BX, $+1
+	JGE    loop6
+
+skip5:
 	VZEROUPPER
 	RET
 
@@ -10027,42 +10107,122 @@ skip1:
 TEXT ·copyPanelsBAVX2(SB), NOSPLIT, $0-72
 	MOVQ   dst_base+0(FP), AX
 	MOVQ   src_base+24(FP), CX
-	MOVQ   depth+56(FP), DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   stride+64(FP), BX
-	IMUL3Q $+8, BX, BX
-	MOVQ   depth+56(FP), SI
-	CMPQ   SI, $+0
-	JLE    skip1
+	MOVQ   stride+64(FP), DX
+	MOVQ   depth+56(FP), BX
+	MOVQ   BX, SI
+	IMUL3Q $+16, SI, SI
+	MOVQ   DX, DI
+	IMUL3Q $+8, DI, DI
+	CMPQ   BX, $+8
+	JLT    skip1
 
 loop2:
-	MOVQ AX, DI
-	MOVQ CX, R8
-	MOVQ count+48(FP), R9
-	CMPQ R9, $+0
+	MOVQ AX, R8
+	MOVQ CX, R9
+	MOVQ count+48(FP), R10
+	CMPQ R10, $+0
 	JLE  skip3
 
 loop4:
-	PREFETCHT0 (R8)(BX*4)
-	VMOVUPS    (R8), Y0
-	VMOVUPS    Y0, (DI)
-	VMOVUPS    32(R8), Y0
-	VMOVUPS    Y0, 32(DI)
-	LEAQ       (DI)(DX*4), DI
-	LEAQ       64(R8), R8
-	ADDQ       $-1, R9
-	CMPQ       R9, $+0
+	MOVQ       R9, R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, (R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 32(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 64(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 96(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 128(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 160(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 192(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 224(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 256(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 288(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 320(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 352(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 384(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 416(R8)
+	LEAQ       (R11)(DX*4), R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, 448(R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 480(R8)
+	LEAQ       (R11)(DX*4), R11
+	LEAQ       (R8)(SI*4), R8
+	LEAQ       64(R9), R9
+	ADDQ       $-1, R10
+	CMPQ       R10, $+0
 	JGT        loop4
 
 skip3:
-	LEAQ 64(AX), AX
-	MOVQ stride+64(FP), DI
-	LEAQ (CX)(DI*4), CX
-	ADDQ $-1, SI
-	CMPQ SI, $+0
-	JGT  loop2
+	LEAQ   512(AX), AX
+	MOVQ   DX, R8
+	IMUL3Q $+8, R8, R8
+	LEAQ   (CX)(R8*4), CX
+	ADDQ   $-8, BX
+	CMPQ   BX, $+8
+	JGE    loop2
 
 skip1:
+	CMPQ BX, $+1
+	JLT  skip5
+
+loop6:
+	MOVQ AX, R8
+	MOVQ CX, R9
+	MOVQ count+48(FP), R10
+	CMPQ R10, $+0
+	JLE  skip7
+
+loop8:
+	MOVQ       R9, R11
+	PREFETCHT0 (R11)(DI*4)
+	VMOVUPS    (R11), Y0
+	VMOVUPS    Y0, (R8)
+	VMOVUPS    32(R11), Y0
+	VMOVUPS    Y0, 32(R8)
+	LEAQ       (R11)(DX*4), R11
+	LEAQ       (R8)(SI*4), R8
+	LEAQ       64(R9), R9
+	ADDQ       $-1, R10
+	CMPQ       R10, $+0
+	JGT        loop8
+
+skip7:
+	LEAQ   64(AX), AX
+	MOVQ   DX, R8
+	IMUL3Q $+1, R8, R8
+	LEAQ   (CX)(R8*4), CX
+	ADDQ   $-1, BX
+	CMPQ   BX, $+1
+	JGE    loop6
+
+skip5:
 	VZEROUPPER
 	RET
 
@@ -10120,35 +10280,35 @@ loop4:
 	VUNPCKHPS  Y1, Y0, Y0
 	VUNPCKLPS  Y3, Y2, Y1
 	VUNPCKHPS  Y3, Y2, Y2
-	VUNPCKLPS  Y5, Y4, Y3
-	VUNPCKHPS  Y5, Y4, Y4
-	VUNPCKLPS  Y7, Y6, Y5
-	VUNPCKHPS  Y7, Y6, Y6
-	VUNPCKLPD  Y1, Y8, Y7
+	VUNPCKLPD  Y1, Y8, Y3
 	VUNPCKHPD  Y1, Y8, Y1
 	VUNPCKLPD  Y2, Y0, Y8
 	VUNPCKHPD  Y2, Y0, Y0
-	VUNPCKLPD  Y5, Y3, Y2
-	VUNPCKHPD  Y5, Y3, Y3
+	VUNPCKLPS  Y5, Y4, Y2
+	VUNPCKHPS  Y5, Y4, Y4
+	VUNPCKLPS  Y7, Y6, Y5
+	VUNPCKHPS  Y7, Y6, Y6
+	VUNPCKLPD  Y5, Y2, Y7
+	VUNPCKHPD  Y5, Y2, Y2
 	VUNPCKLPD  Y6, Y4, Y5
 	VUNPCKHPD  Y6, Y4, Y4
-	VPERM2F128 $0x20, Y2, Y7, Y6
-	VPERM2F128 $0x31, Y2, Y7, Y2
-	VPERM2F128 $0x20, Y5, Y8, Y7
+	VPERM2F128 $0x20, Y7, Y3, Y6
+	VPERM2F128 $0x31, Y7, Y3, Y3
+	VPERM2F128 $0x20, Y2, Y1, Y7
+	VPERM2F128 $0x31, Y2, Y1, Y1
+	VPERM2F128 $0x20, Y5, Y8, Y2
 	VPERM2F128 $0x31, Y5, Y8, Y5
-	VPERM2F128 $0x20, Y3, Y1, Y8
-	VPERM2F128 $0x31, Y3, Y1, Y1
-	VPERM2F128 $0x20, Y4, Y0, Y3
+	VPERM2F128 $0x20, Y4, Y0, Y8
 	VPERM2F128 $0x31, Y4, Y0, Y0
 	VMOVUPS    Y6, (DI)
 	LEAQ       (DI)(AX*4), DI
-	VMOVUPS    Y8, (DI)
-	LEAQ       (DI)(AX*4), DI
 	VMOVUPS    Y7, (DI)
 	LEAQ       (DI)(AX*4), DI
-	VMOVUPS    Y3, (DI)
-	LEAQ       (DI)(AX*4), DI
 	VMOVUPS    Y2, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y8, (DI)
+	LEAQ       (DI)(AX*4), DI
+	VMOVUPS    Y3, (DI)
 	LEAQ       (DI)(AX*4), DI
 	VMOVUPS    Y1, (DI)
 	LEAQ       (DI)(AX*4), DI

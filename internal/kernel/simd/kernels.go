@@ -31,8 +31,9 @@ type kernels[T Float] struct {
 
 	// copyPanels cuts each of depth rows of src into count pieces of a panel's width, and puts them in count panels.
 	copyPanelsA, copyPanelsB func(dst, src []T, count, depth, stride int)
-	// transposeBlocks takes rows and cols that are multiples of transposeSide.
-	transposeBlocks func(dst, src []T, rows, cols, dstStride, srcStride int)
+	// transposeBlocks takes rows and cols that are multiples of transposeSide. Only a set whose vectors are whole
+	// cache lines has transposeLines, which takes multiples of twice that.
+	transposeBlocks, transposeLines func(dst, src []T, rows, cols, dstStride, srcStride int)
 
 	// Entry r-1 computes r rows, a tile for each panel of B.
 	// tileByRow reads A with a depth stride of 1, and tileByDepth with a row stride of 1.

@@ -40,6 +40,10 @@ func (l *Loops[T]) pack(op string, copyPanels func(dst, src []T, count, depth, s
 			continue
 		}
 		for k := range depth {
+			if stride == 1 {
+				copy(panel[k*width:][:lines], from[k*depthStride:])
+				continue
+			}
 			for i := range lines {
 				panel[k*width+i] = from[k*depthStride+i*stride]
 			}
@@ -48,12 +52,16 @@ func (l *Loops[T]) pack(op string, copyPanels func(dst, src []T, count, depth, s
 }
 
 // Transpose sets dst[j·dstStride + i] = src[i·srcStride + j], where src is rows×cols. The two may not overlap.
-// It walks src in bands of 8 rows, so a caller cuts a matrix that outgrows the cache into blocks.
+// It walks src in bands of 8 or 16 rows, so a caller cuts a matrix that outgrows the cache into blocks.
 func (l *Loops[T]) Transpose(dst []T, dstStride int, src []T, srcStride, rows, cols int) {
 	holds("Transpose", len(src), rows, cols, srcStride)
 	holds("Transpose", len(dst), cols, rows, dstStride)
 	wholeRows, wholeCols := rows-rows%transposeSide, cols-cols%transposeSide
-	if wholeRows > 0 && wholeCols > 0 {
+	switch {
+	case wholeRows == 0 || wholeCols == 0:
+	case l.transposeLines != nil && (wholeRows|wholeCols)%(2*transposeSide) == 0:
+		l.transposeLines(dst, src, wholeRows, wholeCols, dstStride, srcStride)
+	default:
 		l.transposeBlocks(dst, src, wholeRows, wholeCols, dstStride, srcStride)
 	}
 	if wholeRows > 0 && wholeCols < cols {

@@ -3,18 +3,15 @@ package simd
 import (
 	"fmt"
 	"math"
-	"runtime/debug"
 	"slices"
 )
 
 // selfCheck runs every kernel of l once on a few values, and compares the results with the portable ones.
-func selfCheck(l Loops[float32]) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("%v", fault)
-		}
-	}()
+func selfCheck(l Loops[float32]) error {
+	return survive(func() error { return runProbes(l) })
+}
+
+func runProbes(l Loops[float32]) error {
 	portable := portableLoops[float32]()
 	in := make([]float32, probeValues)
 	for i := range in {
@@ -39,7 +36,7 @@ type probe struct {
 	run  func(l *Loops[float32], out []float32)
 }
 
-const probeValues = 1024
+const probeValues = 2048
 
 func probes(a, b []float32) []probe {
 	type loops = *Loops[float32]
@@ -81,9 +78,12 @@ func probes(a, b []float32) []probe {
 		{"DotRows", func(l loops, out []float32) { l.DotRows(out[:5], a, cols, y, true) }},
 		{"AxpyRows", func(l loops, out []float32) { l.AxpyRows(out[:n], a, cols, y[:5]) }},
 		{"AddRows", func(l loops, out []float32) { l.AddRows(out[:n], a, cols, 5) }},
-		{"Transpose", func(l loops, out []float32) { l.Transpose(out, 17, a, 19, 17, 19) }},
+		{"Transpose", func(l loops, out []float32) {
+			l.Transpose(out, 17, a, 19, 17, 19)
+			l.Transpose(out[len(a):], 9, b, 19, 9, 19)
+		}},
 		{"PackA and PackB", func(l loops, out []float32) {
-			const height, depth = 9, 5
+			const height, depth = 9, 9
 			p := Product[float32]{
 				Rows: height, Cols: cols, Depth: depth, C: out, CStride: cols,
 				A: make([]float32, len(a)), ARowStride: 1, ADepthStride: l.Tile.Rows, APanelStride: l.Tile.Rows * depth,

@@ -13,6 +13,7 @@ package simd
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -33,6 +34,8 @@ type Set struct {
 	Name string
 	// Warning is empty, or says why the set asked for was passed over for this one. The user should see it.
 	Warning string
+	// Warn reports that [Tables] passed over this set. It prints to standard error, unless replaced before any use.
+	Warn func(message string)
 
 	Loops[float32]
 	double Loops[float64]
@@ -104,9 +107,12 @@ func selectFrom(list []candidate, name string) (*Set, error) {
 		if err == nil {
 			break
 		}
-		warning = fmt.Sprintf("the %s kernels failed their self-check (%v): using %s instead", list[0].name, err, list[1].name)
+		warning = failedCheck(list[0].name, err, list[1].name)
 	}
-	return &Set{Name: list[0].name, Warning: warning, Loops: loopsOf(list[0].name), double: portableLoops[float64]()}, nil
+	return &Set{
+		Name: list[0].name, Warning: warning, Warn: func(message string) { fmt.Fprintln(os.Stderr, "warning:", message) },
+		Loops: loopsOf(list[0].name), double: portableLoops[float64](),
+	}, nil
 }
 
 func loopsOf(name string) Loops[float32] {

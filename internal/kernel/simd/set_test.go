@@ -63,6 +63,7 @@ func TestSelfCheckPassesEverySet(t *testing.T) {
 // With any one kernel turned into a function that does nothing, the self-check fails.
 func TestSelfCheckCoversEveryKernel(t *testing.T) {
 	loops := portableLoops[float32]()
+	loops.transposeLines = loops.transposeBlocks
 	var visit func(name string, v reflect.Value)
 	visit = func(name string, v reflect.Value) {
 		if v.Kind() == reflect.Array {

@@ -139,6 +139,7 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.copyPanelsA = copyPanelsAAVX512
 		table.copyPanelsB = copyPanelsBAVX512
 		table.transposeBlocks = transposeBlocksAVX512
+		table.transposeLines = transposeLinesAVX512
 	}
 }
 
@@ -513,3 +514,6 @@ func copyPanelsBAVX512(dst []float32, src []float32, count int, depth int, strid
 
 //go:noescape
 func transposeBlocksAVX512(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)
+
+//go:noescape
+func transposeLinesAVX512(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)

@@ -44,6 +44,7 @@ type machine interface {
 	choose(mask, yes, no *register) *register
 	zeroIf(mask, x *register) *register
 	across(op vectorOp, x *register) *register
+	sumEach(four [4]*register) *register
 	transpose(rows []*register) []*register
 }
 

@@ -50,6 +50,12 @@ func (m Mem) Store(v Vec) { m.k.m.store(m.address, v.r, m.k.Lanes*elementBytes) 
 // StoreFirst writes v's first lane alone.
 func (m Mem) StoreFirst(v Vec) { m.k.m.store(m.address, v.r, elementBytes) }
 
+// AddFour adds v's first four lanes to the elements from m on.
+func (m Mem) AddFour(v Vec) {
+	const bytes = 4 * elementBytes
+	m.k.m.store(m.address, v.Add(Vec{m.k, m.k.m.load(m.address, bytes)}).r, bytes)
+}
+
 // Broadcast reads one element into every lane.
 func (m Mem) Broadcast() Vec { return Vec{m.k, m.k.m.broadcast(m.address)} }
 

@@ -207,10 +207,18 @@ func (m neon) zeroIf(mask, x *register) *register {
 	return m.apply(neonOp{"VBIC", "B16", 0x4e601c00}, x, mask)
 }
 
+// pairwise combines the neighbours in x, and then those in y.
+func (m neon) pairwise(op vectorOp, x, y *register) *register {
+	return m.apply(map[vectorOp]neonOp{opAdd: {"VFADDP", "S4", 0x6e20d400}, opMax: {"VFMAXP", "S4", 0x6e20f400}}[op], x, y)
+}
+
 func (m neon) across(op vectorOp, x *register) *register {
-	pairwise := map[vectorOp]neonOp{opAdd: {"VFADDP", "S4", 0x6e20d400}, opMax: {"VFMAXP", "S4", 0x6e20f400}}[op]
-	x = m.apply(pairwise, x, x)
-	return m.apply(pairwise, x, x)
+	x = m.pairwise(op, x, x)
+	return m.pairwise(op, x, x)
+}
+
+func (m neon) sumEach(v [4]*register) *register {
+	return m.pairwise(opAdd, m.pairwise(opAdd, v[0], v[1]), m.pairwise(opAdd, v[2], v[3]))
 }
 
 func (m neon) transpose(rows []*register) []*register {

@@ -35,7 +35,7 @@ func (k *Kernel) LaneNumbers() Vec {
 	return Vec{k, k.m.vectorConstant(lanes)}
 }
 
-// Transpose returns the columns of a square of Lanes rows. On AVX-512 it needs [Target.NarrowFunc].
+// Transpose returns the columns of a square of Lanes rows.
 func (k *Kernel) Transpose(rows []Vec) []Vec {
 	registers := make([]*register, k.Lanes)
 	for i := range registers {
@@ -135,6 +135,11 @@ func (v Vec) IntToFloat() Vec { return Vec{v.k, v.k.m.unary(opToFloat, v.r)} }
 
 // SumLanes returns the sum of v's lanes, in every lane.
 func (v Vec) SumLanes() Vec { return Vec{v.k, v.k.m.across(opAdd, v.r)} }
+
+// SumEach returns a vector whose first four lanes are the sums of the lanes of each of four.
+func (k *Kernel) SumEach(four [4]Vec) Vec {
+	return Vec{k, k.m.sumEach([4]*register{four[0].r, four[1].r, four[2].r, four[3].r})}
+}
 
 // MaxLanes returns the greatest of v's lanes, in every lane. Processors differ on a NaN.
 func (v Vec) MaxLanes() Vec { return Vec{v.k, v.k.m.across(opMax, v.r)} }

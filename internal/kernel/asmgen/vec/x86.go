@@ -148,6 +148,33 @@ func (m x86) acrossFours(op vectorOp, x *register) *register {
 	return m.binary(op, x, m.define(vector, "VPERMILPS", swapNeighbours, x))
 }
 
+// unpack returns the low and the high halves of each group of four lanes in x and y, dealt out in turn:
+// singly for the unit "PS", and in pairs for "PD".
+func (m x86) unpack(unit string, x, y *register) (low, high *register) {
+	return m.define(vector, "VUNPCKL"+unit, y, x), m.define(vector, "VUNPCKH"+unit, y, x)
+}
+
+// sumEachFour is sumEach within each group of four lanes.
+func (m x86) sumEachFour(v [4]*register) *register {
+	fold := func(unit string, x, y *register) *register {
+		low, high := m.unpack(unit, x, y)
+		return m.binary(opAdd, low, high)
+	}
+	return fold("PD", fold("PS", v[0], v[1]), fold("PS", v[2], v[3]))
+}
+
+// transposeFours transposes each square of four rows and four lanes.
+func (m x86) transposeFours(rows []*register) (r []*register) {
+	for four := range slices.Chunk(rows, 4) {
+		low01, high01 := m.unpack("PS", four[0], four[1])
+		low23, high23 := m.unpack("PS", four[2], four[3])
+		first, second := m.unpack("PD", low01, low23)
+		third, fourth := m.unpack("PD", high01, high23)
+		r = append(r, first, second, third, fourth)
+	}
+	return r
+}
+
 // avx2 needs AVX2 and FMA. Its masks are vectors.
 type avx2 struct{ x86 }
 
@@ -178,25 +205,22 @@ func (m avx2) choose(mask, yes, no *register) *register {
 
 func (m avx2) zeroIf(mask, x *register) *register { return m.define(vector, "VANDNPS", x, mask) }
 
-func (m avx2) across(op vectorOp, x *register) *register {
-	return m.acrossFours(op, m.binary(op, x, m.define(vector, "VPERM2F128", operand.U8(1), x, x)))
+// acrossGroups combines the groups of four lanes with each other.
+func (m avx2) acrossGroups(op vectorOp, x *register) *register {
+	return m.binary(op, x, m.define(vector, "VPERM2F128", operand.U8(1), x, x))
 }
 
+func (m avx2) across(op vectorOp, x *register) *register {
+	return m.acrossFours(op, m.acrossGroups(op, x))
+}
+func (m avx2) sumEach(v [4]*register) *register { return m.acrossGroups(opAdd, m.sumEachFour(v)) }
+
 func (m avx2) transpose(rows []*register) []*register {
-	r := slices.Clone(rows)
-	mix := func(i, j int, low, high string, lowArgs, highArgs []any) {
-		r[i], r[j] = m.define(vector, low, append(lowArgs, r[j], r[i])...), m.define(vector, high, append(highArgs, r[j], r[i])...)
-	}
-	for _, i := range []int{0, 2, 4, 6} {
-		mix(i, i+1, "VUNPCKLPS", "VUNPCKHPS", nil, nil)
-	}
-	for _, i := range []int{0, 1, 4, 5} {
-		mix(i, i+2, "VUNPCKLPD", "VUNPCKHPD", nil, nil)
-	}
+	r := m.transposeFours(rows)
 	for i := range 4 {
-		mix(i, i+4, "VPERM2F128", "VPERM2F128", []any{operand.U8(0x20)}, []any{operand.U8(0x31)})
+		r[i], r[i+4] = m.define(vector, "VPERM2F128", operand.U8(0x20), r[i+4], r[i]), m.define(vector, "VPERM2F128", operand.U8(0x31), r[i+4], r[i])
 	}
-	return []*register{r[0], r[2], r[1], r[3], r[4], r[6], r[5], r[7]}
+	return r
 }
 
 // avx512 needs AVX-512 F, DQ and VL. Its masks are opmask registers, of which K0 can't mask an instruction.
@@ -233,12 +257,25 @@ func (m avx512) choose(mask, yes, no *register) *register {
 
 func (m avx512) zeroIf(mask, x *register) *register { return m.choose(mask, m.constant(0), x) }
 
-func (m avx512) across(op vectorOp, x *register) *register {
+func (m avx512) acrossGroups(op vectorOp, x *register) *register {
 	x = m.binary(op, x, m.define(vector, "VSHUFF32X4", swapPairs, x, x))
-	x = m.binary(op, x, m.define(vector, "VSHUFF32X4", swapNeighbours, x, x))
-	return m.acrossFours(op, x)
+	return m.binary(op, x, m.define(vector, "VSHUFF32X4", swapNeighbours, x, x))
 }
 
-func (avx512) transpose([]*register) []*register {
-	panic("Transpose has no 512-bit form: write the kernel with NarrowFunc")
+func (m avx512) across(op vectorOp, x *register) *register {
+	return m.acrossFours(op, m.acrossGroups(op, x))
+}
+func (m avx512) sumEach(v [4]*register) *register { return m.acrossGroups(opAdd, m.sumEachFour(v)) }
+
+func (m avx512) transpose(rows []*register) []*register {
+	const evenGroups, oddGroups = operand.U8(0x88), operand.U8(0xdd)
+	r := m.transposeFours(rows)
+	for _, apart := range []int{4, 8} {
+		for i := range r {
+			if j := i + apart; i&apart == 0 {
+				r[i], r[j] = m.define(vector, "VSHUFF32X4", evenGroups, r[j], r[i]), m.define(vector, "VSHUFF32X4", oddGroups, r[j], r[i])
+			}
+		}
+	}
+	return r
 }
