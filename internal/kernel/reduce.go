@@ -14,6 +14,13 @@ func Sum[T Float](e *Engine, x []T) float64 {
 // SumSquares returns Σx².
 func SumSquares[T Float](e *Engine, x []T) float64 {
 	loops := simd.For[T](e.set)
+	if e.Threads() == 1 { // an optimizer's tasks all call this at once, and would queue for the pool
+		total := 0.0
+		for lo := 0; lo < len(x); lo += lightGrain {
+			total += float64(loops.SumSquares(x[lo:min(lo+lightGrain, len(x))]))
+		}
+		return total
+	}
 	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.SumSquares(x[lo:hi])) })
 }
 

@@ -9,6 +9,10 @@ type AdamW = simd.AdamW
 func StepAdamW[T Float](e *Engine, h AdamW, w, g, m, v []T) {
 	sameLength("StepAdamW", len(w), len(g), len(m), len(v))
 	loops := simd.For[T](e.set)
+	if e.Threads() == 1 { // an optimizer calls this for each of thousands of pieces, so make no closure
+		loops.StepAdamW(h, w, g, m, v)
+		return
+	}
 	e.Split(len(w), lightGrain, func(lo, hi int) { loops.StepAdamW(h, w[lo:hi], g[lo:hi], m[lo:hi], v[lo:hi]) })
 }
 
