@@ -3,12 +3,12 @@ package device
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/internal/placeplan"
+	"github.com/gradus-ml/gradus/internal/remote"
 	"github.com/gradus-ml/gradus/internal/scratch"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -172,8 +172,8 @@ func createSpill(plan *placeplan.Plan, options PlaceOptions) (*scratch.File, err
 	if err != nil {
 		return nil, err
 	}
-	if plan.Disk > 0 && options.Warn != nil && scratch.InMemory(dir) {
-		options.Warn(fmt.Sprintf("%s is kept in memory, so spilling there saves none: choose a folder on a real disk", dir))
+	if warning := remote.Warning(dir); warning != "" && plan.Disk > 0 && options.Warn != nil {
+		options.Warn(warning)
 	}
 	if err := scratch.CheckSpace(dir, plan.Disk); err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func Warning(dir string) string {
 	if err != nil || !scratch.InMemory(dir) {
 		return ""
 	}
-	return dir + " is kept in memory, so remote buffers there save none; choose a folder on a disk"
+	return dir + " is kept in memory, so spilling there saves none: choose a folder on a disk"
 }
 
 func (b *Buffer) entryBytes() int64 { return int64(b.elements) * int64(b.dtype.Size()) }
