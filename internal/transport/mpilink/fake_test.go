@@ -68,6 +68,7 @@ func (f *fakeRank) enter() {
 }
 
 func (f *fakeRank) world() (rank, size int) { return f.rank, len(f.job.ranks) }
+func (f *fakeRank) maxTag() int             { return promisedMaxTag }
 func (f *fakeRank) hold(state any)          { held.Store(state, nil) }
 
 // pause is coarse, so that a fake minute takes few steps.

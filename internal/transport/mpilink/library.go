@@ -8,6 +8,8 @@ import (
 // library is the part of MPI that the link uses. All calls come from the thread that opened it.
 type library interface {
 	world() (rank, size int)
+	// maxTag is MPI_TAG_UB, which is the same on all ranks.
+	maxTag() int
 	send(r *request, tag int) error
 	// receive takes anyPeer as r.peer too.
 	receive(r *request, tag int) error
@@ -21,6 +23,9 @@ type library interface {
 }
 
 const anyPeer = -1
+
+// promisedMaxTag is the least MPI_TAG_UB that the standard allows.
+const promisedMaxTag = 32767
 
 // errTruncated is test's error for a message longer than its buffer.
 var errTruncated = errors.New("message truncated")

@@ -27,6 +27,7 @@ type abi struct {
 	commWorld, byteType, errorsReturn uintptr
 	anySource                         int
 	truncateClass                     int32
+	tagBoundKey                       uintptr
 }
 
 type systemLibrary struct {
@@ -34,15 +35,16 @@ type systemLibrary struct {
 	rank, size int
 
 	initThread, commRank, commSize, setErrhandler, isend, irecv, testRequest function
-	getCount, errorClass, errorString, version, finalizeAll, usleep          function
+	getCount, errorClass, errorString, version, finalizeAll, usleep, getAttr function
 
 	// C writes its results here. The struct is pinned for good, and a call allocates nothing.
-	pinner runtime.Pinner
-	args   [7]uintptr
-	handle uint64
-	status [8]uint64
-	number int32
-	text   [8192]byte // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the longest of all
+	pinner   runtime.Pinner
+	args     [7]uintptr
+	handle   uint64
+	status   [8]uint64
+	number   int32
+	tagBound *int32     // in the library's memory
+	text     [8192]byte // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the longest of all
 }
 
 const threadFunneled = 1
@@ -102,19 +104,19 @@ func (l *systemLibrary) bind(handle uintptr) error {
 	l.commRank, l.commSize, l.setErrhandler = named("MPI_Comm_rank"), named("MPI_Comm_size"), named("MPI_Comm_set_errhandler")
 	l.isend, l.irecv, l.testRequest = named("MPI_Isend"), named("MPI_Irecv"), named("MPI_Test")
 	l.getCount, l.errorClass, l.errorString = named("MPI_Get_count"), named("MPI_Error_class"), named("MPI_Error_string")
-	l.usleep = named("usleep")
+	l.getAttr, l.usleep = named("MPI_Comm_get_attr"), named("usleep")
 	if missing != nil {
 		return missing
 	}
 	if world, err := purego.Dlsym(handle, "ompi_mpi_comm_world"); err == nil {
-		l.abi = abi{world, find("ompi_mpi_byte"), find("ompi_mpi_errors_return"), -1, 15}
+		l.abi = abi{world, find("ompi_mpi_byte"), find("ompi_mpi_errors_return"), -1, 15, 0}
 		return missing
 	}
 	l.invoke(l.version, address(&l.text), address(&l.number))
 	if version := l.firstLine(); !regexp.MustCompile(`MPICH|MVAPICH|Intel`).MatchString(version) {
 		return fmt.Errorf("it calls itself %q", version)
 	}
-	l.abi = abi{0x44000000, 0x4c00010d, 0x54000001, -2, 14}
+	l.abi = abi{0x44000000, 0x4c00010d, 0x54000001, -2, 14, 0x64400001}
 	return nil
 }
 
@@ -126,6 +128,9 @@ func (l *systemLibrary) initialize() error {
 		return fmt.Errorf("it was built without thread support; set %s to one that has it", LibraryVariable)
 	}
 	if err := l.call(l.setErrhandler, l.commWorld, l.errorsReturn); err != nil {
+		return err
+	}
+	if err := l.call(l.getAttr, l.commWorld, l.tagBoundKey, address(&l.tagBound), address(&l.number)); err != nil {
 		return err
 	}
 	if err := l.call(l.commRank, l.commWorld, address(&l.number)); err != nil {
@@ -164,6 +169,13 @@ func (l *systemLibrary) firstLine() string {
 }
 
 func (l *systemLibrary) world() (rank, size int) { return l.rank, l.size }
+
+func (l *systemLibrary) maxTag() int {
+	if l.tagBound == nil {
+		return promisedMaxTag
+	}
+	return int(*l.tagBound)
+}
 
 func (l *systemLibrary) send(r *request, tag int) error { return l.start(l.isend, r, r.peer, tag) }
 

@@ -81,6 +81,7 @@ func (u userLink) Open(tag int) transport.ExchangeFunc { return u.link.Open(tag 
 type link struct {
 	options    Options
 	rank, size int
+	maxTag     int
 	job        context.Context
 	fail       context.CancelCauseFunc
 
@@ -120,6 +121,13 @@ type operation struct {
 }
 
 func (l *link) Open(tag int) transport.ExchangeFunc {
+	// A library that doesn't check its arguments would cut the tag short, and mix two channels' messages.
+	if tag > l.maxTag {
+		return func(context.Context, []transport.Message, []transport.Message) error {
+			return fmt.Errorf("the job has made more groups and variables than the %d that this MPI library has tags for (MPI_TAG_UB); "+
+				"make each once and use it again", l.maxTag-greetingTag)
+		}
+	}
 	op := &operation{tag: tag, done: make(chan struct{}, 1)}
 	return func(ctx context.Context, sends, receives []transport.Message) error {
 		op.requests, op.next, op.age = op.requests[:0], 0, 0

@@ -79,3 +79,21 @@ func TestAShortPauseIsForgiven(t *testing.T) {
 		}
 	})
 }
+
+func TestChannelsEndWithTheLibrarysTags(t *testing.T) {
+	onFakeJob(t, 2, func(t *testing.T, _ *mpilink.FakeJob, endpoints []*transport.Endpoint) {
+		err := transporttest.Each(endpoints, func(e *transport.Endpoint) error {
+			for range 32765 {
+				e.NewChannel()
+			}
+			if err := transporttest.Greet(context.Background(), e, 10); err != nil {
+				t.Errorf("the last channel: %v", err)
+			}
+			time.Sleep(time.Second) // until the other rank is done too
+			return transporttest.Greet(context.Background(), e, 10)
+		})
+		if err == nil || !strings.Contains(err.Error(), "than the 32766 that this MPI library has tags for") {
+			t.Errorf("got %v", err)
+		}
+	})
+}

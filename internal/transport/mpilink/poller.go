@@ -35,6 +35,7 @@ func (l *link) serve(launch Launch, open func(Launch) (library, error), opened c
 		return
 	}
 	l.rank, l.size = lib.world()
+	l.maxTag = lib.maxTag()
 	p := &poller{link: l, lib: lib}
 	if l.size < 2 || launch.Size != 0 && l.size != launch.Size {
 		err = fmt.Errorf("started by %s as one of several ranks, but the MPI library sees a job of %d, so it doesn't match the launcher; "+
