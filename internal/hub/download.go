@@ -1,7 +1,9 @@
 package hub
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,9 +11,11 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,8 +24,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
-// download brings a file into the snapshot. Until it is whole and checked it is
-// called ETAG.incomplete, and a later download carries on from there.
+// download brings a file into the snapshot.
 func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attempts int) error {
 	if info.size > limit {
 		return tooLarge(info, limit)
@@ -33,7 +36,7 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 			return cacheError(err)
 		}
 	}
-	// Some file systems have no locks. The checksum still keeps a garbled file out.
+	// The lock only saves fetching twice: cluster file systems may have none, or grant it to all.
 	lock := flock.New(filepath.Join(locks, info.etag+".lock"), flock.SetPermissions(0o664))
 	defer lock.Close()
 	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil && ctx.Err() != nil {
@@ -43,18 +46,74 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 		return nil
 	}
 	if !ospath.Exists(blob) {
-		partial := blob + ".incomplete"
-		if err := r.client.retry(ctx, attempts, func() error { return r.complete(ctx, partial, info, limit) }); err != nil {
+		if err := r.fetchBlob(ctx, info, limit, attempts); err != nil {
 			return err
-		}
-		if err := os.Rename(partial, blob); err != nil {
-			return cacheError(err)
 		}
 	}
 	if err := r.link(info); err != nil {
 		return cacheError(err)
 	}
 	return nil
+}
+
+// fetchBlob writes to a partial file that no other process writes to, and names it once it is whole and checked.
+// It starts from a copy of the longest partial file there is, whose writer may still be alive.
+func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, attempts int) error {
+	blob := r.path("blobs", info.etag)
+	partial := blob + "." + rand.Text()[:8] + partialSuffix
+	spare := r.partialFiles(info.etag)
+	if len(spare) > 0 && copyFile(partial, spare[0]) != nil {
+		spare = []string{partial} // fetch what was not copied, but keep the original if that fails too
+	}
+	err := r.client.retry(ctx, attempts, func() error {
+		err := r.complete(ctx, partial, info, limit)
+		if err == nil {
+			if err = os.Rename(partial, blob); err != nil {
+				err = cacheError(err)
+			}
+		}
+		if ospath.Exists(blob) || r.Cached(info.name) { // perhaps by another process, which has then removed our file
+			return nil
+		}
+		return err
+	})
+	if err == nil {
+		spare = r.partialFiles(info.etag)
+	}
+	for _, path := range spare {
+		_ = os.Remove(path)
+	}
+	return err
+}
+
+const partialSuffix = ".incomplete"
+
+// partialFiles lists a blob's unfinished downloads, Python's too, with the longest first.
+func (r *Repo) partialFiles(etag string) []string {
+	entries, _ := os.ReadDir(r.path("blobs"))
+	sizes := map[string]int64{}
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, etag+".") && strings.HasSuffix(name, partialSuffix) {
+			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+				sizes[r.path("blobs", name)] = info.Size()
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) })
+}
+
+func copyFile(to, from string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
 }
 
 func tooLarge(info remoteFile, limit int64) error {

@@ -6,6 +6,7 @@
 //	models--owner--name/refs/main              the commit
 //	models--owner--name/snapshots/COMMIT/FILE  a link to the blob
 //	models--owner--name/blobs/ETAG             the contents
+//	models--owner--name/blobs/*.incomplete     one process's unfinished download
 //	models--owner--name/.no_exist/COMMIT/FILE  the hub has no such file
 //	.locks/models--owner--name/ETAG.lock       held while the blob is written
 package hub
@@ -59,11 +60,16 @@ func findToken(home string) string {
 	if isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
 		return ""
 	}
-	if token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
+	if token := cleanToken(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))); token != "" {
 		return token
 	}
 	saved, _ := os.ReadFile(cmp.Or(envPath("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most users have none
-	return strings.TrimSpace(string(saved))
+	return cleanToken(string(saved))
+}
+
+// cleanToken drops the line breaks of a pasted token, as Python does, and an editor's byte-order mark.
+func cleanToken(token string) string {
+	return strings.TrimSpace(strings.NewReplacer("\r", "", "\n", "", "\ufeff", "").Replace(token))
 }
 
 // envPath expands ~ and the variables that are set, as Python does.

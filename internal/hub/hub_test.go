@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -240,6 +242,102 @@ func TestConcurrentFetchesDownloadOnce(t *testing.T) {
 	group.Wait()
 	if downloads.Load() != 1 {
 		t.Errorf("there were %d downloads", downloads.Load())
+	}
+}
+
+func blobs(c *Client) []string {
+	found, _ := filepath.Glob(filepath.Join(c.CacheDir, "*", "blobs", "*"))
+	return found
+}
+
+func TestALaterCommandCarriesOn(t *testing.T) {
+	server, client := start(t)
+	var served atomic.Int64
+	server.Intercept = func(w http.ResponseWriter, r *http.Request, storage bool) bool {
+		if !storage {
+			return false
+		}
+		at := served.Add(1000) - 1000
+		if got := r.Header.Get("Range"); at > 0 && got != fmt.Sprintf("bytes=%d-", at) {
+			t.Errorf("asked for %q with %d bytes at hand", got, at)
+		}
+		w.WriteHeader(http.StatusPartialContent)
+		_, _ = w.Write(weights[at:][:1000])
+		return true
+	}
+	for range 2 {
+		if expectFailure(t, client, model, "try again"); len(blobs(client)) != 1 {
+			t.Errorf("a failure left %v", blobs(client))
+		}
+	}
+	if expectWeights(t, client, model); len(blobs(client)) != 1 {
+		t.Errorf("the download left %v", blobs(client))
+	}
+}
+
+// Without locks, a second process must not write to the file that the first goes on to name.
+func TestWithoutLocksADownloadSpoilsNoOther(t *testing.T) {
+	for _, late := range [][]byte{weights, make([]byte, len(weights))} {
+		server, client := start(t)
+		lock := filepath.Join(client.CacheDir, ".locks", "models--openai-community--gpt2", fmt.Sprintf("%x.lock", sha256.Sum256(weights)))
+		if err := os.MkdirAll(lock, 0o777); err != nil {
+			t.Fatal(err)
+		}
+		var downloads atomic.Int32
+		server.Intercept = func(w http.ResponseWriter, _ *http.Request, storage bool) bool {
+			if !storage || downloads.Add(1) == 2 {
+				return false
+			}
+			expectWeights(t, client, model) // overtakes the download that is waiting for this answer
+			_, _ = w.Write(late)
+			return true
+		}
+		if expectWeights(t, client, model); len(blobs(client)) != 1 {
+			t.Errorf("the downloads left %v", blobs(client))
+		}
+	}
+}
+
+func TestAMirrorThatRedirectsToTheHub(t *testing.T) {
+	server, client := start(t)
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, server.URL+r.URL.Path, http.StatusPermanentRedirect)
+	}))
+	defer mirror.Close()
+	server.Intercept = func(_ http.ResponseWriter, r *http.Request, _ bool) bool {
+		if r.Header.Get("Authorization") != "" {
+			t.Errorf("the token followed a redirect to %s", r.URL)
+		}
+		return false
+	}
+	client.Endpoint, client.Token = mirror.URL, "made-up-token"
+	expectFailure(t, client, "owner/private", "set HF_ENDPOINT to the hub itself")
+	if got, err := fetch(t.Context(), client, model, "config.json"); err != nil || string(got) != "{}\n" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	expectWeights(t, client, model)
+}
+
+func TestSameOrigin(t *testing.T) {
+	hub, _ := url.Parse("https://hub.example")
+	for address, want := range map[string]bool{
+		"https://HUB.example:443/a": true, "http://hub.example": false, "http://hub.example:443": false,
+		"https://hub.example:8443": false, "https://cdn.hub.example": false,
+	} {
+		if other, _ := url.Parse(address); sameOrigin(other, hub) != want {
+			t.Errorf("%s: want %v", address, want)
+		}
+	}
+}
+
+func TestAGarbledTokenIsMendedOrNamed(t *testing.T) {
+	server, _ := start(t)
+	if t.Setenv("HF_TOKEN", "\ufeffmade-up\r\n-token "); FromEnv().Token != "made-up-token" {
+		t.Errorf("got %q", FromEnv().Token)
+	}
+	t.Setenv("HF_TOKEN", "made-up\x1b[200~")
+	if expectFailure(t, FromEnv(), model, "set HF_TOKEN again"); server.Requests.Load() > 0 {
+		t.Error("a request was made")
 	}
 }
 

@@ -109,8 +109,11 @@ func (r *Repo) link(info remoteFile) error {
 		return err
 	}
 	pointer := filepath.Join(r.Dir(), info.name)
-	_ = os.Remove(pointer) // a link whose blob was deleted
-	if os.Symlink(filepath.Join("..", "..", "blobs", info.etag), pointer) == nil {
+	target := filepath.Join("..", "..", "blobs", info.etag)
+	if old, err := os.Readlink(pointer); err == nil && old != target && !ospath.Exists(pointer) {
+		_ = os.Remove(pointer) // a link whose blob was deleted
+	}
+	if os.Symlink(target, pointer) == nil || ospath.Exists(pointer) { // another process may have been first
 		return nil
 	}
 	// Windows and some file systems have no links; Python then moves the blob too.

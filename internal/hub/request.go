@@ -63,6 +63,9 @@ func (r *Repo) send(ctx context.Context, method, file string, offset int64) (*ht
 	if err != nil || hub.Host == "" || hub.Scheme != "https" && hub.Scheme != "http" {
 		return nil, errors.New("HF_ENDPOINT is not an address such as https://huggingface.co")
 	}
+	if strings.ContainsFunc(r.client.Token, func(c rune) bool { return c < ' ' || c > '~' }) {
+		return nil, errors.New("the token has characters that no token has; set HF_TOKEN again, or run `hf auth login`")
+	}
 	ctx, watch := watchSilence(ctx, r.client.Timeout)
 	request, err := http.NewRequestWithContext(ctx, method, hub.JoinPath(r.name, "resolve", cmp.Or(r.commit, "main"), file).String(), nil)
 	if err != nil {
@@ -80,7 +83,9 @@ func (r *Repo) send(ctx context.Context, method, file string, offset int64) (*ht
 			if len(via) >= maxRedirects {
 				return errors.New("too many redirects")
 			}
-			if method == http.MethodHead && !sameOrigin(next.URL, hub) && next.Response.Header.Get("X-Repo-Commit") != "" {
+			// A mirror may hand over to the hub, whose own redirects then count as within it.
+			leaves := !sameOrigin(next.URL, hub) && !sameOrigin(next.URL, via[len(via)-1].URL)
+			if method == http.MethodHead && leaves && next.Response.Header.Get("X-Repo-Commit") != "" {
 				return http.ErrUseLastResponse
 			}
 			return nil
@@ -112,7 +117,8 @@ func (a authorizer) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func sameOrigin(a, b *url.URL) bool {
-	return a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host)
+	usual := map[string]string{"http": "80", "https": "443"}[a.Scheme]
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && cmp.Or(a.Port(), usual) == cmp.Or(b.Port(), usual)
 }
 
 // withoutToken guards against a server that echoes the token in something that an error quotes.
@@ -129,10 +135,14 @@ func (r *Repo) statusError(response *http.Response, file string) error {
 	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
 	hub, _ := url.Parse(r.client.Endpoint) // send has checked it
 	// The hub's reasons don't hold for a storage host, whose signed addresses expire.
-	fromStorage := response.Request.Method == http.MethodGet && !sameOrigin(response.Request.URL, hub)
+	elsewhere := !sameOrigin(response.Request.URL, hub)
+	fromStorage := response.Request.Method == http.MethodGet && elsewhere
 	switch message := response.Header.Get("X-Error-Message"); {
 	case fromStorage, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= 500:
 		return transient{fmt.Errorf("%s for %s; try again later", answer, file), requestedWait(response.Header)}
+	case elsewhere && r.client.Token != "" && (status == http.StatusUnauthorized || status == http.StatusForbidden):
+		return fmt.Errorf("%s; HF_ENDPOINT redirects there, and the token does not follow: check the name, "+
+			"and for a private or gated model set HF_ENDPOINT to the hub itself", answer)
 	case message == "Invalid credentials in Authorization header":
 		return errors.New("the hub refuses the token, which may have expired; renew HF_TOKEN or the saved one, " +
 			"or set HF_HUB_DISABLE_IMPLICIT_TOKEN=1 to send none")
