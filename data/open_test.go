@@ -82,7 +82,8 @@ func TestEveryFormGivesTheSameTokens(t *testing.T) {
 		"utf16.txt":   littleEndian(utf16.Encode([]rune("\ufeffCafé\r\nau lait"))),
 		"nomark.txt":  littleEndian(utf16.Encode([]rune(text))),
 		"a.jsonl":     "\ufeff\r\n" + line + "\r\n\r\n" + `{"text":""}`, "a.json": line, "A.JSONL.GZ": gzipped(line), "lines": line,
-		"llmc.bin": llmcFile(want...), "llmc.dat": llmcFile(want...), "llmc.bin.gz": gzipped(llmcFile(want...)),
+		"python.txt": `{"a\"NaN":NaN,"b":[Infinity,-Infinity],` + line[1:],
+		"llmc.bin":   llmcFile(want...), "llmc.dat": llmcFile(want...), "llmc.bin.gz": gzipped(llmcFile(want...)),
 		"nano.bin": littleEndian(want),
 	}
 	inFolder(t, forms)
@@ -149,6 +150,7 @@ func TestBadInputs(t *testing.T) {
 		"latin.jsonl": {`{"text":"caf` + "\xe9" + `"}`, "invalid UTF-8 at byte offset 12"},
 		"odd16.txt":   {"\xff\xfea\x00b", "invalid UTF-16LE at byte offset 4"},
 		"field.jsonl": {`{"body":"x"}`, `line 1 has no field "text", only ["body"]`},
+		"nan.jsonl":   {`{"text":NaN}`, "not a string"},
 		"array.json":  {`[{"text":"x"}]`, "not JSON Lines"},
 		"cut.txt.gz":  {long[:len(long)-20], "can't decompress"},
 		"cut.bin.gz":  {strings.TrimSuffix(gzipped(strings.Repeat("\x01\x02", 9000)), "\x00"), "can't decompress"},
@@ -254,24 +256,49 @@ func TestCancellingEndsAWaitForInput(t *testing.T) {
 }
 
 func FuzzOpen(f *testing.F) {
-	for _, seed := range []string{"text\r\n", `{"text":"\ud83d\ude00\ufffd"}`, "\xff\xfea\x00", llmcFile(1, 2), gzipped("text"), header(20240801, 7, 0)} {
-		f.Add([]byte(seed))
+	for _, seed := range []string{
+		"text\r\n", "a\rb\r<|endoftext|>c", `{"text":"\ud83d\ude00\ufffd"}`, "{\"text\":null,\"a\":NaN}\n\n{\"text\":\"b\"}\n", "\xff\xfea\x00",
+		"\x00\x00\xfe\xff\x00\x00\x00a", llmcFile(1, 2), gzipped("text"), header(20240801, 7, 1) + "\xff\xff\xff\xff",
+	} {
+		for format := range uint8(4) {
+			f.Add([]byte(seed), format, false)
+		}
 	}
-	f.Fuzz(func(t *testing.T, contents []byte) {
-		for _, format := range []Format{Auto, JSONLines, Tokens} {
-			options := Options{Tokenizer: tokenizer.Bytes(), Format: format, Stdin: bytes.NewReader(contents), Warn: func(string) {}}
+	f.Add([]byte("\x8c\xea\r\n"), uint8(0), true)
+	f.Fuzz(func(t *testing.T, contents []byte, format uint8, legacy bool) {
+		read := func(contents string) (ids []int32, message string) {
+			options := Options{
+				Tokenizer: tokenizer.Bytes(), Format: []Format{Auto, Text, JSONLines, Tokens}[format%4],
+				Stdin: strings.NewReader(contents), Warn: func(string) {},
+			}
+			if legacy {
+				options.Encoding = "shift_jis"
+			}
 			c, err := Open(t.Context(), []string{"-"}, options)
 			if err != nil {
-				if message := err.Error(); !strings.HasPrefix(message, "standard input: ") || strings.Contains(message, "\n") {
+				if message = err.Error(); !strings.HasPrefix(message, "standard input: ") || strings.Contains(message, "\n") {
 					t.Errorf("error %q", message)
 				}
-				continue
+				return nil, message
 			}
-			outside := slices.ContainsFunc(all(t, c), func(id int32) bool { return id < 0 || id > 255 })
+			defer c.Close()
+			ids = all(t, c)
+			outside := slices.ContainsFunc(ids, func(id int32) bool { return id < 0 || id > 255 })
 			if err := c.CheckVocab(t.Context(), 256); (err != nil) != outside {
 				t.Errorf("CheckVocab: %v", err)
 			}
-			c.Close()
+			return ids, ""
+		}
+		ids, message := read(string(contents))
+		// No mutation of a gzip file passes its checksum, so they are compressed here.
+		if !bytes.HasPrefix(contents, []byte("\x1f\x8b")) {
+			var zipped strings.Builder
+			w, _ := gzip.NewWriterLevel(&zipped, gzip.NoCompression)
+			_, _ = w.Write(contents)
+			w.Close()
+			if again, againMessage := read(zipped.String()); !slices.Equal(again, ids) || againMessage != message {
+				t.Errorf("got %v, %q, but with gzip %v, %q", ids, message, again, againMessage)
+			}
 		}
 	})
 }

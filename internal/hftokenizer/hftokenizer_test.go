@@ -51,24 +51,31 @@ func TestOthersAreRefused(t *testing.T) {
 		{`"normalizer":null`, `"normalizer":{"type":"NFC"}`, "splits", true},
 		{`"add_prefix_space":false`, `"add_prefix_space":true`, "splits", true},
 		{`"content":"<|endoftext|>"`, `"content":"[PAD]"`, "[PAD]", true},
+		{`"a":97`, `"a":` + strings.Repeat("9", 5000), "not a table of ids", false},
 		{`{"added_tokens"`, `<html>`, "not a tokenizer", false},
 	} {
 		folder := folderOf(tokenizer.Bytes())
 		folder[TokenizerFile].Data = bytes.ReplaceAll(folder[TokenizerFile].Data, []byte(c.old), []byte(c.new))
 		_, err := Recognise(folder)
-		if err == nil || errors.Is(err, ErrForeign) != c.foreign || !strings.Contains(err.Error(), c.phrase) {
+		if err == nil || errors.Is(err, ErrForeign) != c.foreign || !strings.Contains(err.Error(), c.phrase) || len(err.Error()) > 400 {
 			t.Errorf("%s for %s: %v", c.new, c.old, err)
 		}
 	}
 }
 
 func FuzzRecognise(f *testing.F) {
-	f.Add(folderOf(tokenizer.Bytes())[TokenizerFile].Data)
-	f.Add([]byte(`{"model":{"merges":[null,[],["a"]]}}`))
+	sound := folderOf(tokenizer.Bytes())
+	f.Add(sound[TokenizerFile].Data)
+	f.Add(sound[VocabFile].Data)
+	f.Add([]byte(`{"pre_tokenizer":{"type":"ByteLevel"},"added_tokens":[],"model":{"vocab":{"a":0},"merges":[null,[],["a"],"a b"]}}`))
+	f.Add([]byte("#version: 0.2\r\na b\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		for _, name := range []string{TokenizerFile, VocabFile} {
-			if got, err := Recognise(fstest.MapFS{name: {Data: text}, MergesFile: {}}); (got == nil) == (err == nil) {
-				t.Errorf("%s: %v, %v", name, got, err)
+		for _, folder := range []fstest.MapFS{
+			{TokenizerFile: {Data: text}}, {VocabFile: {Data: text}, MergesFile: {}}, {VocabFile: sound[VocabFile], MergesFile: {Data: text}},
+		} {
+			got, err := Recognise(folder)
+			if message := fmt.Sprint(err); (got == nil) == (err == nil) || len(message) > 1000 || strings.Contains(message, "\n") {
+				t.Errorf("got %v, %q", got, message)
 			}
 		}
 	})

@@ -74,7 +74,7 @@ func Recognise(folder fs.FS) (*tokenizer.Tokenizer, error) {
 func readTokenizer(_ fs.FS, text []byte) (*tokenizer.Tokenizer, error) {
 	var d description
 	if err := json.Unmarshal(text, &d); err != nil {
-		return nil, fmt.Errorf("not a tokenizer's description: %w", err)
+		return nil, fmt.Errorf("not a tokenizer's description (%.200s); get the file again", err.Error())
 	}
 	pre := d.PreTokenizer
 	if d.Normalizer != nil || pre.Type != "ByteLevel" || pre.PrefixSpace || (pre.UseRegex != nil && !*pre.UseRegex) ||
@@ -106,7 +106,7 @@ func readVocab(folder fs.FS, vocab []byte) (*tokenizer.Tokenizer, error) {
 func match(vocabText []byte, merges []merge) (*tokenizer.Tokenizer, error) {
 	var vocab map[string]int
 	if err := json.Unmarshal(vocabText, &vocab); err != nil {
-		return nil, fmt.Errorf("the vocabulary is not a table of ids: %w", err)
+		return nil, fmt.Errorf("the vocabulary is not a table of ids (%.200s); get the file again", err.Error())
 	}
 	t, wantMerges := tokenizer.Bytes(), 0
 	if len(vocab) == bpe.Size {

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/filekind"
@@ -37,28 +40,31 @@ type settings struct {
 	Tied         bool    `json:"tie_word_embeddings"`
 }
 
+// configJSON is all that is read of config.json.
+type configJSON struct {
+	settings
+	// transformers takes these names too, and prefers them.
+	OtherContext *int `json:"max_position_embeddings"`
+	OtherWidth   *int `json:"hidden_size"`
+	OtherLayers  *int `json:"num_hidden_layers"`
+	OtherHeads   *int `json:"num_attention_heads"`
+
+	CrossAttention bool                       `json:"add_cross_attention"`
+	Causal         *bool                      `json:"is_causal"`
+	PrunedHeads    map[string][]int           `json:"pruned_heads"`
+	Quantization   *struct{}                  `json:"quantization_config"`
+	CustomCode     map[string]json.RawMessage `json:"auto_map"`
+}
+
 // parseConfig honours each setting of a config.json that changes the logits, or refuses it by name.
 func parseConfig(text []byte) (gpt2.Config, error) {
-	var file struct {
-		settings
-		// transformers takes these names too, and prefers them.
-		OtherContext *int `json:"max_position_embeddings"`
-		OtherWidth   *int `json:"hidden_size"`
-		OtherLayers  *int `json:"num_hidden_layers"`
-		OtherHeads   *int `json:"num_attention_heads"`
-
-		CrossAttention bool                       `json:"add_cross_attention"`
-		Causal         *bool                      `json:"is_causal"`
-		PrunedHeads    map[string][]int           `json:"pruned_heads"`
-		Quantization   *struct{}                  `json:"quantization_config"`
-		CustomCode     map[string]json.RawMessage `json:"auto_map"`
-	}
+	var file configJSON
 	small := gpt2.Small()
 	file.settings = settings{
 		Vocab: small.Vocab, Context: small.Context, Width: small.Width, Layers: small.Layers, Heads: small.Heads,
 		Activation: "gelu_new", Epsilon: defaultEpsilon, Scale: true, Tied: true,
 	}
-	err := parseJSON(text, &file)
+	err := cmp.Or(parseJSON(text, &file), checkKeys(text))
 	switch {
 	case file.ModelType != "gpt2" && file.ModelType != "": // its keys may have other types
 		return gpt2.Config{}, fmt.Errorf("model_type is %.40q, and only gpt2 is supported", file.ModelType)
@@ -87,6 +93,29 @@ func parseConfig(text []byte) (gpt2.Config, error) {
 	s.Context, s.Width = *cmp.Or(file.OtherContext, &s.Context), *cmp.Or(file.OtherWidth, &s.Width)
 	s.Layers, s.Heads = *cmp.Or(file.OtherLayers, &s.Layers), *cmp.Or(file.OtherHeads, &s.Heads)
 	return s.config()
+}
+
+// checkKeys refuses what encoding/json would read differently from transformers: a key in
+// another case, which transformers passes over, and a null, which does not mean the default.
+func checkKeys(text []byte) error {
+	var values map[string]json.RawMessage
+	if err := parseJSON(text, &values); err != nil {
+		return err
+	}
+	keys := slices.Sorted(maps.Keys(values))
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[configJSON]()) {
+		name, kind := field.Tag.Get("json"), field.Type.Kind()
+		if field.Anonymous {
+			continue
+		}
+		if string(values[name]) == "null" && kind != reflect.Pointer && kind != reflect.Map {
+			return fmt.Errorf("%s is null; make it %s, or remove it", name, describeKind(kind))
+		}
+		if i := slices.IndexFunc(keys, func(key string) bool { return key != name && strings.EqualFold(key, name) }); i >= 0 {
+			return fmt.Errorf("transformers would ignore the key %q; spell it %s, or remove it", keys[i], name)
+		}
+	}
+	return nil
 }
 
 // config leaves GPT-2's own choices at zero, so that equal models have equal configs.
@@ -166,17 +195,33 @@ func parseJSON(text []byte, v any) error {
 	if decoded, err := textio.Decode(text); err == nil && !textio.IsBinary(decoded) {
 		text = decoded
 	}
-	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		return filekind.Of(text).Mismatch("a JSON object")
+	const remedy = "mend it, or get the file again"
+	if start := bytes.TrimSpace(text); !bytes.HasPrefix(start, []byte("{")) {
+		if kind := filekind.Of(text); kind != filekind.Text || len(start) == 0 {
+			return kind.Mismatch("a JSON object")
+		}
+		line, _, _ := bytes.Cut(start, []byte("\n"))
+		return fmt.Errorf("it is not a JSON object: it starts with %.40q; %s", line, remedy)
 	}
-	err := json.Unmarshal(text, v)
+	err := textio.UnmarshalJSON(text, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
-		return fmt.Errorf("%.80s has a value of the wrong type (%.40s)", key, wrong.Value)
+		return fmt.Errorf("%.80s has a value that is not %s, in line %d; %s", key, describeKind(wrong.Type.Kind()), lineAt(text, wrong.Offset), remedy)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
-		return fmt.Errorf("it is not valid JSON: line %d: %w", line, err)
+		return fmt.Errorf("it is not valid JSON: line %d: %w; %s", lineAt(text, syntax.Offset), err, remedy)
 	}
 	return err
+}
+
+// lineAt returns the line of the last of text's first n bytes.
+func lineAt(text []byte, n int64) int {
+	return 1 + bytes.Count(text[:min(max(n-1, 0), int64(len(text)))], []byte("\n"))
+}
+
+func describeKind(kind reflect.Kind) string {
+	return cmp.Or(map[reflect.Kind]string{
+		reflect.Int: "a whole number such as 12", reflect.Float64: "a finite number", reflect.Bool: "true or false",
+		reflect.String: "a string", reflect.Slice: "a list",
+	}[kind], "an object")
 }

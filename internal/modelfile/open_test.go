@@ -2,7 +2,9 @@ package modelfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -11,9 +13,11 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/gradus-ml/gradus/internal/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/hub/hubtest"
+	"github.com/gradus-ml/gradus/internal/llmc"
 	"github.com/gradus-ml/gradus/internal/numio"
 	"github.com/gradus-ml/gradus/internal/weightio"
 	"github.com/gradus-ml/gradus/model/gpt2"
@@ -51,6 +55,7 @@ func TestVariationsThatTransformersAccepts(t *testing.T) {
 		"another head":    {plain.withTensors(t, func(m map[string]storedTensor) { m["score.weight"] = m[wte] }), "plain", "score.weight"},
 		"falsely tied":    {unusual.withSetting(t, "tie_word_embeddings", true), "unusual", "stay apart"},
 		"synonym":         {plain.withSetting(t, "n_head", 1).withSetting(t, "num_attention_heads", 2), "plain", ""},
+		"Python's NaN":    {plain.with(configFile, append([]byte(`{"best":NaN,"limit":[-Infinity],`), plain[configFile][1:]...)), "plain", ""},
 		"byte-order mark": {plain.with(configFile, append([]byte("\ufeff"), plain[configFile]...)), "plain", ""},
 	} {
 		dir, warning := c.folder.write(t), ""
@@ -78,6 +83,10 @@ func TestBadFoldersAreRefusedByName(t *testing.T) {
 		"is_causal":                        plain.withSetting(t, "is_causal", false),
 		"layer_norm_epsilon":               plain.withSetting(t, "layer_norm_epsilon", 0),
 		": n_layer has a value":            plain.withSetting(t, "n_layer", "two"),
+		"scale_attn_weights is null":       plain.withSetting(t, "scale_attn_weights", nil),
+		"spell it n_head":                  plain.withSetting(t, "N_Head", 1),
+		"not a finite number, in line 2":   plain.with(configFile, []byte("{\n\"layer_norm_epsilon\": NaN}")),
+		`starts with "// mine"`:            plain.with(configFile, []byte("// mine\n{}")),
 		"layers is 2000000000":             plain.withSetting(t, "n_layer", 2_000_000_000),
 		`lacks the tensor "h.2.`:           plain.withSetting(t, "n_layer", 3),
 		`has the tensor "h.1.`:             plain.withSetting(t, "n_layer", 1),
@@ -207,11 +216,21 @@ func TestMistypedPathsStayOffTheNetwork(t *testing.T) {
 	}
 }
 
+func expectReadable(t *testing.T, err error) {
+	t.Helper()
+	if message := fmt.Sprint(err); len(message) > 1500 || strings.ContainsFunc(message, unicode.IsControl) || strings.Contains(message, "json: ") {
+		t.Errorf("the error is %q", message)
+	}
+}
+
 func FuzzConfig(f *testing.F) {
 	f.Add(contents(f, "testdata/unusual", configFile))
+	f.Add([]byte(`{"model_type":"gpt2","hidden_size":8,"num_attention_heads":2,"n_inner":32,"layer_norm_epsilon":1e-9,"a":NaN}`))
+	f.Add([]byte(`{"model_type":"gpt2","pruned_heads":{"0":[1]},"auto_map":{},"is_causal":null,"quantization_config":{}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		config, err := parseConfig(text)
 		if err != nil {
+			expectReadable(t, err)
 			return
 		}
 		text, err = formatConfig(config, nil, numio.F32)
@@ -224,8 +243,12 @@ func FuzzConfig(f *testing.F) {
 
 func FuzzIndex(f *testing.F) {
 	f.Add([]byte(`{"weight_map":{"a":"b.safetensors","c":"../d"}}`))
+	f.Add([]byte(`{"metadata":{"total_size":NaN},"weight_map":{"a":"model-1.safetensors","c":"d"}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		shards, _ := parseIndex(text)
+		shards, err := parseIndex(text)
+		if expectReadable(t, err); (err == nil) == (len(shards) == 0) {
+			t.Errorf("got %q, %v", shards, err)
+		}
 		for _, shard := range shards {
 			if filepath.Dir(filepath.Join("folder", shard)) != "folder" {
 				t.Errorf("%q leaves the folder", shard)
@@ -236,14 +259,36 @@ func FuzzIndex(f *testing.F) {
 
 // FuzzWeights checks that whatever opens also loads.
 func FuzzWeights(f *testing.F) {
-	f.Add(contents(f, "testdata/bf16.bin"))
-	f.Add(contents(f, "testdata/bare-f16", weightsFile))
+	f.Add(contents(f, "testdata/bf16.bin")[:32], uint16(0))
+	f.Add(contents(f, "testdata/unpadded.bin")[:32], uint16(0))
+	for _, dir := range []string{"testdata/bare-f16", "testdata/plain"} {
+		file := contents(f, dir, weightsFile)
+		end := 8 + binary.LittleEndian.Uint64(file)
+		f.Add(file[8:end], uint16(uint64(len(file))-end))
+	}
 	config, err := readConfig("testdata/bare-f16")
 	check(f, err)
-	f.Fuzz(func(t *testing.T, stored []byte) {
-		section := io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored)))
+	// Only the header is mutated. The lengths are made to fit it, or hardly any file would open.
+	f.Fuzz(func(t *testing.T, header []byte, size uint16) {
+		section := func(stored []byte, zeros int64) *io.SectionReader {
+			stored = append(bytes.Clone(stored), make([]byte, zeros)...)
+			return io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored)))
+		}
 		file, found := &File{}, hfTensors{}
-		if file.readLLMC(section) == nil || found.read(section) == nil && file.adopt(found, config) == nil {
+		var w [8]int32
+		var err error
+		if _, short := binary.Decode(header, binary.LittleEndian, &w); short == nil && header[0] != '{' {
+			c := llmc.Checkpoint{Version: int(w[1]), Shape: llmc.Shape{
+				Context: int(w[2]), Layers: int(w[4]), Width: int(w[6]), PaddedVocab: int(w[7]),
+			}}
+			if c.Version == llmc.VersionUnpadded {
+				c.PaddedVocab = int(w[3])
+			}
+			err = file.readLLMC(section(header[:32], llmc.HeaderSize-32+c.Values()*c.Encoding().Size()&(1<<18-1)))
+		} else if err = found.read(section(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), int64(size))); err == nil {
+			err = file.adopt(found, config)
+		}
+		if expectReadable(t, err); err == nil {
 			_, err := file.Model(t.Context())
 			check(t, err)
 		}

@@ -79,7 +79,7 @@ func readLine(r *bufio.Reader, line []byte) ([]byte, error) {
 
 func parseLine(line []byte, field string, number int64, first bool) (*string, error) {
 	var record map[string]json.RawMessage // a struct would match names in any case
-	if err := json.Unmarshal(line, &record); err != nil || record == nil {
+	if err := UnmarshalJSON(line, &record); err != nil || record == nil {
 		cause := "it is another kind of value"
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			cause = fmt.Sprintf("column %d: %v", syntax.Offset, syntax)
@@ -139,7 +139,7 @@ func FirstJSONLine(preview []byte, cut bool, field string) (isObject, hasField b
 		return false, false
 	}
 	var record map[string]json.RawMessage
-	err := json.NewDecoder(bytes.NewReader(line)).Decode(&record)
+	err := json.NewDecoder(bytes.NewReader(withoutNaN(line))).Decode(&record)
 	if cut && !whole && errors.Is(err, io.ErrUnexpectedEOF) {
 		return true, bytes.Contains(line, []byte(strconv.Quote(field)))
 	}

@@ -2,6 +2,7 @@ package textio
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -88,17 +89,54 @@ func TestJSONLines(t *testing.T) {
 }
 
 func FuzzReader(f *testing.F) {
-	f.Add([]byte("a\r\n\xe8\xaa\x9e\r"))
-	f.Add([]byte("\xff\xfea\x00=\xd8\x00\xde"))
-	f.Fuzz(func(t *testing.T, raw []byte) {
+	names := []string{"shift_jis", "windows-1252", "gb18030", "big5", "euc-kr", "euc-jp", "iso-2022-jp", "utf-16be"}
+	for i := range names {
+		f.Add([]byte("a\r\n\xe8\xaa\x9e\r"), uint8(i))
+	}
+	f.Add([]byte("\xff\xfea\x00=\xd8\x00\xde"), uint8(0))
+	f.Add([]byte("\xff\xfe\x00\x00a\x00\x00\x00"), uint8(0))
+	f.Add([]byte("a\x1b$B8l\x1b(B\r\n"), uint8(6))
+	f.Fuzz(func(t *testing.T, raw []byte, name uint8) {
 		detected, _ := Detect(raw)
-		japanese, _ := Lookup("shift_jis")
-		for _, e := range []Encoding{detected, japanese} {
+		named, _ := Lookup(names[int(name)%len(names)])
+		for _, e := range []Encoding{detected, named} {
 			whole, err := io.ReadAll(NewReader(bytes.NewReader(raw), e))
 			slow, slowErr := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(raw)), e))
-			if !utf8.Valid(whole) || !bytes.Equal(whole, slow) || (err == nil) != (slowErr == nil) {
+			if !utf8.Valid(whole) || (err == nil) != (slowErr == nil) || !bytes.Equal(whole, slow) {
 				t.Errorf("%s: %q, %v at once; %q, %v by the byte", e.Name, whole, err, slow, slowErr)
 			}
+			want := strings.ReplaceAll(strings.TrimPrefix(string(raw), byteOrderMark), "\r\n", "\n")
+			if e.Name == "utf-8" && ((err == nil) != utf8.Valid(raw) || err == nil && string(whole) != want) {
+				t.Errorf("%q gave %q, %v", raw, whole, err)
+			}
+		}
+	})
+}
+
+func FuzzJSONLines(f *testing.F) {
+	f.Add(`{"text":"NaN \ud83d\ude00\ufffd\\ud800","a":[NaN,-Infinity,-1]}`)
+	f.Add("{\"text\":null}\n\n\ufeff{\"Text\":1,\"text\":\"\\\"NaN\"}")
+	f.Fuzz(func(t *testing.T, text string) {
+		if !utf8.ValidString(text) {
+			return
+		}
+		if json.Valid([]byte(text)) && string(withoutNaN([]byte(text))) != text {
+			t.Errorf("valid JSON became %s", withoutNaN([]byte(text)))
+		}
+		var documents, lines int64
+		nulls, err := EachJSONLine(strings.NewReader(text), "text", func(document string) error {
+			if documents++; strings.Contains(document, "\ufffd") && !strings.Contains(strings.ToLower(text), `\ufffd`) && !strings.Contains(text, "\ufffd") {
+				t.Errorf("a character of %q was replaced", document)
+			}
+			return nil
+		})
+		for line := range strings.Lines(text) {
+			if strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)) != "" {
+				lines++
+			}
+		}
+		if err == nil && documents+nulls != lines || err != nil && (!strings.Contains(err.Error(), "line ") || strings.Contains(err.Error(), "\n")) {
+			t.Errorf("%d lines gave %d documents, %d nulls and %v", lines, documents, nulls, err)
 		}
 	})
 }

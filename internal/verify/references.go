@@ -71,8 +71,8 @@ func ReadLosses(r io.Reader) ([]float64, error) {
 			continue
 		}
 		loss, err := strconv.ParseFloat(line, 64)
-		if err != nil {
-			return nil, fmt.Errorf("line %d is %.40q, and must be one number", i+1, line)
+		if err != nil || math.IsNaN(loss) || math.IsInf(loss, 0) {
+			return nil, fmt.Errorf("line %d is %.40q, and must be one number such as 5.27", i+1, line)
 		}
 		losses = append(losses, loss)
 	}

@@ -114,7 +114,8 @@ func TestReadLosses(t *testing.T) {
 		t.Errorf("got %v, %v", losses, err)
 	}
 	for text, want := range map[string]string{
-		"": "empty", "<html>": "HTML", "1\n2,3": "line 2", "1\n2\n": "has 2 losses", strings.Repeat("1\n", 1<<16): "too long",
+		"": "empty", "<html>": "HTML", "1\n2,3": "line 2", "1\nnan": "line 2", "-inf": "line 1",
+		"1\n2\n": "has 2 losses", strings.Repeat("1\n", 1<<16): "too long",
 	} {
 		if _, err := ReadLosses(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", text, err, want)
@@ -124,8 +125,11 @@ func TestReadLosses(t *testing.T) {
 
 func FuzzReadLosses(f *testing.F) {
 	f.Add(embeddedLosses)
+	f.Add(strings.Repeat("1\r", 9) + "NaN")
+	f.Add("\xff\xfe" + strings.Repeat("1\x00\n\x00", 10))
 	f.Fuzz(func(t *testing.T, text string) {
-		if losses, err := ReadLosses(strings.NewReader(text)); (err == nil) != (len(losses) == Steps) {
+		losses, err := ReadLosses(strings.NewReader(text))
+		if (err == nil) != (len(losses) == Steps) || slices.ContainsFunc(losses, func(l float64) bool { return math.IsNaN(l) || math.IsInf(l, 0) }) {
 			t.Errorf("got %v, %v", losses, err)
 		}
 	})
