@@ -70,12 +70,21 @@ func TestByName(t *testing.T) {
 
 func FuzzRoundTrip(f *testing.F) {
 	f.Add("plain text <|endoftext|>")
+	f.Add("we'll  pay 1,234 €\t\n\n <|endoftext|><|endof 語's")
 	f.Add("caf\xe9 \xff\xfe\x00 \xe8\xaa")
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, tok := range []*tokenizer.Tokenizer{tokenizer.GPT2(), tokenizer.Bytes()} {
 			if back, err := tok.Decode(tok.EncodeLiteral(text)); err != nil || string(back) != text {
 				t.Errorf("%s: %q came back as %q, %v", tok.Name(), text, back, err)
 			}
+		}
+		tok := tokenizer.GPT2()
+		var want []int32
+		for part := range strings.SplitSeq(text, "<|endoftext|>") {
+			want = append(append(want, tok.EncodeLiteral(part)...), tok.EndOfText())
+		}
+		if got := tok.Encode(text); !slices.Equal(got, want[:len(want)-1]) {
+			t.Errorf("%q gave %v, and its parts %v", text, got, want)
 		}
 	})
 }

@@ -44,11 +44,18 @@ func TestMismatchGivesTheRemedy(t *testing.T) {
 }
 
 func FuzzOf(f *testing.F) {
-	f.Add([]byte("\x02\x00\x00\x00\x00\x00\x00\x00{}"))
-	f.Add([]byte("<html>"))
+	for _, head := range []string{"\x02\x00\x00\x00\x00\x00\x00\x00{}", "\ufeff<html>", "GGUF\x03\x00\x00\x00", "\x1f\x8b\x08\x00", " {語"} {
+		f.Add([]byte(head))
+	}
 	f.Fuzz(func(t *testing.T, head []byte) {
-		if kind := Of(head); (kind == Empty) != (len(head) == 0) {
+		kind := Of(head)
+		if (kind == Empty) != (len(head) == 0) {
 			t.Errorf("%q is %s", head, kind)
+		}
+		// Users' prose must not be taken for a binary format, wherever HeadSize cuts it.
+		prose := strings.Map(func(r rune) rune { return max(r, ' ') }, string(head))
+		if kind := Of([]byte(strings.Repeat(prose, 20))); prose != "" && kind != Text && kind != JSON && kind != HTML && kind != LFSPointer {
+			t.Errorf("%q is %s", prose, kind)
 		}
 	})
 }

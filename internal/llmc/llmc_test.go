@@ -3,6 +3,7 @@ package llmc
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,24 +123,50 @@ func TestBadStates(t *testing.T) {
 }
 
 func FuzzReadCheckpoint(f *testing.F) {
-	f.Add([]byte(header(20240326, 3, 1, 1, 1, 1, 1, 1)[:32]), int64(1024+4*29))
-	f.Fuzz(func(t *testing.T, stored []byte, size int64) {
-		if c, err := ReadCheckpoint(file(stored), size); err == nil {
-			last := c.Tensors()[12*c.Layers+3]
-			if end := c.Position(last) + int64(last.Len())*c.Encoding().Size(); end != size {
-				t.Errorf("%+v ends at %d of %d", c, end, size)
+	for _, version := range []int32{1, 3, 5} {
+		f.Add(version, int32(1), int32(1), int32(1), int32(1), int32(1), int32(1), int64(0))
+		f.Add(version, int32(MaxContext), int32(MaxVocab), int32(2), int32(1), int32(MaxWidth), int32(MaxVocab), int64(0))
+	}
+	// The size is counted from the one that fits, which no mutation would hit.
+	f.Fuzz(func(t *testing.T, version, context, vocab, layers, heads, width, padded int32, excess int64) {
+		want := Checkpoint{int(version), Shape{int(context), int(vocab), int(layers), int(heads), int(width), int(padded)}}
+		if version == VersionUnpadded {
+			want.PaddedVocab = want.Vocab
+		}
+		size := HeaderSize + want.Values()*want.Encoding().Size() + excess
+		c, err := ReadCheckpoint(header(20240326, version, context, vocab, layers, heads, width, padded), size)
+		if err != nil {
+			return
+		}
+		end := int64(HeaderSize)
+		for _, tensor := range c.Tensors() {
+			if c.Position(tensor) != end || tensor.Len() < 1 || tensor.Padding < 0 {
+				t.Fatalf("%+v follows byte %d", tensor, end)
 			}
+			end += (int64(tensor.Len()) + tensor.Padding) * c.Encoding().Size()
+		}
+		if c != want || end != size {
+			t.Errorf("%+v ends at %d of %d", c, end, size)
 		}
 	})
 }
 
 func FuzzReadState(f *testing.F) {
-	f.Add([]byte(header(20240327, 2, 4, 64)[:16]), int64(549_369_860))
-	f.Fuzz(func(t *testing.T, stored []byte, size int64) {
-		if s, err := ReadState(file(stored), size); err == nil && s.Match(gpt2) == nil {
-			if len(s.Inputs) != s.Batch*s.Seq || int64(len(s.Inputs))*50257*4 > size {
-				t.Errorf("%d inputs passed for %d×%d in %d bytes", len(s.Inputs), s.Batch, s.Seq, size)
-			}
+	f.Add(int32(2), int32(4), int32(64), []byte{}, int64(0))
+	f.Add(int32(1), int32(1), int32(1), []byte{1, 0, 0, 0, 0x50, 0xc4}, int64(0))
+	f.Fuzz(func(t *testing.T, version, batch, seq int32, ids []byte, excess int64) {
+		shape, tokens := gpt2, int64(batch)*int64(seq)
+		if version == 1 {
+			shape.PaddedVocab = shape.Vocab
+		}
+		size := HeaderSize + 4*(tokens*(2+50257)+1+shape.Values()) + excess
+		s, err := ReadState(append(header(20240327, version, batch, seq), ids...), size)
+		if err != nil || s.Match(gpt2) != nil {
+			return
+		}
+		all := slices.Concat(s.Inputs, s.Targets)
+		if excess != 0 || int64(len(all)) != 2*tokens || s.Seq > gpt2.Context || slices.Min(all) < 0 || slices.Max(all) >= 50257 {
+			t.Errorf("%d ids passed for %d×%d in %d bytes", len(all), s.Batch, s.Seq, size)
 		}
 	})
 }

@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -138,17 +140,33 @@ func TestEveryTypeCanBeSkipped(t *testing.T) {
 }
 
 func FuzzReadHeader(f *testing.F) {
-	f.Add(reference(f))
+	file := reference(f)
+	f.Add(file)
+	f.Add(file[8 : 8+binary.LittleEndian.Uint64(file)])
+	f.Add([]byte(`{"__metadata__":{"a":"b"},"c":{"dtype":"F4","shape":[2,0,1099511627776],"data_offsets":[0,0]}}`))
 	f.Add([]byte(withHeader("{}", 0)))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		h, err := ReadHeader(bytes.NewReader(file), int64(len(file)))
+		if h, err := ReadHeader(bytes.NewReader(file), int64(len(file))); err == nil {
+			for _, e := range h.Entries {
+				if stored := file[h.DataStart+e.Begin : h.DataStart+e.End]; int64(len(stored)) != e.Len()*elementBits(e.DType)/8 {
+					t.Errorf("%+v has %d bytes", e, len(stored))
+				}
+			}
+		}
+		// As a stream's header, it has no length to agree with.
+		h, err := ReadHeader(strings.NewReader(withHeader(string(file), 0)), -1)
 		if err != nil {
+			if len(err.Error()) > 1500 || strings.Contains(err.Error(), "\n") {
+				t.Errorf("the error is %q", err)
+			}
 			return
 		}
-		for _, e := range h.Entries {
-			if stored := file[h.DataStart+e.Begin : h.DataStart+e.End]; int64(len(stored)) != e.Len()*elementBits(e.DType)/8 {
-				t.Errorf("%+v has %d bytes", e, len(stored))
-			}
+		var written bytes.Buffer
+		if err := WriteHeader(&written, h.Entries, h.Metadata); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := ReadHeader(&written, -1); err != nil || !reflect.DeepEqual(again.Entries, h.Entries) || !maps.Equal(again.Metadata, h.Metadata) {
+			t.Errorf("%+v came back as %+v, %v", h, again, err)
 		}
 	})
 }
