@@ -14,7 +14,7 @@ type MultiHeadAttention struct {
 	OutProj      *Linear
 
 	Heads   int
-	Causal  bool    // for Forward
+	Causal  bool    // in self-attention, a position sees none after it
 	Dropout float64 // of the attention weights
 }
 
@@ -35,16 +35,17 @@ func NewMultiHeadAttention(width, heads int) *MultiHeadAttention {
 
 // Forward is the self-attention of x [batch, positions, width].
 func (m *MultiHeadAttention) Forward(x *autograd.Var) *autograd.Var {
-	return m.Attend(x, x, autograd.AttentionOptions{Causal: m.Causal})
+	return m.Attend(x, x, autograd.AttentionOptions{})
 }
 
 // Attend lets x [batch, queries, width] attend to memory [batch, keys, width],
 // which may be x itself, with a mask or a cache if options has one.
-// The layer's dropout rate applies unless options has its own.
+// The layer's dropout rate applies unless options has its own, and its Causal when memory is x.
 func (m *MultiHeadAttention) Attend(x, memory *autograd.Var, options autograd.AttentionOptions) *autograd.Var {
 	options.Dropout = cmp.Or(options.Dropout, m.Dropout)
 	weight, bias := x.Tape().Use(m.InProjWeight), x.Tape().Use(m.InProjBias)
 	if x == memory {
+		options.Causal = options.Causal || m.Causal
 		return m.OutProj.Forward(x.Linear(weight, bias).SelfAttention(m.Heads, options))
 	}
 	width := weight.Dim(1)

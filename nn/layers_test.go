@@ -41,7 +41,7 @@ func TestLayersMatchPyTorch(t *testing.T) {
 	lookUp := func(l nn.Layer, x, _ *autograd.Var) *autograd.Var { return l.Forward(x.Tape().Input(results["ids"])) }
 	causal := func(l nn.Layer, x, _ *autograd.Var) *autograd.Var {
 		l.(*nn.MultiHeadAttention).Causal = true
-		return l.Forward(x)
+		return l.(*nn.MultiHeadAttention).Attend(x, x, autograd.AttentionOptions{})
 	}
 	cross := func(l nn.Layer, x, memory *autograd.Var) *autograd.Var {
 		return l.(*nn.MultiHeadAttention).Attend(x, memory, autograd.AttentionOptions{})
