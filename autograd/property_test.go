@@ -121,8 +121,7 @@ var generators = map[string]generator{
 	"reductions": func(d *draws) function {
 		shape := d.shape(0)
 		axes := rapid.Permutation([]int{0, 1, 2}[:len(shape)]).Draw(d.t, "axes")[:d.between(0, len(shape))]
-		variance := func(x *Var, axes ...int) *Var { return x.Variance(0, axes...) }
-		reductions := []func(*Var, ...int) *Var{(*Var).Sum, (*Var).Mean, (*Var).Max, (*Var).Min, (*Var).LogSumExp, variance}
+		reductions := []func(*Var, ...int) *Var{(*Var).Sum, (*Var).Mean, (*Var).Max, (*Var).Min, (*Var).LogSumExp, (*Var).PopulationVariance}
 		if d.floats(shape); array.Size(shape) == 0 {
 			reductions = reductions[:1]
 		}

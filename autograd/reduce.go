@@ -51,12 +51,17 @@ func (x *Var) Mean(axes ...int) *Var {
 	return apply("Mean", float64(x.Dim(-1)), sum[float32], sum[float64], x)
 }
 
-// Variance returns the variance over the given axes, or over all: the summed
-// squared deviations over n − correction. PyTorch's default correction is 1.
-func (x *Var) Variance(correction int, axes ...int) *Var {
-	x = x.gathered("Variance", axes)
+// Variance returns the sample variance over the given axes, or over all: the
+// summed squared deviations over n − 1, as PyTorch's var does.
+func (x *Var) Variance(axes ...int) *Var { return x.variance("Variance", 1, axes) }
+
+// PopulationVariance is [Var.Variance] over n, as a normalization needs.
+func (x *Var) PopulationVariance(axes ...int) *Var { return x.variance("PopulationVariance", 0, axes) }
+
+func (x *Var) variance(op string, correction int, axes []int) *Var {
+	x = x.gathered(op, axes)
 	deviation := x.Sub(x.Mean(-1).Unsqueeze(-1))
-	return apply("Variance", float64(max(x.Dim(-1)-correction, 0)), sum[float32], sum[float64], deviation.Mul(deviation))
+	return apply(op, float64(max(x.Dim(-1)-correction, 0)), sum[float32], sum[float64], deviation.Mul(deviation))
 }
 
 func sum[T float](c *tape.Call, divisor float64) {
