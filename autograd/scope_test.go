@@ -70,6 +70,17 @@ func TestRecomputingSomethingElseFails(t *testing.T) {
 		return r.Use(p).Recompute(func(x *Var) *Var { length++; return x.Slice(0, 0, length).Exp() }).Sum()
 	})
 	wantFault(t, err, "Recompute", "[2] and [3]")
+
+	r, factor := newRig(t, 1, tape.Options{Recompute: true}), 1.0
+	_, err = r.backward(func() *Var {
+		x := r.Use(p)
+		for range 2 {
+			factor *= 2
+			x = x.Scope(nil, func(h *Var) *Var { return h.Scale(factor) })
+		}
+		return x.Sum()
+	})
+	wantFault(t, err, "Recompute", "other values")
 }
 
 func TestScopesBoundMemory(t *testing.T) {

@@ -51,7 +51,8 @@ type TapeOptions struct {
 	Runtime *tensor.Runtime
 	// Seed decides the dropout masks.
 	Seed uint64
-	// Recompute treats every outermost [Var.Scope] as a [Var.Recompute].
+	// Recompute treats every outermost [Var.Scope] as a [Var.Recompute], whose function
+	// runs again in backward and must give the same result.
 	Recompute bool
 	// Profile, if set, is given the time of every operation.
 	Profile *Profile

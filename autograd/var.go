@@ -77,12 +77,15 @@ func (x *Var) String() string {
 //	for _, block := range m.Blocks {
 //		x = x.Scope(block, block.Forward)
 //	}
+//
+// With [TapeOptions].Recompute, fn runs twice, under the rule of [Var.Recompute].
+// A block with a second result, such as an auxiliary loss, returns both joined by [Concat].
 func (x *Var) Scope(module any, fn func(*Var) *Var) *Var { return x.scope(module, fn, false) }
 
 // Recompute is a [Var.Scope] that trades time for memory: it keeps only x and
 // whatever else fn reads from outside, and backward runs fn a second time, with
 // the same dropout masks. fn must compute the same thing both times, so it must
-// not capture a variable that is assigned again later.
+// not capture a variable that is assigned again later. Backward fails if it notices.
 func (x *Var) Recompute(fn func(*Var) *Var) *Var { return x.scope(nil, fn, true) }
 
 func (x *Var) scope(module any, fn func(*Var) *Var, recompute bool) *Var {
