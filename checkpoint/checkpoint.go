@@ -73,7 +73,8 @@ func Open(ctx context.Context, name string, options Options) (*Checkpoint, error
 }
 
 // Model is what a checkpoint can hold: a *gpt2.Model, whose MLP matrices may be
-// sparse, or a *gru.LanguageModel.
+// sparse, or a *gru.LanguageModel. Later releases may add kinds. Use a type switch
+// for the rest of a kind's methods, such as NewDecoder.
 type Model interface {
 	// Forward maps int32 ids [rows, length] to the logits of each next token.
 	Forward(ids *autograd.Var) *autograd.Var

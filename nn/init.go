@@ -15,7 +15,8 @@ import (
 )
 
 // Init gives a module's parameters their initial values, which depend on the
-// seed and each one's name alone. Those from autograd.ParamOf stay as they are.
+// seed and each one's name within the module alone, so give each of several calls
+// a seed of its own. Those from autograd.ParamOf stay as they are.
 func Init(module any, seed uint64) error {
 	tree, err := fields.Walk(module)
 	if err != nil {

@@ -38,7 +38,8 @@ func command() cli.Command {
 		Setup: func(f *cli.Flags) cli.Action {
 			var s settings
 			f.Group("Output")
-			f.StringVar(&s.out, "o", "", "write the tokens to `FILE`")
+			f.StringVar(&s.out, "out", "", "write the tokens to `FILE`")
+			f.Alias("o", "out")
 			f.CountVar(&s.shardTokens, "shard-tokens", 0, 2, "write OUT_000000.bin, OUT_000001.bin... of at most `N` tokens each")
 			f.StringVar(&s.print, "print", "", "print the ids of `FILE`, separated by spaces, adding none")
 			f.Group("Input")

@@ -38,7 +38,7 @@ func TestPrint(t *testing.T) {
 func TestWrite(t *testing.T) {
 	inFolder(t)
 	for range 2 { // a token file may be replaced
-		expect(t, "out.bin: 7 tokens\n", "-o", "out.bin", "-field", "body", "a.txt", "b.jsonl")
+		expect(t, "out.bin: 7 tokens\n", "-out", "out.bin", "-field", "body", "a.txt", "b.jsonl")
 	}
 	expect(t, "50256 15496 11 995 0 50256 15496\n", "-print", "out.bin")
 	expect(t, `{"path":"s_000000.bin","tokens":4}`+"\n"+`{"path":"s_000001.bin","tokens":3}`+"\n",

@@ -36,6 +36,9 @@ type Tree struct {
 // "-" skips a field, and an embedded struct adds nothing to the name. A parameter
 // that only an unexported field leads to is an error.
 func Walk(module any) (*Tree, error) {
+	if t := reflect.TypeOf(module); t == nil || !slices.Contains(moduleKinds, t.Kind()) {
+		return &Tree{}, fmt.Errorf("%T is not a module: pass a pointer to a struct with exported fields that hold parameters", module)
+	}
 	w := walker{
 		tree:  &Tree{Modules: map[any]string{}},
 		index: map[*param.Param]int{}, taken: map[string]bool{}, open: map[any]bool{},
@@ -46,6 +49,9 @@ func Walk(module any) (*Tree, error) {
 	}
 	return w.tree, w.err
 }
+
+// moduleKinds includes functions, which may be layers without parameters.
+var moduleKinds = []reflect.Kind{reflect.Pointer, reflect.Struct, reflect.Slice, reflect.Array, reflect.Map, reflect.Func}
 
 type walker struct {
 	tree   *Tree

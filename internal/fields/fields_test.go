@@ -42,7 +42,6 @@ func TestNames(t *testing.T) {
 		module any
 		want   string
 	}{
-		{nil, ""},
 		{weight(), "weight"},
 		{&struct{ OutProj, QKVWeight, FC1, Layer2Norm, MLP, Already_Cut, Missing *nn.Param }{
 			weight(), weight(), weight(), weight(), weight(), weight(), nil,
@@ -94,6 +93,8 @@ func TestNoParameterIsLostInSilence(t *testing.T) {
 		module any
 		want   string
 	}{
+		{nil, "<nil> is not a module"},
+		{42, "int is not a module"},
 		{&sealed{weight()}, "the field w of fields_test.sealed"},
 		{&struct{ inner *sealed }{&sealed{weight()}}, "the field inner"},
 		{&struct{ layers []nn.Layer }{[]nn.Layer{nn.Dropout{}, nn.NewLinear(1, 1)}}, "the field layers"},
