@@ -28,18 +28,26 @@ type LinearOptions struct {
 // Linear is the layer x·Wᵀ + Bias, for a sparse W in [CSR] form. Many goroutines may predict with it at once.
 //
 // Its parameters have room for its capacity, and the last offset says how much of that is in use.
-// A pattern that was set or loaded is validated when it is first needed.
+// A pattern that was set or loaded is validated when it is first needed. A fifth parameter, "inputs",
+// is an empty int32 [0, in], by which nn.Load refuses the file of a layer of another width.
 type Linear struct {
 	Values  *nn.Param // [capacity, block rows, block columns]
 	Columns *nn.Param // int32 [capacity]
 	Offsets *nn.Param // int32 [out/block rows + 1]
 	Bias    *nn.Param // [out]; set it to nil for none
+	stored
 
 	shape    csr.Shape
 	density  float64
 	capacity int
 	known    atomic.Pointer[knownPattern]
 	scores   atomic.Pointer[growthScores] // set while RigL wants the dense gradient
+}
+
+// stored is embedded so that nn finds its parameter, which the method Shape hides from users.
+type stored struct {
+	// Nothing else in a file tells the number of inputs. As a shape, nn.Load checks it before changing anything.
+	Shape *nn.Param `nn:"inputs"` // int32 [0, in]
 }
 
 var _ nn.Layer = (*Linear)(nil)
@@ -60,11 +68,14 @@ func NewLinear(in, out int, options LinearOptions) (*Linear, error) {
 	}
 	bound := 1 / math.Sqrt(max(1, options.Density*float64(in)))
 	pattern := evenPattern{s, blocks}
+	inputs := param.New(array.Int32, nil, 0, in)
+	inputs.Touch() // Being empty, it has all its values.
 	return &Linear{
 		Values:  nn.NewParam(nn.Uniform(-bound, bound), capacity, s.BlockRows, s.BlockCols),
 		Columns: (*nn.Param)(param.New(array.Int32, pattern.fillColumns, capacity)),
 		Offsets: (*nn.Param)(param.New(array.Int32, pattern.fillOffsets, s.Down()+1)),
 		Bias:    nn.NewParam(nn.Uniform(-bound, bound), out),
+		stored:  stored{(*nn.Param)(inputs)},
 		shape:   s, density: options.Density, capacity: capacity,
 	}, nil
 }

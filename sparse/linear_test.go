@@ -122,6 +122,19 @@ func TestSaveAndLoadCarryThePattern(t *testing.T) {
 	wantEqual(t, "outputs", floatsOf(predict(loaded, x)), floatsOf(predict(saved, x)))
 }
 
+func TestALayerOfAnotherWidthRefusesTheFile(t *testing.T) {
+	// Both have twelve blocks in four rows, and the narrow one's columns all exist in the wide one.
+	narrow, wide := layerOf(shape(8, 12, 2, 2), 0.5, 1), layerOf(shape(8, 24, 2, 2), 0.25, 2)
+	before := must(wide.Matrix())
+	var file bytes.Buffer
+	check(nn.Save(&file, narrow))
+	moduletest.WantError(t, nn.Load(&file, wide), "inputs is I32[0 12] and should be I32[0 24]")
+	wantSameMatrix(t, "after the error", must(wide.Matrix()), before)
+	for _, p := range nn.Parameters(wide) { // Code that copies parameters must not trip over the empty one.
+		check(p.Set(must(p.Value())))
+	}
+}
+
 // FuzzLoadedPattern damages the pattern in a file. The layer must refuse it, or else compute with it correctly.
 func FuzzLoadedPattern(f *testing.F) {
 	for _, value := range []int32{-4, 0, 1, 4, 8, 12, math.MaxInt32, math.MinInt32} {
