@@ -80,7 +80,7 @@ func (o *Optimizer) Load(r io.Reader) error {
 
 func (o *Optimizer) readSummary(text string) (summary, error) {
 	var s summary
-	if err := json.Unmarshal([]byte(text), &s); err != nil {
+	if err := json.Unmarshal([]byte(text), &s); err != nil && s.Version <= stateVersion { // A later one's fields may have other types.
 		return s, errors.New("the file holds no optimizer state: give one that an optimizer saved")
 	}
 	if s.Version != stateVersion {

@@ -63,11 +63,12 @@ func TestAWrongStateChangesNothing(t *testing.T) {
 		"":                   "empty",
 		weights.String():     "no optimizer state",
 		other[:len(other)-1]: "cut short",
-		string(newJob(t, "sgd_momentum").state(t)):                  `"sgd"`,
-		strings.Replace(other, `version\":1`, `version\":2`, 1):     "upgrade",
-		strings.Replace(other, `"steps\":6`, `"steps\":5`, 1):       "impossible",
-		strings.ReplaceAll(other, "rare.", "gone."):                 `another model: this optimizer lacks 2 of its parameters, such as "gone.bias"`,
-		strings.Replace(other, `"shape":[7,5]`, `"shape":[5,7]`, 1): "mis-shaped: hidden.weight.exp_avg",
+		string(newJob(t, "sgd_momentum").state(t)):                                                 `"sgd"`,
+		strings.Replace(other, `version\":1`, `version\":2`, 1):                                    "upgrade",
+		strings.NewReplacer(`version\":1`, `version\":3`, `\"adamw\"`, `[1,2,3,4]`).Replace(other): "version 3",
+		strings.Replace(other, `"steps\":6`, `"steps\":5`, 1):                                      "impossible",
+		strings.ReplaceAll(other, "rare.", "gone."):                                                `another model: this optimizer lacks 2 of its parameters, such as "gone.bias"`,
+		strings.Replace(other, `"shape":[7,5]`, `"shape":[5,7]`, 1):                                "mis-shaped: hidden.weight.exp_avg",
 	} {
 		if mt.WantError(t, j.opt.Load(strings.NewReader(content)), want); !bytes.Equal(j.state(t), before) {
 			t.Fatalf("the refusal %q changed the state", want)

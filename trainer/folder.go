@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,6 +112,12 @@ func (f *Folder) readManifest() error {
 	if json.Unmarshal(save.State, &at) != nil || at.Row < 0 || !save.Has(runstore.OptimizerFile) {
 		f.Close()
 		return fmt.Errorf("%s has no training state: its weights can only start a new run", save.Dir)
+	}
+	strict := json.NewDecoder(bytes.NewReader(save.State))
+	strict.DisallowUnknownFields() // The next save would lose them.
+	if strict.Decode(&at) != nil {
+		f.Close()
+		return fmt.Errorf("%s has training state that this gradus doesn't know: use a newer gradus", save.Dir)
 	}
 	f.step, f.row, f.settings = save.Step, at.Row, save.Settings
 	if f.options.Description == nil && save.Model != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -160,6 +161,21 @@ func TestFolderKeepsSettingsAndGuardsItsRun(t *testing.T) {
 	s := newSession(t, func(s *session) { s.Folder = resumed(t, dir) })
 	if err := trainer.Train(t.Context(), other, s.loss, opt, s.Options); err == nil || !strings.Contains(err.Error(), "doesn't match the model") {
 		t.Errorf("resuming another model gave %v", err)
+	}
+}
+
+func TestAnUnknownPlaceInTheDataIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	w, err := runstore.Create(dir, runstore.Options{})
+	must(t, err)
+	_, err = w.Save(runstore.Contents{
+		State: map[string]int{"row": 8, "epoch": 2},
+		Files: []runstore.File{{Name: runstore.OptimizerFile, Write: func(io.Writer) error { return nil }}},
+	})
+	must(t, err)
+	w.Close()
+	if _, err := trainer.Resume(t.Context(), dir, trainer.FolderOptions{}); err == nil || !strings.Contains(err.Error(), "newer gradus") {
+		t.Errorf("got %v", err)
 	}
 }
 
