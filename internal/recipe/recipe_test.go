@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -73,6 +74,24 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 	} {
 		if _, err := Parse([]byte(strings.Replace(c.text, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %.30s: got %v, want %s", c.new, err, c.want)
+		}
+	}
+}
+
+// Saves, ckpt info -json and users' own files all have these names, so none may change.
+func TestEveryFieldOfConfigIsStoredUnderItsName(t *testing.T) {
+	const text = `{"kind":"gpt2","layers":1,"heads":2,"width":8,"vocab":9,"context":6,"mlp_width":12,"epsilon":0.001,"exact_gelu":true,` +
+		`"unscaled_attention":true,"scale_by_layer":true,"untied_head":true,"dropout":0.25,"density":0.5,"block":4,"tokenizer":"bytes"}`
+	want := Recipe{Kind: "gpt2", Density: 0.5, Block: 4, Tokenizer: "bytes", Config: gpt2.Config{
+		Layers: 1, Heads: 2, Width: 8, Vocab: 9, Context: 6, MLPWidth: 12, Epsilon: 0.001,
+		ExactGELU: true, UnscaledAttention: true, ScaleByLayer: true, UntiedHead: true, Dropout: 0.25,
+	}}
+	if got := must(Parse([]byte(text))); got != want || string(must(json.Marshal(want))) != text {
+		t.Errorf("read %#v, and wrote %s", got, must(json.Marshal(want)))
+	}
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(want)) {
+		if reflect.ValueOf(want).FieldByIndex(field.Index).IsZero() {
+			t.Errorf("%s is new: give it a JSON name with omitempty, and add it above", field.Name)
 		}
 	}
 }

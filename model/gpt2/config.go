@@ -6,6 +6,7 @@ import (
 )
 
 // Config gives a model's sizes. The first five are needed; the zero values of the others are GPT-2's choices.
+// Its JSON names are those of a run's manifest, and never change.
 type Config struct {
 	Layers  int `json:"layers"`
 	Heads   int `json:"heads"`
