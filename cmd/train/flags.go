@@ -62,7 +62,7 @@ func (o *options) declareRecipe(f *cli.Flags) {
 	s := &o.Given
 	f.Group("Training")
 	f.IntVar(&s.Steps, "steps", 0, "stop at update `N` of the run; -1 is one epoch (default: a short run)")
-	f.DurationVar(&s.MaxTime, "max-time", 0, "stop after this `TIME`, such as 5m; a new run then needs no -steps")
+	f.DurationVar((*time.Duration)(&s.MaxTime), "max-time", 0, "stop after this `TIME`, such as 5m; a new run then needs no -steps")
 	f.Float64Var(&s.LR, "lr", 0, "the peak learning `RATE` (default: by the model's width, and lower for fine-tuning)")
 	f.ChoiceVar(&s.Schedule, "schedule", "", []string{"constant", "cosine", "linear", "wsd"}, "the `SHAPE` of the rate's decay, by default wsd for a small model and else cosine")
 	f.CountVar(&s.DecaySteps, "decay-steps", 0, 1, "the schedule lasts `N` updates (default: the run's first -steps)")
@@ -90,7 +90,7 @@ func (o *options) declareRun(f *cli.Flags) {
 	f.StringVar(&o.Out, "out", "", "keep the run in `DIR` (default: a new folder in runs/)")
 	f.BoolVar(&o.NoSave, "no-save", false, "keep nothing")
 	f.CountVar(&s.SaveEvery, "save-every", 0, 0, "save every `N` updates too; 0 saves only at the end")
-	f.DurationVar(&s.SaveInterval, "save-interval", 10*time.Minute, "save this `TIME` after the last save")
+	f.DurationVar((*time.Duration)(&s.SaveInterval), "save-interval", 10*time.Minute, "save this `TIME` after the last save")
 	f.StringVar(&o.Resume, "resume", "", "go on with the run in `DIR`, and with its settings except those given now")
 	f.ChoiceVar(&o.resumeIfSaved, "y", "", []string{"0", "1"}, "if `N` is 1, resume the run in -out if it has a save, and start it otherwise")
 }

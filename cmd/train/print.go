@@ -148,7 +148,7 @@ func (p *printer) timeLeft(step int, pace time.Duration) time.Duration {
 	const century = 100 * 365 * 24 * time.Hour
 	left := min(float64(max(p.plan.Steps-step, 0))*float64(pace), float64(century))
 	if p.plan.MaxTime > 0 {
-		left = min(left, float64(max(p.plan.MaxTime-time.Since(p.began), 0)))
+		left = min(left, float64(max(time.Duration(p.plan.MaxTime)-time.Since(p.began), 0)))
 	}
 	return time.Duration(left)
 }

@@ -31,15 +31,13 @@ func (j *job) openData(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if j.saved == nil {
-		// Whether the run validates must not change what it learns, except that llm.c trains on all of a file.
-		s.HeldOut = len(s.ValData) == 0 && (s.Preset != PresetLLMC || s.ValEvery > 0)
+	if err := j.chooseHeldOut(training); err != nil {
+		return err
 	}
 	var validation *data.Corpus
-	if s.HeldOut {
-		if training, validation, err = dataflags.HoldOut(training, s.rows(), s.Seq); err != nil {
-			return err
-		}
+	if s.HeldOut > 0 {
+		end := max(training.Len()-s.HeldOut, 0)
+		training, validation = training.Slice(0, end), training.Slice(end, training.Len())
 	}
 	if len(s.ValData) > 0 && s.ValEvery > 0 {
 		if validation, err = j.openCorpus(ctx, j.valInputs, &s.ValFingerprint); err != nil {
@@ -58,6 +56,24 @@ func (j *job) openData(ctx context.Context) error {
 		j.noteChanges()
 	}
 	return j.choosePrompt(cmp.Or(validation, training))
+}
+
+// chooseHeldOut sets the length of the tail for validation. Moving it would reorder all rows, so it stays while the data does.
+func (j *job) chooseHeldOut(corpus *data.Corpus) error {
+	s := &j.settings
+	// Whether the run validates must not change what it learns, except that llm.c trains on all of a file.
+	choose := len(s.ValData) == 0 && (s.Preset != PresetLLMC || s.ValEvery > 0)
+	if j.saved != nil {
+		choose = s.HeldOut > 0 && s.Fingerprint != j.saved.Fingerprint
+	}
+	if !choose {
+		return nil
+	}
+	_, tail, err := dataflags.HoldOut(corpus, s.rows(), s.Seq)
+	if err == nil {
+		s.HeldOut = tail.Len()
+	}
+	return err
 }
 
 // openCorpus opens the inputs, or without any the built-in stories, until the job ends.

@@ -92,6 +92,7 @@ type job struct {
 	source    *modelfile.File // the weights to start from, or nil
 	settings  Settings
 	saved     *Settings // of the run that is resumed, or nil
+	savedIn   string    // its folder
 	firstStep int
 
 	inputs, valInputs []string // as the user wrote them

@@ -72,13 +72,15 @@ func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime 
 const runsDir = "runs"
 
 func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
-	options := trainer.FolderOptions{Description: r.model, Settings: r.settings, Replica: r.member, Warn: r.warn}
+	options := func(dir string) trainer.FolderOptions {
+		return trainer.FolderOptions{Description: r.model, Settings: r.settings.storedIn(dir), Replica: r.member, Warn: r.warn}
+	}
 	dir := r.Out
 	switch {
 	case r.saved != nil && (r.NoSave || dir != "" && !sameFile(dir, r.Resume)):
-		return trainer.Branch(r.Resume, dir, options)
+		return trainer.Branch(r.Resume, dir, options(dir))
 	case r.saved != nil:
-		return trainer.Resume(ctx, r.Resume, options)
+		return trainer.Resume(ctx, r.Resume, options(r.savedIn))
 	case r.NoSave:
 		return nil, nil
 	case dir == "" && r.member.Index() == 0:
@@ -89,7 +91,7 @@ func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
 		dir = claimed.Dir()
 		claimed.Close()
 	}
-	return trainer.Create(dir, options)
+	return trainer.Create(dir, options(dir))
 }
 
 // build makes the model, places it and gives it its first weights. Train loads those of a resumed run.
@@ -150,7 +152,9 @@ func (r *replica) prune(ctx context.Context) (err error) {
 
 func (r *replica) newOptimizer() (*optim.Optimizer, error) {
 	s := r.settings
-	options := optim.AdamWOptions{Rate: s.LR, Betas: [2]float64{0.9, s.Beta2}, WeightDecay: s.WeightDecay, MaxNorm: s.Clip, Runtime: r.runtime}
+	options := optim.AdamWOptions{
+		Rate: s.LR, Betas: [2]float64{s.Beta1, s.Beta2}, Epsilon: s.Epsilon, WeightDecay: s.WeightDecay, MaxNorm: s.Clip, Runtime: r.runtime,
+	}
 	if s.Preset != PresetLLMC {
 		options.Groups = []optim.Group{optim.NoDecayOnVectors()}
 	}
@@ -160,9 +164,9 @@ func (r *replica) newOptimizer() (*optim.Optimizer, error) {
 func (r *replica) options(folder *trainer.Folder) trainer.Options {
 	s := r.settings
 	options := trainer.Options{
-		Rows: r.rows, Batch: s.Batch, Accum: s.Accum, Steps: s.Steps, MaxTime: s.MaxTime, Schedule: s.schedule(),
+		Rows: r.rows, Batch: s.Batch, Accum: s.Accum, Steps: s.Steps, MaxTime: time.Duration(s.MaxTime), Schedule: s.schedule(),
 		Tape:   autograd.TapeOptions{Runtime: r.runtime, Seed: s.Seed, Recompute: s.Recompute},
-		Folder: folder, SaveEvery: s.SaveEvery, SaveInterval: s.SaveInterval,
+		Folder: folder, SaveEvery: s.SaveEvery, SaveInterval: time.Duration(s.SaveInterval),
 		Report: r.report, Replica: r.member, Placement: r.placement,
 	}
 	if r.member.Index() == 0 && r.NewProfile != nil {
@@ -180,7 +184,7 @@ func (r *replica) options(folder *trainer.Folder) trainer.Options {
 	return options
 }
 
-// addRegrowth moves a sparse model's blocks during the first three quarters of the schedule.
+// addRegrowth moves a sparse model's blocks during the first part of the schedule.
 func (r *replica) addRegrowth(options *trainer.Options) error {
 	s := r.settings
 	if !r.model.Sparse() || s.RegrowEvery == 0 {
@@ -190,11 +194,7 @@ func (r *replica) addRegrowth(options *trainer.Options) error {
 	if err != nil {
 		return err
 	}
-	until := max(s.DecaySteps-s.DecaySteps/4, 1)
-	if s.DecaySteps == 0 {
-		until = endless
-	}
-	rigl, err := sparse.NewRigL(r.module, sparse.RigLOptions{Until: until, Every: s.RegrowEvery, Sum: func(scores []float32) error {
+	sum := func(scores []float32) error {
 		if group.Size() == 1 {
 			return nil
 		}
@@ -203,7 +203,8 @@ func (r *replica) addRegrowth(options *trainer.Options) error {
 			copy(scores, tensor.Values[float32](sums))
 		}
 		return err
-	}})
+	}
+	rigl, err := sparse.NewRigL(r.module, sparse.RigLOptions{Until: s.regrowUntil(), Every: s.RegrowEvery, Fraction: s.RegrowFraction, Sum: sum})
 	options.BeforeStep = func(_ context.Context, step int) error {
 		rigl.BeginStep(step)
 		return nil

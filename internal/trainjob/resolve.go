@@ -3,7 +3,6 @@ package trainjob
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -60,9 +59,7 @@ func (j *job) resolve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if j.settings, err = overlay(base, j.Given, j.Flags.GivenNames()); err != nil {
-		return err
-	}
+	j.settings = overlay(base, j.Given, j.Flags.GivenNames())
 	s := &j.settings
 	s.Reading = j.Given.Reading
 	if j.saved != nil {
@@ -82,6 +79,9 @@ func (j *job) resolve(ctx context.Context) error {
 	}
 	if j.model.Kind == recipe.GRU && j.saved == nil && !j.given("context") {
 		j.model.Context = min(s.Seq, 1<<22)
+	}
+	if err := j.followData(ctx); err != nil {
+		return err
 	}
 	return j.makePathsAbsolute()
 }
@@ -111,24 +111,6 @@ func (j *job) divideRows() error {
 	}
 	if err == nil && j.saved != nil && s.rows() != j.saved.rows() {
 		j.warnf("the global batch was %d rows and is now %d", j.saved.rows(), s.rows())
-	}
-	return err
-}
-
-// makePathsAbsolute lets the run be resumed from any folder.
-func (j *job) makePathsAbsolute() (err error) {
-	s := &j.settings
-	j.inputs, j.valInputs = slices.Clone(s.Data), slices.Clone(s.ValData)
-	paths := []*string{&s.Spill, &s.Reading.Scratch}
-	for _, list := range [][]string{s.Data, s.ValData} {
-		for i := range list {
-			paths = append(paths, &list[i])
-		}
-	}
-	for _, path := range paths {
-		if *path != "" && *path != standardInput && err == nil {
-			*path, err = filepath.Abs(*path)
-		}
 	}
 	return err
 }
@@ -171,12 +153,9 @@ func (j *job) readSave() error {
 		return err
 	}
 	defer save.Close()
-	j.saved, j.firstStep = new(Settings), save.Step
+	j.saved, j.savedIn, j.firstStep = new(Settings), filepath.Join(save.Dir, ".."), save.Step
 	if j.model, err = recipe.Parse(save.Model); err == nil {
-		err = json.Unmarshal(save.Settings, j.saved)
-	}
-	if err == nil {
-		err = j.saved.check(j.model)
+		*j.saved, err = parseSettings(save.Settings, j.model)
 	}
 	if weights, missing := save.Section(runstore.ModelFile); err == nil && missing == nil {
 		err = j.model.CheckStored(weights.Size())

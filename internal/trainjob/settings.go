@@ -1,10 +1,14 @@
 package trainjob
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,16 +23,19 @@ const PresetLLMC = "llmc"
 
 // Settings are what a run keeps in each save, and what resuming goes on with.
 // A field's JSON name is its flag's, with _ for -.
+//
+// A number that decides the weights belongs here even if it has no flag, so that a later release may
+// choose another for new runs. A new field needs omitempty, and a zero that means what runs did before.
 type Settings struct {
 	Data    []string           `json:"data"`
 	ValData []string           `json:"val_data"`
 	Reading dataflags.Settings `json:"reading"`
 
-	Batch   int           `json:"batch"`
-	Seq     int           `json:"seq"`
-	Accum   int           `json:"accum"`
-	Steps   int           `json:"steps"` // oneEpoch until the data is known
-	MaxTime time.Duration `json:"max_time"`
+	Batch   int      `json:"batch"`
+	Seq     int      `json:"seq"`
+	Accum   int      `json:"accum"`
+	Steps   int      `json:"steps"` // oneEpoch until the data is known
+	MaxTime Duration `json:"max_time"`
 
 	Preset      string  `json:"preset"`
 	LR          float64 `json:"lr"`
@@ -39,15 +46,15 @@ type Settings struct {
 	WeightDecay float64 `json:"weight_decay"`
 	Clip        float64 `json:"clip"`
 	Dropout     float64 `json:"dropout"`
-	Seed        uint64  `json:"seed"`
+	Seed        uint64  `json:"seed,string"` // many readers round a number above 2⁵³
 	RegrowEvery int     `json:"regrow_every"`
 
-	ValEvery     int           `json:"val_every"`
-	ValBatches   int           `json:"val_batches"`
-	SampleEvery  int           `json:"sample_every"`
-	SampleTokens int           `json:"sample_tokens"`
-	SaveEvery    int           `json:"save_every"`
-	SaveInterval time.Duration `json:"save_interval"`
+	ValEvery     int      `json:"val_every"`
+	ValBatches   int      `json:"val_batches"`
+	SampleEvery  int      `json:"sample_every"`
+	SampleTokens int      `json:"sample_tokens"`
+	SaveEvery    int      `json:"save_every"`
+	SaveInterval Duration `json:"save_interval"`
 
 	Recompute bool   `json:"recompute"`
 	Replicas  int    `json:"replicas"`
@@ -57,12 +64,52 @@ type Settings struct {
 	Spill     string `json:"spill"`
 
 	// The rest have no flag.
-	Origin         string  `json:"origin"` // the -ckpt that the run began from
+	Beta1          float64 `json:"beta1"`
 	Beta2          float64 `json:"beta2"`
-	World          int     `json:"world"`    // the replicas, in one process or as ranks
-	HeldOut        bool    `json:"held_out"` // the data's tail is kept from training
-	Fingerprint    string  `json:"fingerprint"`
-	ValFingerprint string  `json:"val_fingerprint"`
+	Epsilon        float64 `json:"epsilon"`
+	RegrowFraction float64 `json:"regrow_fraction"` // of the blocks, at first
+	RegrowSpan     float64 `json:"regrow_span"`     // the share of the schedule in which blocks move
+	World          int     `json:"world"`           // the replicas, in one process or as ranks
+	HeldOut        int64   `json:"held_out_tokens"` // the data's tail that is kept from training
+
+	Fingerprint    string            `json:"fingerprint"`
+	ValFingerprint string            `json:"val_fingerprint"`
+	RelativePaths  map[string]string `json:"relative_paths,omitempty"` // the way to each input from the run's folder
+	Origin         string            `json:"origin"`                   // the -ckpt that the run began from
+	WrittenBy      string            `json:"written_by"`               // the release, in case one's saves need mending
+}
+
+// Duration is stored as its flag is written, such as "10m0s".
+type Duration time.Duration
+
+func (d Duration) String() string { return time.Duration(d).String() }
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	*d = Duration(parsed)
+	return err
+}
+
+// parseSettings reads and checks a save's settings. One that it does not know is an error: the
+// run would go on without it, and the next save would lose it.
+func parseSettings(text []byte, model recipe.Recipe) (s Settings, err error) {
+	if len(text) == 0 {
+		return s, errors.New("it has no settings")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&s); err != nil {
+		return s, fmt.Errorf("its settings may be from a newer gradus, or from another program: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	// To the library, these zeros would mean the defaults of the day.
+	if s.Beta2 <= 0 || s.Epsilon <= 0 || s.RegrowFraction <= 0 || s.RegrowSpan <= 0 || s.RegrowSpan > 1 || s.HeldOut < 0 {
+		return s, errors.New("its beta2, epsilon, regrow_fraction, regrow_span or held_out_tokens is missing or impossible")
+	}
+	return s, s.check(model)
 }
 
 // Values of Settings.Steps that are no count.
@@ -78,26 +125,24 @@ func (s Settings) schedule() optim.Schedule {
 	return optim.Schedule{Decay: optim.Decay(s.Schedule), Peak: s.LR, Floor: s.LR * s.LRFloor, Warmup: s.Warmup, Steps: s.DecaySteps}
 }
 
-// overlay returns base with the settings whose flags were given taken from flags.
-func overlay(base, flags Settings, given []string) (Settings, error) {
-	text, err := json.Marshal(flags)
-	var all map[string]json.RawMessage
-	if err == nil {
-		err = json.Unmarshal(text, &all)
+// regrowUntil returns the step from which a sparse model's blocks stay in place.
+func (s Settings) regrowUntil() int {
+	if s.DecaySteps == 0 {
+		return endless
 	}
-	chosen := map[string]json.RawMessage{}
-	for _, name := range given {
-		if key := strings.ReplaceAll(name, "-", "_"); all[key] != nil {
-			chosen[key] = all[key]
+	return int(min(math.Ceil(s.RegrowSpan*float64(s.DecaySteps)), endless))
+}
+
+// overlay returns base with the settings whose flags were given taken from flags.
+func overlay(base, flags Settings, given []string) Settings {
+	to, from := reflect.ValueOf(&base).Elem(), reflect.ValueOf(flags)
+	for i := range to.NumField() {
+		key, _, _ := strings.Cut(to.Type().Field(i).Tag.Get("json"), ",")
+		if slices.Contains(given, strings.ReplaceAll(key, "_", "-")) {
+			to.Field(i).Set(from.Field(i))
 		}
 	}
-	if err == nil {
-		text, err = json.Marshal(chosen)
-	}
-	if err == nil {
-		err = json.Unmarshal(text, &base)
-	}
-	return base, err
+	return base
 }
 
 // smallModel is the most parameters of a model that takes many steps in a short run.
@@ -106,9 +151,10 @@ const smallModel = 5_000_000
 // defaults returns the settings of a new run that don't depend on its length.
 func defaults(model recipe.Recipe, params int64, fineTuning bool, preset string) Settings {
 	s := Settings{
-		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337, RegrowEvery: 100,
-		Schedule: string(optim.Cosine), LRFloor: 0.1, WeightDecay: 0.1, Clip: 1, Beta2: 0.99,
-		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: 10 * time.Minute,
+		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337,
+		RegrowEvery: 100, RegrowFraction: 0.3, RegrowSpan: 0.75,
+		Schedule: string(optim.Cosine), LRFloor: 0.1, WeightDecay: 0.1, Clip: 1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8,
+		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: Duration(10 * time.Minute),
 	}
 	if params <= smallModel {
 		s.Steps, s.ValEvery, s.SampleEvery, s.Schedule = 1200, 200, 400, string(optim.WSD)

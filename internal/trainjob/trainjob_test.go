@@ -62,6 +62,14 @@ func TestOtherReplicasKeepTheGlobalBatch(t *testing.T) {
 	})
 }
 
+func TestRegrowthEndsAfterThreeQuartersRoundedUp(t *testing.T) {
+	for steps, want := range map[int]int{0: endless, 1: 1, 4: 3, 7: 6, 1000: 750, 1001: 751} {
+		if got := (Settings{RegrowSpan: 0.75, DecaySteps: steps}).regrowUntil(); got != want {
+			t.Errorf("of %d steps: got %d, want %d", steps, got, want)
+		}
+	}
+}
+
 // FuzzSavedSettings sees that settings which pass the check are safe to compute with.
 func FuzzSavedSettings(f *testing.F) {
 	model, _ := recipe.Named("tiny")
@@ -71,13 +79,13 @@ func FuzzSavedSettings(f *testing.F) {
 	f.Add(text)
 	f.Add([]byte(`{"batch":-1}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		var saved Settings
-		if json.Unmarshal(text, &saved) != nil || saved.check(model) != nil {
+		saved, err := parseSettings(text, model)
+		if err != nil {
 			return
 		}
 		alone := saved
 		alone.World = 1
-		if err := alone.keepRows(saved); err != nil || alone.rows() != saved.rows() || saved.rows() < 1 {
+		if err := alone.keepRows(saved); err != nil || alone.rows() != saved.rows() || saved.rows() < 1 || saved.regrowUntil() < 1 {
 			t.Errorf("%+v became %+v, %v", saved, alone, err)
 		}
 	})

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"maps"
+	"math"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/moduletest"
+	"github.com/gradus-ml/gradus/internal/runstore"
+	"github.com/gradus-ml/gradus/internal/safetensors"
+)
+
+type object = map[string]any
+
+// settings reads a save's settings as jq and JavaScript do, with every number a float64.
+func (d desk) settings(run string) (settings object) {
+	d.t.Helper()
+	moduletest.OK(d.t, json.Unmarshal(d.open(run).Settings, &settings))
+	return settings
+}
+
+// rewrite copies a run as if a release with other settings had made it.
+func (d desk) rewrite(run, to string, changes object) {
+	d.t.Helper()
+	save, settings := d.open(run), d.settings(run)
+	maps.Copy(settings, changes)
+	contents := runstore.Contents{Step: save.Step, Model: save.Model, Settings: settings, State: save.State}
+	for _, name := range []string{runstore.ModelFile, runstore.OptimizerFile} {
+		contents.Files = append(contents.Files, runstore.File{Name: name, Write: func(w io.Writer) error {
+			_, err := w.Write(d.file(run, name))
+			return err
+		}})
+	}
+	w := moduletest.Must(runstore.Create(d.path(to), runstore.Options{}))
+	defer w.Close()
+	moduletest.Must(w.Save(contents))
+}
+
+func (d desk) moment(run, name string) []float64 {
+	r := bytes.NewReader(d.file(run, runstore.OptimizerFile))
+	header := moduletest.Must(safetensors.ReadHeader(r, r.Size()))
+	entry := header.Entries[slices.IndexFunc(header.Entries, func(e safetensors.Entry) bool { return e.Name == name })]
+	values := make([]float64, entry.Len())
+	moduletest.OK(d.t, safetensors.ReadValues(io.NewSectionReader(r, header.DataStart+entry.Begin, r.Size()), entry.DType, values))
+	return values
+}
+
+func TestStoredSettings(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.run(small, quiet, "-steps 1 -out @run -seed 18446744073709551615 -max-time 90m")
+	d.run("-resume @run -steps 2")
+	got := d.settings("run")
+	for key, want := range (object{
+		"seed": "18446744073709551615", "max_time": "1h30m0s", "save_interval": "10m0s",
+		"beta1": 0.9, "beta2": 0.99, "epsilon": 1e-8, "regrow_fraction": 0.3, "regrow_span": 0.75,
+		"held_out_tokens": 59.0, "relative_paths": object{d.path("text.txt"): "../text.txt"},
+	}) {
+		if !reflect.DeepEqual(got[key], want) {
+			t.Errorf("%s is %#v, want %#v", key, got[key], want)
+		}
+	}
+	if got["written_by"] == "" {
+		t.Error("the release is not named")
+	}
+}
+
+func TestResumingUsesTheStoredOptimizerConstants(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.run(small, quiet, "-steps 0 -schedule constant -lr 0.01 -out @start")
+	d.rewrite("start", "run", object{"beta1": 0.5, "beta2": 0.75, "epsilon": 0.01})
+	d.run("-resume @run -steps 1")
+	// After one step, m = (1−β₁)g and v = (1−β₂)g², and a weight has moved by rate·g/(|g|+ε).
+	const name = "ln_f.bias"
+	m, v := d.moment("run", name+".exp_avg"), d.moment("run", name+".exp_avg_sq")
+	for i, weight := range d.tensors("run")[name] {
+		g := m[i] / 0.5
+		if !near(v[i]/(g*g), 0.25) || !near(weight/0.01, -g/(math.Abs(g)+0.01)) {
+			t.Errorf("element %d: moments %v and %v, weight %v", i, m[i], v[i], weight)
+		}
+	}
+}
+
+func TestResumingUsesTheStoredRegrowth(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.run(models["sparse"], quiet, "-steps 1 -decay-steps 20 -out @start")
+	const columns = "h.0.mlp.c_fc.columns"
+	for name, c := range map[string]struct {
+		changes object
+		moves   bool
+	}{
+		"usual": {nil, true},
+		"over":  {object{"regrow_span": 0.1}, false},      // at step 2
+		"few":   {object{"regrow_fraction": 0.03}, false}, // under one of the 26 blocks
+	} {
+		d.rewrite("start", name, c.changes)
+		d.run("-steps 3 -resume @" + name)
+		if moved := !slices.Equal(d.tensors(name)[columns], d.tensors("start")[columns]); moved != c.moves {
+			t.Errorf("with %v, blocks moved: %v", c.changes, moved)
+		}
+	}
+}
+
+func TestTheHeldOutTailStaysWhileTheDataDoes(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.run(small, quiet, "-steps 0 -decay-steps 9 -out @start")
+	d.rewrite("start", "run", object{"held_out_tokens": 190})
+	d.write("head.txt", string(moduletest.Must(os.ReadFile(d.path("text.txt")))[:400]))
+	want := d.run(small, quiet, "-steps 3 -decay-steps 9 -no-save -data @head.txt -val-data @text.txt")
+	wantFigures(t, "on the first 400 bytes", "step", d.run("-resume @run -steps 3"), want, exactly)
+
+	d.run("-resume @run -steps 4 -data @head.txt")
+	if got := d.settings("run")["held_out_tokens"]; got != 40.0 {
+		t.Errorf("of other data, %v tokens are held out", got)
+	}
+}
+
+func TestStrangeSettingsAreRefused(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.run(small, quiet, "-steps 1 -out @run")
+	for name, c := range map[string]struct {
+		changes object
+		want    string
+	}{
+		"newer":   {object{"label_smoothing": 0.1}, `newer gradus, or from another program: unknown field "label_smoothing"`},
+		"nested":  {object{"reading": object{"lowercase": true}}, `unknown field "lowercase"`},
+		"lacking": {object{"epsilon": nil}, "missing or impossible"},
+		"long":    {object{"held_out_tokens": 1000}, "has 0 tokens"},
+	} {
+		d.rewrite("run", name, c.changes)
+		d.try("-steps 2 -resume @"+name).Fails(t, 1, c.want)
+	}
+	d.run("-ckpt @newer -steps 1 -no-save", quiet)
+}
+
+func TestAMovedRunFindsItsData(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	move := func(from, to string) { moduletest.OK(t, os.Rename(d.path(from), d.path(to))) }
+	moduletest.OK(t, os.Mkdir(d.path("a"), 0o777))
+	move("text.txt", "a/text.txt")
+	d.write("a/val.txt", "words to validate on")
+	common := small + " -data @a/t*.txt -val-data @a/val.txt -sample-every 0 -decay-steps 9"
+	d.run(common, "-steps 4 -out @straight")
+	d.run(common, "-steps 1 -out @a/runs/run")
+
+	move("a", "b")
+	if r := d.try("-resume @b/runs/run -steps 2").OK(t); !strings.Contains(r.Stderr, "moved with the run") || strings.Contains(r.Stderr, "warning") {
+		t.Errorf("it said %q", r.Stderr)
+	}
+	move("b", "c")
+	d.run("-resume @c/runs/run/save-0002-step-2 -steps 3 -out @c/branch")
+
+	move("c/branch", "alone")
+	move("c", "d")
+	d.try("-resume @alone -steps 4").Fails(t, 1, "t*.txt", "where it is now with -data")
+	d.try("-resume @alone -steps 4 -data @d/text.txt").Fails(t, 1, "val.txt", "where it is now with -val-data")
+	d.run("-resume @alone -steps 4 -data @d/text.txt -val-every 0")
+	d.wantSameBits("alone", "straight")
+}
+
+func TestAGlobInTheHomeFolderResumes(t *testing.T) {
+	d := newDesk(t)
+	t.Setenv("HOME", d.dir)
+	t.Setenv("USERPROFILE", d.dir)
+	d.run(small, quiet, "-data ~/*.txt -steps 1 -out @run")
+	d.run("-resume @run -steps 2")
+}
+
+func TestAFileNameNeedNotBeUTF8(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	if err := os.Rename(d.path("text.txt"), d.path("caf\xe9.txt")); err != nil {
+		t.Skip(err)
+	}
+	d.run(small, quiet, "-data @caf\xe9.txt -steps 1 -out @run")
+	d.run("-resume @run -steps 2 -data @caf\xe9.txt") // JSON can't hold the name.
+}
