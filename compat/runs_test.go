@@ -14,7 +14,7 @@ import (
 const tolerance = 2e-4
 
 // storedRuns were saved after step 600. Beside each is what the gradus that made it then printed.
-var storedRuns = []string{"v1/dense", "v1/sparse", "v1/gru", "v1/replicas"}
+var storedRuns = []string{"v1/dense", "v1/sparse", "v1/gru", "v1/replicas", "v1/llmc"}
 
 const lastRecordedStep = 606
 
@@ -59,6 +59,7 @@ func TestStoredRunsResume(t *testing.T) {
 				// A setting that is no longer read would be lost here, even if these few steps don't show it.
 				after := newestSave(s)
 				before.Settings["steps"] = float64(lastRecordedStep)
+				delete(before.Settings, "written_by")
 				matchFields(t, "the new save's model", after.Model, before.Model)
 				matchFields(t, "the new save's settings", after.Settings, before.Settings)
 			}
