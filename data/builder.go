@@ -50,6 +50,10 @@ func (b *builder) read(s source) (err error) {
 		if s.format, err = in.guessFormat(b.encoding, b.options.Field, true); err != nil {
 			return &FormatError{in.name, err}
 		}
+		if s.format == Text && in.resemblesRecords(b.encoding, b.options.Field) {
+			b.options.Warn(fmt.Sprintf("%s has JSON with a field %q, but its first line is not a whole record, so it is read as plain text; "+
+				"to read only that field, make each line one object (jq -c '.[]' does so for an array)", in.name, b.options.Field))
+		}
 	}
 	if s.format == Tokens {
 		return b.readTokens(in)

@@ -2,6 +2,7 @@ package data
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -9,7 +10,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/filekind"
@@ -118,11 +121,7 @@ func (in *input) guessFormat(fallback textio.Encoding, field string, named bool)
 		return Auto, kind.Mismatch("a token file")
 	}
 
-	encoding, declared := textio.Detect(in.head)
-	if !declared {
-		encoding = fallback
-	}
-	preview := textio.Preview(in.head, encoding)
+	preview := in.preview(fallback)
 	if textio.IsBinary(preview) {
 		if slices.Contains([]string{".zst", ".xz", ".bz2", ".tar", ".tgz", ".7z"}, extension) {
 			return Auto, errors.New("it is an archive, and only plain gzip is read; unpack it first")
@@ -139,6 +138,22 @@ func (in *input) guessFormat(fallback textio.Encoding, field string, named bool)
 		return JSONLines, nil
 	}
 	return Text, nil
+}
+
+func (in *input) preview(fallback textio.Encoding) []byte {
+	encoding, declared := textio.Detect(in.head)
+	if !declared {
+		encoding = fallback
+	}
+	return textio.Preview(in.head, encoding)
+}
+
+// firstRecord finds an object that is in an array, or under a title of a line or two, as far as the next brace.
+var firstRecord = regexp.MustCompile(`\A(?:.*\n){0,2}?\s*\[?\s*\{[^{}]*`)
+
+// resemblesRecords reports whether an input that is not JSON Lines may have been meant as such.
+func (in *input) resemblesRecords(fallback textio.Encoding, field string) bool {
+	return bytes.Contains(firstRecord.Find(in.preview(fallback)), []byte(strconv.Quote(field)+":"))
 }
 
 // A watchedReader stops when its context is cancelled, and reports progress.

@@ -255,6 +255,20 @@ func TestCancellingEndsAWaitForInput(t *testing.T) {
 	}
 }
 
+func TestRecordsReadAsTextGetAWarning(t *testing.T) {
+	for text, want := range map[string]bool{
+		`[{"text":"a"}]`: true, "[\n  {\n    \"id\": 1,\n    \"text\": \"a\"\n  }\n]": true, "# export\n{\"text\":\"a\"}\n": true,
+		`{"text":"a",}`: true, `{"text":"a"}`: false, `Send {"text":"a"} to it.`: false, "[1] A note\n{on \"text\"}": false,
+	} {
+		warned := false
+		open(t, Options{Stdin: strings.NewReader(text), Warn: func(string) { warned = true }}, "-")
+		if warned != want {
+			t.Errorf("%q: warned is %v", text, warned)
+		}
+		open(t, Options{Stdin: strings.NewReader(text), Format: Text}, "-")
+	}
+}
+
 func FuzzOpen(f *testing.F) {
 	for _, seed := range []string{
 		"text\r\n", "a\rb\r<|endoftext|>c", `{"text":"\ud83d\ude00\ufffd"}`, "{\"text\":null,\"a\":NaN}\n\n{\"text\":\"b\"}\n", "\xff\xfea\x00",
