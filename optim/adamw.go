@@ -40,6 +40,9 @@ func NewAdamW(module any, options AdamWOptions) (*Optimizer, error) {
 			return nil, fmt.Errorf("the betas are %v, and must be at least 0 and below 1", rule.betas)
 		}
 	}
+	if rule.betas[1] == 0 { // The step would be the first moment over the latest gradient alone, which has no bound.
+		return nil, fmt.Errorf("the betas are %v: give the second too, such as 0.999", rule.betas)
+	}
 	if err := nonNegative("epsilon", rule.epsilon); err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func ExampleGroup() {
 	firstLayer := func(p nn.NamedParam) bool { return strings.HasPrefix(p.Name, "0.") }
 	opt, err := optim.NewAdamW(model, optim.AdamWOptions{
 		Rate: 1e-3, WeightDecay: 0.1,
-		Groups: []optim.Group{optim.NoDecayOnVectors(), {Match: firstLayer, RateScale: 0.1, WeightDecay: 0.1}},
+		Groups: []optim.Group{optim.NoDecayOnVectors(), {Match: firstLayer, RateScale: new(0.1)}},
 	})
 	fmt.Println(opt.Rate(), err)
 	// Output: 0.001 <nil>

@@ -3,6 +3,8 @@ package optim_test
 import (
 	"testing"
 
+	"github.com/gradus-ml/gradus/autograd"
+	mt "github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 )
@@ -16,6 +18,26 @@ func TestNoDecayOnVectorsSparesGainsAndStackedBiases(t *testing.T) {
 	for _, p := range nn.Parameters(module) {
 		if got, want := optim.NoDecayOnVectors().Match(p), p.Name != "weight"; got != want {
 			t.Errorf("%s is spared: %v, want %v", p.Name, got, want)
+		}
+	}
+}
+
+// With a gradient of 1, SGD takes a weight of 1 to 1 − rate·(1 + decay).
+func TestAGroupKeepsWhatItDoesNotName(t *testing.T) {
+	for want, group := range map[float64]optim.Group{
+		0.25:  {},
+		0.625: {RateScale: new(0.5)},
+		0.5:   {WeightDecay: new(0.0)},
+		1:     {RateScale: new(0.0)},
+	} {
+		weight, tape := nn.NewParam(nn.Constant(1), 1), autograd.NewTape(autograd.TapeOptions{})
+		mt.OK(t, nn.Init(weight, 1))
+		group.Match = func(nn.NamedParam) bool { return true }
+		opt := mt.Must(optim.NewSGD(weight, optim.SGDOptions{Rate: 0.5, WeightDecay: 0.5, Groups: []optim.Group{group}}))
+		mt.Must(tape.Backward(t.Context(), func() *autograd.Var { return tape.Use(weight).Sum() }))
+		mt.OK(t, opt.Step())
+		if got := mt.Must(weight.Value()).At(0); got != want {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	}
 }

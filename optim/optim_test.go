@@ -30,7 +30,7 @@ func sgd(o optim.SGDOptions) maker {
 
 var groups = []optim.Group{
 	optim.NoDecayOnVectors(),
-	{Match: func(p nn.NamedParam) bool { return p.Name == "out.weight" || p.Name == "out.bias" }, RateScale: 0.25, WeightDecay: 0.3},
+	{Match: func(p nn.NamedParam) bool { return p.Name == "out.weight" || p.Name == "out.bias" }, RateScale: new(0.25), WeightDecay: new(0.3)},
 }
 
 var cases = map[string]maker{
@@ -210,11 +210,12 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"decay is NaN":       adamW(optim.AdamWOptions{WeightDecay: math.NaN()}),
 		"norm is +Inf":       sgd(optim.SGDOptions{MaxNorm: math.Inf(1)}),
 		"betas are [0.9 1]":  adamW(optim.AdamWOptions{Betas: [2]float64{0.9, 1}}),
+		"give the second":    adamW(optim.AdamWOptions{Betas: [2]float64{0.9}}),
 		"epsilon is -1":      adamW(optim.AdamWOptions{Epsilon: -1}),
 		"momentum is -1":     sgd(optim.SGDOptions{Momentum: -1}),
 		"needs a momentum":   sgd(optim.SGDOptions{Nesterov: true}),
 		"needs a Match":      sgd(optim.SGDOptions{Groups: []optim.Group{{}}}),
-		"rate scale is -0.5": sgd(optim.SGDOptions{Groups: []optim.Group{{Match: groups[0].Match, RateScale: -0.5}}}),
+		"rate scale is -0.5": sgd(optim.SGDOptions{Groups: []optim.Group{{Match: groups[0].Match, RateScale: new(-0.5)}}}),
 	} {
 		_, err := newOptimizer(j.model)
 		mt.WantError(t, err, want)

@@ -67,17 +67,20 @@ type Group struct {
 	// Match chooses the parameters. Each belongs to the first group that matches it.
 	// A tied one is offered once, under its first name.
 	Match func(nn.NamedParam) bool
-	// RateScale multiplies the optimizer's rate; 0 means 1.
-	RateScale float64
-	// WeightDecay replaces the optimizer's, also when it is 0.
-	WeightDecay float64
+	// RateScale, unless nil, multiplies the optimizer's rate: new(0.1) is a tenth.
+	RateScale *float64
+	// WeightDecay, unless nil, replaces the optimizer's.
+	WeightDecay *float64
 }
 
 // NoDecayOnVectors is the usual group that spares biases and norm gains from
 // weight decay: the parameters with fewer than two axes, and those whose names
 // end in "bias", such as a GRU's, which has a vector for each gate.
 func NoDecayOnVectors() Group {
-	return Group{Match: func(p nn.NamedParam) bool { return len(p.Shape()) < 2 || strings.HasSuffix(p.Name, "bias") }}
+	return Group{
+		Match:       func(p nn.NamedParam) bool { return len(p.Shape()) < 2 || strings.HasSuffix(p.Name, "bias") },
+		WeightDecay: new(0.0),
+	}
 }
 
 // common is the options that every optimizer has.
@@ -93,9 +96,14 @@ func (c common) check() error {
 		if group.Match == nil {
 			return errors.New("a group needs a Match function")
 		}
-		errs = append(errs, nonNegative("rate scale", group.RateScale), nonNegative("weight decay", group.WeightDecay))
+		rateScale, decay := c.settingsOf(group)
+		errs = append(errs, nonNegative("rate scale", rateScale), nonNegative("weight decay", decay))
 	}
 	return cmp.Or(errs...)
+}
+
+func (c common) settingsOf(group Group) (rateScale, decay float64) {
+	return *cmp.Or(group.RateScale, new(1.0)), *cmp.Or(group.WeightDecay, &c.decay)
 }
 
 func nonNegative(name string, value float64) error {
@@ -147,9 +155,7 @@ func (c common) entryFor(p fields.Named) *entry {
 	e := &entry{name: p.Name, param: p.Param, rateScale: 1, decay: c.decay}
 	for _, group := range c.groups {
 		if group.Match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Param)}) {
-			if e.decay = group.WeightDecay; group.RateScale != 0 {
-				e.rateScale = group.RateScale
-			}
+			e.rateScale, e.decay = c.settingsOf(group)
 			break
 		}
 	}

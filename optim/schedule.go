@@ -39,6 +39,9 @@ func (s Schedule) Validate() error {
 	if s.Warmup < 0 || s.Steps < 0 {
 		return fmt.Errorf("a schedule of %d steps with a warm-up of %d: neither may be negative", s.Steps, s.Warmup)
 	}
+	if s.Steps == 0 && s.Decay != "" && s.Decay != Constant {
+		return fmt.Errorf("a %s schedule needs Steps, the length of its decay", s.Decay)
+	}
 	if err := nonNegative("rate", s.Peak); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func TestScheduleRates(t *testing.T) {
 }
 
 func TestSchedulesRiseAndThenFall(t *testing.T) {
-	length := rapid.OneOf(rapid.IntRange(0, 30), rapid.IntRange(math.MaxInt-30, math.MaxInt))
+	length := rapid.OneOf(rapid.IntRange(1, 30), rapid.IntRange(math.MaxInt-30, math.MaxInt))
 	proptest.Check(t, func(t *rapid.T) {
 		s := optim.Schedule{
 			Decay: rapid.SampledFrom([]optim.Decay{optim.Constant, optim.Cosine, optim.Linear, optim.WSD}).Draw(t, "decay"),
@@ -49,6 +49,7 @@ func TestSchedulesRiseAndThenFall(t *testing.T) {
 
 func TestBadSchedulesAreRefused(t *testing.T) {
 	mt.WantError(t, optim.Schedule{Decay: "step"}.Validate(), `"step"`, "cosine")
+	mt.WantError(t, optim.Schedule{Decay: optim.Cosine, Peak: 1}.Validate(), "needs Steps")
 	mt.WantError(t, optim.Schedule{Warmup: -1}.Validate(), "negative")
 	mt.WantError(t, optim.Schedule{Peak: math.NaN()}.Validate(), "rate is NaN")
 	mt.WantError(t, optim.Schedule{Floor: -1}.Validate(), "final rate is -1")

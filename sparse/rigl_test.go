@@ -22,12 +22,12 @@ import (
 )
 
 func TestRigLSchedule(t *testing.T) {
-	r := must(sparse.NewRigL(nil, sparse.RigLOptions{Until: 600}))
+	r := must(sparse.NewRigL(nn.Sequential{}, sparse.RigLOptions{Until: 600}))
 	got := apply([]int{0, 1, 199, 200, 300, 400, 600, 700}, func(step int) float32 { return float32(r.Fraction(step)) })
 	wantClose(t, "fractions", got, []float64{0, 0, 0, 0.225, 0.15, 0.075, 0, 0}, 1e-6)
-	moduletest.WantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{})), "Until")
-	moduletest.WantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{Until: 1, Every: -1})), "Every")
-	moduletest.WantError(t, second(sparse.NewRigL(nil, sparse.RigLOptions{Until: 1, Fraction: 2})), "Fraction")
+	moduletest.WantError(t, second(sparse.NewRigL(nn.Sequential{}, sparse.RigLOptions{})), "Until")
+	moduletest.WantError(t, second(sparse.NewRigL(nn.Sequential{}, sparse.RigLOptions{Until: 1, Every: -1})), "Every")
+	moduletest.WantError(t, second(sparse.NewRigL(nn.Sequential{}, sparse.RigLOptions{Until: 1, Fraction: 2})), "Fraction")
 }
 
 // spread returns the values and both of AdamW's moments as dense matrices, one after another.
