@@ -121,6 +121,9 @@ func place(plan *placeplan.Plan, file spillFile, options PlaceOptions) (*Placeme
 	return &Placement{k}, nil
 }
 
+// Replica returns the one that [Place] was given, which may be nil.
+func (p *Placement) Replica() *Replica { return p.keeper.replica }
+
 // Hold(true) makes the passes that follow only add to this replica's gradients,
 // and saves sending them; call Hold(false) before a step's last pass. It changes
 // no result beyond rounding, and does nothing where gradients are sharded.

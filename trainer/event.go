@@ -35,7 +35,8 @@ type Event struct {
 	Path string
 }
 
-// MarshalJSON gives the event's line in a run's metrics.jsonl.
+// MarshalJSON gives the event's line in a run's metrics.jsonl. The line leaves out some fields,
+// and is not for decoding into an Event.
 func (e Event) MarshalJSON() ([]byte, error) {
 	var line struct {
 		Event     Kind     `json:"event"`

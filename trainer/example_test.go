@@ -11,6 +11,7 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
+	"github.com/gradus-ml/gradus/tensor"
 	"github.com/gradus-ml/gradus/tokenizer"
 	"github.com/gradus-ml/gradus/trainer"
 )
@@ -68,4 +69,37 @@ func Example() {
 	// saved step 20
 	// step 21 has learned: true
 	// saved step 40
+}
+
+// Another program builds the model that a run describes, and loads its newest weights.
+func ExampleFolder_LoadModel() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "run")
+	check(err)
+	defer os.RemoveAll(dir)
+	type sizes struct{ Vocab int }
+
+	rows, err := data.FromTokens([]int32{0, 1, 2, 0, 1, 2, 0}).Shuffled(3, 1)
+	check(err)
+	model := &Bigram{Table: nn.NewEmbedding(3, 3)}
+	check(nn.Init(model, 1))
+	opt, err := optim.NewAdamW(model, optim.AdamWOptions{Rate: 0.5})
+	check(err)
+	written, err := trainer.Create(dir, trainer.FolderOptions{Description: sizes{Vocab: 3}})
+	check(err)
+	defer written.Close()
+	check(trainer.Train(ctx, model, model.Loss, opt, trainer.Options{Rows: rows, Batch: 2, Steps: 20, Folder: written}))
+
+	run, err := trainer.Branch(ctx, dir, "", trainer.FolderOptions{}) // only reads
+	check(err)
+	defer run.Close()
+	var described sizes
+	check(run.ReadDescription(&described))
+	served := &Bigram{Table: nn.NewEmbedding(described.Vocab, described.Vocab)}
+	check(run.LoadModel(served))
+	tape := autograd.NewTape(autograd.TapeOptions{})
+	next, err := tape.Predict(ctx, func() *autograd.Var { return tape.Use(served.Table.Weight).ArgMax(-1) })
+	check(err)
+	fmt.Println(tensor.Values[int32](next))
+	// Output: [1 2 0]
 }

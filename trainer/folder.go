@@ -27,10 +27,11 @@ type Folder struct {
 	log     *metrics.Log
 	resumed *runstore.Save // until it is loaded
 
-	step     int // of the save that was resumed or written last
-	row      int64
-	saved    bool // that save is in this folder
-	settings json.RawMessage
+	step  int // of the save that was resumed or written last
+	row   int64
+	saved bool // that save is in this folder
+
+	description, settings json.RawMessage // of the save that was resumed
 
 	logFailed, closed bool
 }
@@ -79,9 +80,11 @@ func Resume(ctx context.Context, path string, options FolderOptions) (*Folder, e
 
 // Branch goes on from the run at path as [Resume] does, but leaves it as it is,
 // and keeps what follows as a new run in dir. If dir is "" it keeps nothing.
-func Branch(path, dir string, options FolderOptions) (*Folder, error) {
-	f := &Folder{options: options}
-	var err error
+func Branch(ctx context.Context, path, dir string, options FolderOptions) (*Folder, error) {
+	f, err := &Folder{options: options}, ctx.Err()
+	if err != nil {
+		return nil, err
+	}
 	if f.resumed, err = runstore.Open(path); err != nil {
 		return nil, err
 	}
@@ -119,7 +122,7 @@ func (f *Folder) readManifest() error {
 		f.Close()
 		return fmt.Errorf("%s has training state that this gradus doesn't know: use a newer gradus", save.Dir)
 	}
-	f.step, f.row, f.settings = save.Step, at.Row, save.Settings
+	f.step, f.row, f.description, f.settings = save.Step, at.Row, save.Model, save.Settings
 	if f.options.Description == nil && save.Model != nil {
 		f.options.Description = save.Model
 	}
@@ -147,12 +150,37 @@ func (f *Folder) Dir() string { return f.dir }
 // Step returns the updates in the save that was resumed or written last, or 0.
 func (f *Folder) Step() int { return f.step }
 
-// ReadSettings decodes the Settings of the save that was resumed into v, as json.Unmarshal does.
-func (f *Folder) ReadSettings(v any) error {
-	if f.settings == nil {
-		return fmt.Errorf("%s was not resumed from a save with settings", f.dir)
+// ReadDescription decodes the Description of the save that was resumed into v, as json.Unmarshal does.
+func (f *Folder) ReadDescription(v any) error { return f.decode(f.description, "a description", v) }
+
+// ReadSettings is like [Folder.ReadDescription] for the Settings.
+func (f *Folder) ReadSettings(v any) error { return f.decode(f.settings, "settings", v) }
+
+func (f *Folder) decode(stored json.RawMessage, what string, v any) error {
+	if stored == nil {
+		return fmt.Errorf("%s was not resumed from a save with %s", f.dir, what)
 	}
-	return json.Unmarshal(f.settings, v)
+	return json.Unmarshal(stored, v)
+}
+
+// LoadModel reads the weights of the save that was resumed into a model, for a program that won't train it.
+// To serve a run, even one that goes on, open it with [Branch] and no dir.
+func (f *Folder) LoadModel(model any) error {
+	if f.resumed == nil {
+		return errors.New("the Folder has no save to load: open it with Resume or Branch, and load before training or closing")
+	}
+	return f.read(runstore.ModelFile, func(r io.Reader) error { return nn.Load(r, model) })
+}
+
+func (f *Folder) read(name string, load func(io.Reader) error) error {
+	r, err := f.resumed.Reader(name)
+	if err == nil {
+		err = load(r)
+	}
+	if err != nil && !errors.As(err, new(*runstore.DamagedError)) {
+		return fmt.Errorf("%s: %w", filepath.Join(f.resumed.Dir, name), err)
+	}
+	return err
 }
 
 // Close lets others write the run. Every save is on disk already.
@@ -178,20 +206,10 @@ func (f *Folder) load(model any, optimizer *optim.Optimizer) error {
 	if f.resumed == nil {
 		return nil
 	}
-	read := func(name string, load func(io.Reader) error) error {
-		r, err := f.resumed.Reader(name)
-		if err == nil {
-			err = load(r)
-		}
-		if err != nil && !errors.As(err, new(*runstore.DamagedError)) {
-			return fmt.Errorf("%s: %w", filepath.Join(f.resumed.Dir, name), err)
-		}
+	if err := f.LoadModel(model); err != nil {
 		return err
 	}
-	if err := read(runstore.ModelFile, func(r io.Reader) error { return nn.Load(r, model) }); err != nil {
-		return err
-	}
-	if err := read(runstore.OptimizerFile, optimizer.Load); err != nil {
+	if err := f.read(runstore.OptimizerFile, optimizer.Load); err != nil {
 		return err
 	}
 	if optimizer.Steps() != f.step {

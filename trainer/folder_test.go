@@ -183,7 +183,7 @@ func TestBranchLeavesItsSourceAlone(t *testing.T) {
 	source, straight := t.TempDir(), straightRun(t)
 	must(t, newSession(t, twoPasses, func(s *session) { s.Folder, s.Steps = created(t, source), 5 }).train(t.Context()))
 	for dir, wantSaves := range map[string][]int{"": nil, t.TempDir(): {10}} {
-		folder, err := trainer.Branch(source, dir, trainer.FolderOptions{})
+		folder, err := trainer.Branch(t.Context(), source, dir, trainer.FolderOptions{})
 		must(t, err)
 		s := newSession(t, twoPasses, func(s *session) { s.Folder = folder })
 		must(t, s.train(t.Context()))

@@ -28,7 +28,7 @@ type loop struct {
 }
 
 func newLoop(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer, options Options) (*loop, error) {
-	team, err := newTeam(options.Replica)
+	team, err := newTeam(options.replica())
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func (e errorKeeper) Fatalf(format string, args ...any) { e.Errorf(format, args.
 func onReplicas(t *testing.T, stage int, dir string, run func(*session) error) error {
 	return device.Run(t.Context(), 2, device.RunOptions{}, func(_ context.Context, r *device.Replica) (err error) {
 		s := newSession(errorKeeper{t}, func(s *session) {
-			s.Replica, s.Batch, s.Accum = r, 1, 4
+			s.Batch, s.Accum = 1, 4
 			if s.Placement, err = device.Place(s.model, device.PlaceOptions{Replica: r, Stage: stage}); err == nil && dir != "" {
 				s.Folder, err = trainer.Create(dir, trainer.FolderOptions{Replica: r})
 			}
@@ -44,7 +44,7 @@ func TestReplicasWeightTheirPassesByTargets(t *testing.T) {
 		var got [2][]float64
 		must(t, onReplicas(t, stage, "", func(s *session) error {
 			err := s.train(t.Context())
-			got[s.Replica.Index()] = s.figures(errorKeeper{t})
+			got[s.Placement.Replica().Index()] = s.figures(errorKeeper{t})
 			return err
 		}))
 		wantClose(t, got[0], alone.figures(t))
@@ -60,7 +60,7 @@ func TestStoppingOneReplicaSavesForAll(t *testing.T) {
 			defer cancel()
 			seen := 0
 			s.Validation, s.loss = nil, func(x, y *autograd.Var) *autograd.Var {
-				if seen++; seen == passes && s.Replica.Index() == 1 {
+				if seen++; seen == passes && s.Placement.Replica().Index() == 1 {
 					cancel()
 				}
 				return s.model.Loss(x, y)
@@ -89,11 +89,11 @@ func TestOneReplicasClockDecidesForAll(t *testing.T) {
 		"a time limit": {func(s *session) { s.MaxTime = 1 }, []int{1}},
 	} {
 		must(t, onReplicas(t, 3, t.TempDir(), func(s *session) error {
-			if s.Steps, s.AfterStep = 2, outlast; s.Replica.Index() == 1 {
+			if s.Steps, s.AfterStep = 2, outlast; s.Placement.Replica().Index() == 1 {
 				c.change(s)
 			}
 			err := s.train(t.Context())
-			if got := s.stepsOf(trainer.Saved); s.Replica.Index() == 0 && !slices.Equal(got, c.saves) {
+			if got := s.stepsOf(trainer.Saved); s.Placement.Replica().Index() == 0 && !slices.Equal(got, c.saves) {
 				t.Errorf("%s: saved %v, want %v", name, got, c.saves)
 			}
 			return err
@@ -108,7 +108,7 @@ func TestOneReplicasFaultEndsTheJob(t *testing.T) {
 		"need a Placement":  func(s *session) { s.Placement = nil },
 	} {
 		err := onReplicas(t, 2, "", func(s *session) error {
-			if s.Replica.Index() == 1 {
+			if s.Placement.Replica().Index() == 1 {
 				spoil(s)
 			}
 			return s.train(t.Context())

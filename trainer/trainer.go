@@ -29,21 +29,24 @@
 // # Replicas
 //
 // Every replica places its own model with device.Place, and calls Train with the
-// same options and its own Replica and Placement. They agree on when to save and
+// same options and its own Placement. They agree on when to save and
 // stop, so it is enough to end one's context; the pass under way is then
 // finished first. Replica 0 alone writes. A replica whose Train fails must fail
 // the job, as device.Run and Replica.Abort do.
 package trainer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
+	"github.com/gradus-ml/gradus/internal/fields"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -57,12 +60,15 @@ type Rows interface {
 }
 
 // Loss returns the mean loss of a batch's targets.
+//
+// For examples with more parts, such as masks or lengths, let [Rows] give their numbers
+// as the inputs. Loss reads those with inputs.Tensor(), and brings in each part with inputs.Tape().Input.
 type Loss func(inputs, targets *autograd.Var) *autograd.Var
 
 // A Hook is called on every replica, with the number of an update.
 type Hook func(ctx context.Context, step int) error
 
-// Options configures [Train]. It needs Rows, Batch and Steps. An interval of 0 means never.
+// Options configures [Train]. It needs Rows, Batch, and Steps or MaxTime. An interval of 0 means never.
 type Options struct {
 	// Rows is the training data, which never ends.
 	Rows Rows
@@ -70,7 +76,8 @@ type Options struct {
 	Batch int
 	// Accum is the passes in an update; 0 means 1.
 	Accum int
-	// Steps is the update to stop at, counted from the run's start. A negative number means no limit.
+	// Steps is the update to stop at, counted from the run's start. A negative number means no limit,
+	// and so does 0 beside a MaxTime. Without one, 0 only validates and saves.
 	Steps int
 	// MaxTime, unless 0, ends this call's training after the first update that finishes later than this.
 	MaxTime time.Duration
@@ -102,9 +109,8 @@ type Options struct {
 	// They suit such work as regrowing a sparse pattern.
 	BeforeStep, AfterStep Hook
 
-	// Replica is this one, or nil when training alone.
-	Replica *device.Replica
-	// Placement is what device.Place returned for the model. Several replicas need it.
+	// Placement is what device.Place returned for the model, or nil if it is not placed.
+	// If it has a Replica, that one trains together with the others.
 	Placement *device.Placement
 }
 
@@ -128,7 +134,10 @@ func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer
 	if options.Tape.Runtime == nil {
 		options.Tape.Runtime = tensor.DefaultRuntime()
 	}
-	if err := options.check(); err != nil {
+	if options.Steps == 0 && options.MaxTime > 0 {
+		options.Steps = -1
+	}
+	if err := cmp.Or(options.check(), options.checkRate(optimizer.Rate()), options.checkPlacement(model)); err != nil {
 		return err
 	}
 	l, err := newLoop(ctx, model, loss, optimizer, options)
@@ -139,10 +148,38 @@ func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer
 	return l.conclude(l.run())
 }
 
+// replica is nil when training alone.
+func (o Options) replica() *device.Replica {
+	if o.Placement == nil {
+		return nil
+	}
+	return o.Placement.Replica()
+}
+
+// checkRate refuses a rate that is 0 by oversight, with which training would succeed and learn nothing.
+func (o Options) checkRate(optimizerRate float64) error {
+	switch scheduled := o.Schedule != (optim.Schedule{}); {
+	case scheduled && o.Schedule.Peak == 0 && optimizerRate != 0:
+		return errors.New("the Schedule replaces the optimizer's rate, but has no Peak: give it one")
+	case !scheduled && optimizerRate == 0 && o.BeforeStep == nil && o.Steps != 0:
+		return errors.New("the learning rate is 0: give the optimizer a Rate, or the options a Schedule")
+	}
+	return nil
+}
+
+// checkPlacement keeps replicas that don't know of each other from all training on the same rows.
+func (o Options) checkPlacement(model any) error {
+	tree, err := fields.Walk(model)
+	if err == nil && o.Placement == nil && slices.ContainsFunc(tree.Params, func(p fields.Named) bool { return p.Param.Keeper() != nil }) {
+		return errors.New("the model is placed, so the options need a Placement: give the one that device.Place returned")
+	}
+	return err
+}
+
 func (o Options) check() error {
-	replicas := 1
-	if o.Replica != nil {
-		replicas = o.Replica.Count()
+	replica, replicas := o.replica(), 1
+	if replica != nil {
+		replicas = replica.Count()
 	}
 	switch {
 	case o.Rows == nil:
@@ -153,9 +190,7 @@ func (o Options) check() error {
 		return errors.New("an interval or a time limit is negative: use 0 for none")
 	case o.Validation != nil && o.ValidationRows < 1:
 		return errors.New("there is Validation data but no ValidationRows: say how many rows to score")
-	case replicas > 1 && o.Placement == nil:
-		return errors.New("several replicas need a Placement: call device.Place on each one's model")
-	case o.Folder != nil && (o.Folder.closed || o.Folder.options.writes() != (o.Replica == nil || o.Replica.Index() == 0)):
+	case o.Folder != nil && (o.Folder.closed || o.Folder.options.writes() != (replica == nil || replica.Index() == 0)):
 		return errors.New("the Folder is closed or another replica's: give FolderOptions the same Replica")
 	}
 	return o.Schedule.Validate()

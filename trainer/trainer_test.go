@@ -13,6 +13,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
 	"github.com/gradus-ml/gradus/trainer"
 )
@@ -107,6 +108,8 @@ func TestWrongOptions(t *testing.T) {
 		"negative":           func(s *session) { s.SaveEvery = -1 },
 		"no ValidationRows":  func(s *session) { s.ValidationRows = 0 },
 		"no schedule":        func(s *session) { s.Schedule.Decay = "steep" },
+		"needs Steps":        func(s *session) { s.Schedule.Steps = 0 },
+		"rate is 0":          func(s *session) { s.Schedule = optim.Schedule{} },
 		"a loss":             func(s *session) { s.loss = nil },
 		"closed":             func(s *session) { s.Folder = created(t, t.TempDir()); s.Folder.Close() },
 		"take its mean":      func(s *session) { s.loss = func(x, _ *autograd.Var) *autograd.Var { return s.model.Forward(x) } },
@@ -114,6 +117,22 @@ func TestWrongOptions(t *testing.T) {
 		if err := newSession(t, change).train(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
+	}
+}
+
+func TestAScheduleWithoutAPeakIsRefused(t *testing.T) {
+	s := newSession(t, func(s *session) { s.Schedule.Peak = 0 })
+	s.opt.SetRate(0.01)
+	if err := s.train(t.Context()); err == nil || !strings.Contains(err.Error(), "no Peak") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATimeLimitNeedsNoSteps(t *testing.T) {
+	s := newSession(t, func(s *session) { s.Steps, s.MaxTime, s.AfterStep = 0, time.Nanosecond, outlast })
+	must(t, s.train(t.Context()))
+	if got := s.stepsOf(trainer.Stepped); !slices.Equal(got, []int{1}) {
+		t.Errorf("made the steps %v, want one", got)
 	}
 }
 

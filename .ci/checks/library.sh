@@ -17,11 +17,14 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
+	"github.com/gradus-ml/gradus/trainer"
 )
 
 func main() {
@@ -32,6 +35,10 @@ func main() {
 	}))
 	fmt.Println(must(predict(ctx, model, ids[:5])))
 	must(0, nn.Save(must(os.Create("lm.safetensors")), model))
+	rows := must(data.FromTokens(ids).Shuffled(2, 1))
+	for _, resume := range []bool{false, true} {
+		must(0, run(ctx, model, must(optim.NewAdamW(model, optim.AdamWOptions{})), rows, resume))
+	}
 }
 
 func must[V any](value V, err error) V {

@@ -27,6 +27,7 @@ func (o *options) declare(f *cli.Flags) {
 		{"i", "data"}, {"j", "val-data"}, {"e", "ckpt"}, {"o", "out"}, {"b", "batch"}, {"t", "seq"}, {"d", "batch-tokens"},
 		{"x", "steps"}, {"l", "lr"}, {"u", "warmup"}, {"q", "lr-floor"}, {"c", "weight-decay"}, {"k", "schedule"},
 		{"v", "val-every"}, {"m", "val-batches"}, {"s", "sample-every"}, {"g", "sample-tokens"}, {"n", "save-every"},
+		{"z", "zero"},
 	} {
 		f.Alias(alias[0], alias[1])
 	}

@@ -111,6 +111,28 @@ func TestSchedules(t *testing.T) {
 	}
 }
 
+func TestZeroStepsAndAZeroRateAreTakenAtTheirWord(t *testing.T) {
+	d := newDesk(t)
+	if steps := d.run(small, quiet, "-no-save -steps 0 -max-time 1h -schedule cosine").only("step"); len(steps) != 0 {
+		t.Errorf("-steps 0 made %v", steps)
+	}
+	if steps := d.run(small, quiet, "-no-save -steps 2 -lr 0").only("step"); len(steps) != 2 || steps[1].LR != 0 {
+		t.Errorf("-lr 0 made %v", steps)
+	}
+}
+
+func TestLikelySlipsAreWarnedOf(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for flags, want := range map[string]string{
+		"-lr 3e-4 -lr-floor 3e-5": "to end at 3e-05, give 0.1",
+		"-preset llmc":            "gpt2_124M.bin is not here",
+	} {
+		if r := clitest.Run(t, command(), strings.Fields(small+" -dry-run "+flags)...); !strings.Contains(r.Stderr, want) {
+			t.Errorf("%s: got %q, want %q", flags, r.Stderr, want)
+		}
+	}
+}
+
 func TestATimeLimitAloneMakesARun(t *testing.T) {
 	for name, model := range models {
 		d := newDesk(t)

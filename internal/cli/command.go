@@ -110,7 +110,7 @@ func (c Command) dispatch(ctx context.Context, env *Env, args []string) error {
 	case len(rest) < c.MinArgs:
 		return Usagef("too few arguments: use %s %s", env.name, c.Usage)
 	case c.MaxArgs != Any && len(rest) > c.MaxArgs:
-		return Usagef("unexpected argument %q", rest[c.MaxArgs])
+		return Usagef("unexpected argument %q: if the shell made it from a pattern, put the pattern in quotes", rest[c.MaxArgs])
 	}
 	return action(ctx, env, rest)
 }

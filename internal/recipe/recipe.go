@@ -117,7 +117,7 @@ func Parse(text []byte) (Recipe, error) {
 		return Recipe{}, fmt.Errorf("the model's description is larger than the limit of %d KiB", maxJSON>>10)
 	}
 	if !json.Valid(text) {
-		return Recipe{}, errors.New("the model's description is missing or not JSON")
+		return Recipe{}, errors.New("the model's description is missing or not JSON; only its own program can load a run that package trainer made")
 	}
 	var r Recipe
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -78,7 +78,7 @@ func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
 	dir := r.Out
 	switch {
 	case r.saved != nil && (r.NoSave || dir != "" && !sameFile(dir, r.Resume)):
-		return trainer.Branch(r.Resume, dir, options(dir))
+		return trainer.Branch(ctx, r.Resume, dir, options(dir))
 	case r.saved != nil:
 		return trainer.Resume(ctx, r.Resume, options(r.savedIn))
 	case r.NoSave:
@@ -167,7 +167,10 @@ func (r *replica) options(folder *trainer.Folder) trainer.Options {
 		Rows: r.rows, Batch: s.Batch, Accum: s.Accum, Steps: s.Steps, MaxTime: time.Duration(s.MaxTime), Schedule: s.schedule(),
 		Tape:   autograd.TapeOptions{Runtime: r.runtime, Seed: s.Seed, Recompute: s.Recompute},
 		Folder: folder, SaveEvery: s.SaveEvery, SaveInterval: time.Duration(s.SaveInterval),
-		Report: r.report, Replica: r.member, Placement: r.placement,
+		Report: r.report, Placement: r.placement,
+	}
+	if s.Steps == 0 {
+		options.MaxTime = 0 // or it would lift the limit on steps
 	}
 	if r.member.Index() == 0 && r.NewProfile != nil {
 		options.Tape.Profile = r.NewProfile(r.module)

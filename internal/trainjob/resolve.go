@@ -71,6 +71,9 @@ func (j *job) resolve(ctx context.Context) error {
 	if j.given("save-every") && s.SaveEvery == 0 && !j.given("save-interval") {
 		s.SaveInterval = 0
 	}
+	if j.given("lr-floor") && s.LRFloor > 0 && s.LRFloor <= s.LR {
+		j.warnf("-lr-floor is a share of -lr, so the rate will end at %.3g: to end at %g, give %.3g", s.LR*s.LRFloor, s.LRFloor, s.LRFloor/s.LR)
+	}
 	if j.model.Dropout = s.Dropout; j.model.Validate() != nil {
 		return cli.Usagef("-dropout: %v", j.model.Validate())
 	}
@@ -187,8 +190,12 @@ func (j *job) readSave() error {
 
 // chooseModel opens -ckpt, or describes a new model.
 func (j *job) chooseModel(ctx context.Context) (err error) {
-	if j.Given.Preset == PresetLLMC && !j.given("ckpt") && !j.given("new") && ospath.Exists(llmcCheckpoint) {
-		j.Checkpoint = llmcCheckpoint
+	if j.Given.Preset == PresetLLMC && !j.given("ckpt") && !j.given("new") {
+		if ospath.Exists(llmcCheckpoint) {
+			j.Checkpoint = llmcCheckpoint
+		} else {
+			j.warnf("llm.c's %s is not here, so this trains a new tiny model: -e %[1]s fetches it", llmcCheckpoint)
+		}
 	}
 	if byDepth, ok := llmcDepth(j.Checkpoint); ok {
 		j.model = byDepth

@@ -122,7 +122,8 @@ const (
 func (s Settings) rows() int { return s.Batch * s.Accum * s.World }
 
 func (s Settings) schedule() optim.Schedule {
-	return optim.Schedule{Decay: optim.Decay(s.Schedule), Peak: s.LR, Floor: s.LR * s.LRFloor, Warmup: s.Warmup, Steps: s.DecaySteps}
+	length := max(s.DecaySteps, 1) // A run of no steps has a schedule too.
+	return optim.Schedule{Decay: optim.Decay(s.Schedule), Peak: s.LR, Floor: s.LR * s.LRFloor, Warmup: s.Warmup, Steps: length}
 }
 
 // regrowUntil returns the step from which a sparse model's blocks stay in place.
