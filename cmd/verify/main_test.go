@@ -109,9 +109,9 @@ func TestLogitsAndLossesCanFail(t *testing.T) {
 		run(t, "-state", "bad.bin").Fails(t, 1, "1 of 40", "at loss")
 	}
 	losses, _ := os.ReadFile("losses.txt")
-	for _, last := range []string{"4.53", "nan"} {
+	for last, want := range map[string][]string{"4.53": {"1 of 40", "step 10"}, "nan": {"bad.txt", "line 10"}} {
 		write(t, "bad.txt", append(losses[:len(losses)/10*9], last...))
-		run(t, "-state", "state.bin", "-losses", "bad.txt").Fails(t, 1, "1 of 40", "step 10")
+		run(t, "-state", "state.bin", "-losses", "bad.txt").Fails(t, 1, want...)
 	}
 	write(t, "other.bin", changed(model, 1024, 97*20, func(v float32) float32 { return -2 * v }))
 	run(t, "-state", "state.bin", "-ckpt", "other.bin").Fails(t, 1, "another model than other.bin")
