@@ -14,7 +14,7 @@ type MultiHeadAttention struct {
 	OutProj      *Linear
 
 	Heads   int
-	Causal  bool    // in self-attention, a position sees none after it
+	Causal  bool    // a query sees no key after it; leave it false for cross-attention
 	Dropout float64 // of the attention weights
 }
 
@@ -39,13 +39,14 @@ func (m *MultiHeadAttention) Forward(x *autograd.Var) *autograd.Var {
 }
 
 // Attend lets x [batch, queries, width] attend to memory [batch, keys, width],
-// which may be x itself, with a mask or a cache if options has one.
-// The layer's dropout rate applies unless options has its own, and its Causal when memory is x.
+// which may be x itself, with a mask or a cache if options has one. A cache takes
+// memory's keys at every call, so use none for a memory that stays the same.
+// The layer's Causal applies, and its dropout rate unless options has its own.
 func (m *MultiHeadAttention) Attend(x, memory *autograd.Var, options autograd.AttentionOptions) *autograd.Var {
 	options.Dropout = cmp.Or(options.Dropout, m.Dropout)
+	options.Causal = options.Causal || m.Causal
 	weight, bias := x.Tape().Use(m.InProjWeight), x.Tape().Use(m.InProjBias)
 	if x == memory {
-		options.Causal = options.Causal || m.Causal
 		return m.OutProj.Forward(x.Linear(weight, bias).SelfAttention(m.Heads, options))
 	}
 	width := weight.Dim(1)

@@ -2,6 +2,7 @@ package nn_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
@@ -43,6 +44,10 @@ func TestLayersMatchPyTorch(t *testing.T) {
 		l.(*nn.MultiHeadAttention).Causal = true
 		return l.(*nn.MultiHeadAttention).Attend(x, x, autograd.AttentionOptions{})
 	}
+	causalOnCopy := func(l nn.Layer, x, _ *autograd.Var) *autograd.Var {
+		l.(*nn.MultiHeadAttention).Causal = true
+		return l.(*nn.MultiHeadAttention).Attend(x, x.Neg().Neg(), autograd.AttentionOptions{})
+	}
 	cross := func(l nn.Layer, x, memory *autograd.Var) *autograd.Var {
 		return l.(*nn.MultiHeadAttention).Attend(x, memory, autograd.AttentionOptions{})
 	}
@@ -63,6 +68,7 @@ func TestLayersMatchPyTorch(t *testing.T) {
 		"sequential":         {"sequential", forward},
 		"self":               {"attention", forward},
 		"causal":             {"attention", causal},
+		"causal, on a copy":  {"attention", causalOnCopy},
 		"cross":              {"attention", cross},
 		"cross_padded":       {"attention", padded},
 		"self_no_bias":       {"attention_no_bias", forward},
@@ -70,7 +76,8 @@ func TestLayersMatchPyTorch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, recompute := range []bool{false, true} {
-				want, layer := mt.Under(results, name+"/"), pyTorchLayers(t)[c.layer]
+				recorded, _, _ := strings.Cut(name, ",")
+				want, layer := mt.Under(results, recorded+"/"), pyTorchLayers(t)[c.layer]
 				x, memory := autograd.ParamOf(results["x"]), autograd.ParamOf(results["memory"])
 				tape := autograd.NewTape(autograd.TapeOptions{Recompute: recompute})
 				mt.Must(tape.Backward(t.Context(), func() *autograd.Var {
