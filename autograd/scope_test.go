@@ -1,6 +1,7 @@
 package autograd_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
@@ -70,17 +71,32 @@ func TestRecomputingSomethingElseFails(t *testing.T) {
 		return r.Use(p).Recompute(func(x *Var) *Var { length++; return x.Slice(0, 0, length).Exp() }).Sum()
 	})
 	wantFault(t, err, "Recompute", "[2] and [3]")
+}
 
-	r, factor := newRig(t, 1, tape.Options{Recompute: true}), 1.0
-	_, err = r.backward(func() *Var {
-		x := r.Use(p)
-		for range 2 {
-			factor *= 2
-			x = x.Scope(nil, func(h *Var) *Var { return h.Scale(factor) })
-		}
-		return x.Sum()
-	})
-	wantFault(t, err, "Recompute", "other values")
+func TestRecomputingOtherValuesFails(t *testing.T) {
+	p := autograd.ParamOf(tensor.New([]float32{1, 2, 4, 3, 5, 9}, 2, 3))
+	for name, finish := range map[string]func(*Var) *Var{
+		"as it is":             func(h *Var) *Var { return h },
+		"at a constant length": func(h *Var) *Var { return h.Div(h.Mul(h).Sum().Sqrt()) },
+		"transposed":           func(h *Var) *Var { return h.Transpose(0, 1) },
+		"beside an infinity":   func(h *Var) *Var { return h.Pad(0, 0, 1, math.Inf(-1)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, change := range []float64{0, 5} {
+				r, shift := newRig(t, 1, tape.Options{Recompute: true}), 1.0
+				_, err := r.backward(func() *Var {
+					x := r.Use(p).Scope(nil, func(h *Var) *Var { return finish(h.Add(h.Constant(shift))) })
+					shift += change
+					return x.Exp().Sum()
+				})
+				if change != 0 {
+					wantFault(t, err, "Recompute", "other values")
+				} else if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
 }
 
 func TestScopesBoundMemory(t *testing.T) {

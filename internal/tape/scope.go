@@ -1,12 +1,6 @@
 package tape
 
-import (
-	"math"
-	"slices"
-
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-)
+import "slices"
 
 // scope is one block of a pass.
 type scope struct {
@@ -132,7 +126,7 @@ func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
 		return out
 	}
 	t.releaseFrom(mark, out)
-	first := out.fingerprint()
+	before := out.fingerprint()
 
 	// The parameters are inputs so that their gradients stay open until the replay has run.
 	inputs := slices.Clone(w.outer)
@@ -150,31 +144,14 @@ func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
 	c.OnBackward(func(c *Call) {
 		outerScope, outerSite := t.scope, t.site
 		t.scope, t.site = s, site
-		c.replay(w.outer, first, func() *Var { return fn(x) })
+		c.replay(w.outer, before, func() *Var { return fn(x) })
 		t.scope, t.site = outerScope, outerSite
 	})
 	return c.End()[0]
 }
 
-// fingerprint is a cheap summary of v's values, by which a replay that computes something else is noticed.
-// It is the sum of their squares, or NaN, which passes any comparison, if they don't lie together.
-func (v *Var) fingerprint() float64 {
-	if !v.dtype.IsFloat() || !v.layout.Contiguous() || v.layout.Size() == 0 {
-		return math.NaN()
-	}
-	buffer := v.tape.pin(v.store).Range(v.layout.Offset, v.layout.Offset+v.layout.Size())
-	defer v.tape.unpin(v.store)
-	if v.dtype == array.Float32 {
-		return kernel.SumSquares(v.tape.Engine(), array.Elements[float32](buffer))
-	}
-	return kernel.SumSquares(v.tape.Engine(), array.Elements[float64](buffer))
-}
-
-// replayTolerance allows for operations that round differently when they record.
-const replayTolerance = 1e-4
-
 // replay records forward again, on the kept inputs, and runs its backward.
-func (c *Call) replay(outer []*Var, fingerprint float64, forward func() *Var) {
+func (c *Call) replay(outer []*Var, before fingerprint, forward func() *Var) {
 	t := c.tape
 	calls, live := len(t.calls), len(t.live)
 	swap := make([]*store, len(outer))
@@ -194,7 +171,7 @@ func (c *Call) replay(outer []*Var, fingerprint float64, forward func() *Var) {
 		Fail("Recompute", [][]int{first.layout.Shape, out.layout.Shape},
 			"the function gave another shape or type the second time: it must do the same both times")
 	}
-	if again := out.fingerprint(); math.Abs(again-fingerprint) > replayTolerance*max(again, fingerprint) {
+	if !out.fingerprint().resembles(before) {
 		Fail("Recompute", nil, "the function gave other values the second time: it must not read a variable or a weight that has changed since")
 	}
 	if out.gradient != nil {
