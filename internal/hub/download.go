@@ -68,7 +68,10 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 	err := r.client.retry(ctx, attempts, func() error {
 		err := r.complete(ctx, partial, info, limit)
 		if err == nil {
-			if err = os.Rename(partial, blob); err != nil {
+			switch err = os.Rename(partial, blob); {
+			case errors.Is(err, os.ErrNotExist): // another process took the file for abandoned
+				err = transient{error: cacheError(err)}
+			case err != nil:
 				err = cacheError(err)
 			}
 		}

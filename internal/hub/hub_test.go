@@ -298,6 +298,20 @@ func TestWithoutLocksADownloadSpoilsNoOther(t *testing.T) {
 	}
 }
 
+func TestADownloadSurvivesTheRemovalOfItsPartialFile(t *testing.T) {
+	server, client := start(t)
+	var downloads atomic.Int32
+	server.Intercept = func(_ http.ResponseWriter, _ *http.Request, storage bool) bool {
+		if storage && downloads.Add(1) == 1 {
+			for _, path := range blobs(client) {
+				_ = os.Remove(path) // Windows refuses, and so has no such trouble
+			}
+		}
+		return false
+	}
+	expectWeights(t, client, model)
+}
+
 func TestAMirrorThatRedirectsToTheHub(t *testing.T) {
 	server, client := start(t)
 	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
