@@ -10,7 +10,7 @@ import (
 
 // AdamWOptions configures [NewAdamW].
 type AdamWOptions struct {
-	// Rate is the learning rate.
+	// Rate is the learning rate. It has no default: give it here or to [Optimizer.SetRate].
 	Rate float64
 	// Betas are the decay rates of the two moments; both 0 means 0.9 and 0.999.
 	Betas [2]float64

@@ -229,3 +229,12 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	j.opt.SetRate(0.1)
 	mt.OK(t, j.opt.Step()) // None of the refusals took the parameters or their gradients.
 }
+
+func TestAForgottenRateIsAnError(t *testing.T) {
+	j := newJob(t, "sgd")
+	opt := mt.Must(optim.NewAdamW(j.model, optim.AdamWOptions{}))
+	j.backward(t, nil)
+	mt.WantError(t, opt.Step(), "no learning rate")
+	opt.SetRate(0) // as a schedule may
+	mt.OK(t, opt.Step())
+}

@@ -40,6 +40,7 @@ type Optimizer struct {
 	rate, maxNorm float64
 	gradNorm      float64
 	steps         int
+	scheduled     bool // SetRate was called, so a rate of 0 is meant
 }
 
 // entry is one parameter's settings.
@@ -183,7 +184,7 @@ func (o *Optimizer) checkOwner() error {
 func (o *Optimizer) Rate() float64 { return o.rate }
 
 // SetRate sets the learning rate of the steps to come.
-func (o *Optimizer) SetRate(rate float64) { o.rate = rate }
+func (o *Optimizer) SetRate(rate float64) { o.rate, o.scheduled = rate, true }
 
 // Steps returns the number of updates made.
 func (o *Optimizer) Steps() int { return o.steps }

@@ -10,7 +10,7 @@ import (
 
 // SGDOptions configures [NewSGD].
 type SGDOptions struct {
-	// Rate is the learning rate.
+	// Rate is the learning rate. It has no default: give it here or to [Optimizer.SetRate].
 	Rate float64
 	// Momentum is the share of the velocity that carries over; with 0 there is no state.
 	Momentum float64

@@ -22,6 +22,9 @@ func (o *Optimizer) Step() error {
 	if err := cmp.Or(o.checkOwner(), nonNegative("rate", o.rate)); err != nil {
 		return err
 	}
+	if o.rate == 0 && !o.scheduled {
+		return errors.New("the optimizer has no learning rate: give its options a Rate, or call SetRate")
+	}
 	defer o.ClearGradients()
 	if o.keeper != nil {
 		if err := o.keeper.Settle(); err != nil {
