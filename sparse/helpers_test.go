@@ -83,7 +83,7 @@ func drawMatrix(t *rapid.T, s sparse.Shape) *sparse.Matrix {
 	if rapid.Bool().Draw(t, "lopsided") {
 		d.Area = sparse.Area{
 			Outputs:   sparse.Range{End: rapid.IntRange(0, s.Outputs).Draw(t, "area outputs")},
-			Inputs:    sparse.Range{Begin: rapid.IntRange(0, s.Inputs).Draw(t, "area inputs"), End: s.Inputs},
+			Inputs:    sparse.Range{Start: rapid.IntRange(0, s.Inputs).Draw(t, "area inputs"), End: s.Inputs},
 			Weighting: rapid.SampledFrom([]float64{0, 100}).Draw(t, "weighting"),
 		}
 	}

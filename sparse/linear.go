@@ -82,7 +82,7 @@ func NewLinear(in, out int, options LinearOptions) (*Linear, error) {
 
 // Sparsify returns a sparse layer to stand in for a dense one, which it leaves alone. If the dense layer has
 // values, the new one gets a copy of its bias and of its heaviest blocks, as by [Prune]. Either way, nn.Init
-// draws the new layer's values as it would the dense one's.
+// draws the new layer's values as it would the dense one's. What was frozen stays frozen.
 func Sparsify(dense *nn.Linear, options LinearOptions) (*Linear, error) {
 	if dense == nil || dense.Weight == nil || len(dense.Weight.Shape()) != 2 {
 		return nil, errors.New("sparse: the dense layer has no weight matrix")
@@ -92,6 +92,7 @@ func Sparsify(dense *nn.Linear, options LinearOptions) (*Linear, error) {
 	if err != nil {
 		return nil, err
 	}
+	inner(l.Values).SetFrozen(!weight.Trainable())
 	if fill := weight.Initializer(); fill != nil {
 		inner(l.Values).SetInitializer(func(key uint64, _ []int, offset int, piece array.Buffer) { fill(key, shape, offset, piece) })
 	}
@@ -118,6 +119,7 @@ func copyParam(p *nn.Param) (*nn.Param, error) {
 		return nil, nil
 	}
 	clone := param.New(array.Float32, inner(p).Initializer(), p.Shape()...)
+	clone.SetFrozen(!p.Trainable())
 	if inner(p).Version() == 0 {
 		return (*nn.Param)(clone), nil
 	}

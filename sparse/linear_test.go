@@ -176,6 +176,11 @@ func TestSparsify(t *testing.T) {
 	wantSameMatrix(t, "pruned", must(pruned.Matrix()), must(sparse.FromCSR(example())))
 	wantEqual(t, "outputs", floatsOf(predict(pruned, tensor.New([]float32{1, 2, 3, 4}, 4))), []float32{13, 27, 19, 25})
 
+	nn.Freeze(dense)
+	if frozen := must(sparse.Sparsify(dense, options)); frozen.Values.Trainable() || frozen.Bias.Trainable() || !pruned.Values.Trainable() {
+		t.Error("a layer must be frozen exactly if its dense one was")
+	}
+
 	dense.Bias = nil
 	if must(sparse.Sparsify(dense, options)).Bias != nil {
 		t.Error("a bias appeared")

@@ -8,8 +8,8 @@ import (
 	"github.com/gradus-ml/gradus/internal/kernel/csr"
 )
 
-// Range is the half-open interval from Begin to End.
-type Range struct{ Begin, End int }
+// Range is the half-open interval from Start to End.
+type Range struct{ Start, End int }
 
 // Area is a rectangle of a matrix with a density of its own. Its corners are rounded down to whole blocks.
 // The zero value is no area.
@@ -49,21 +49,21 @@ func (d Distribution) odds() (odds, error) {
 	if err := checkDensity(d.Density); err != nil {
 		return odds{}, err
 	}
-	within := func(r Range, extent int) bool { return 0 <= r.Begin && r.Begin <= r.End && r.End <= extent }
+	within := func(r Range, extent int) bool { return 0 <= r.Start && r.Start <= r.End && r.End <= extent }
 	if !within(a.Outputs, s.Rows) || !within(a.Inputs, s.Cols) {
 		return odds{}, fmt.Errorf("the weighted area runs from (%d,%d) to (%d,%d), but needs (0,0) ≤ begin ≤ end ≤ (%d,%d)",
-			a.Outputs.Begin, a.Inputs.Begin, a.Outputs.End, a.Inputs.End, s.Rows, s.Cols)
+			a.Outputs.Start, a.Inputs.Start, a.Outputs.End, a.Inputs.End, s.Rows, s.Cols)
 	}
 	if !(a.Weighting >= 0) || math.IsInf(a.Weighting, 1) {
 		return odds{}, fmt.Errorf("the area's weighting is %v, but must be finite and at least 0", a.Weighting)
 	}
 	o := odds{
 		shape:  s,
-		rows:   Range{a.Outputs.Begin / s.BlockRows, a.Outputs.End / s.BlockRows},
-		cols:   Range{a.Inputs.Begin / s.BlockCols, a.Inputs.End / s.BlockCols},
+		rows:   Range{a.Outputs.Start / s.BlockRows, a.Outputs.End / s.BlockRows},
+		cols:   Range{a.Inputs.Start / s.BlockCols, a.Inputs.End / s.BlockCols},
 		inside: d.Density, outside: d.Density,
 	}
-	all, area := float64(s.Places()), float64(o.rows.End-o.rows.Begin)*float64(o.cols.End-o.cols.Begin)
+	all, area := float64(s.Places()), float64(o.rows.End-o.rows.Start)*float64(o.cols.End-o.cols.Start)
 	if area > 0 && area < all {
 		expected := math.Round(all * d.Density)
 		kept := min(expected, area, area*d.Density*a.Weighting)
@@ -95,12 +95,12 @@ func (d Distribution) Draw(seed uint64) (*Matrix, error) {
 	var places []int64
 	for row := range s.Down() {
 		var area Range
-		if o.rows.Begin <= row && row < o.rows.End {
+		if o.rows.Start <= row && row < o.rows.End {
 			area = o.cols
 		}
 		first := int64(row) * int64(s.Across())
-		places = keepEach(places, random, first, first+int64(area.Begin), o.outside)
-		places = keepEach(places, random, first+int64(area.Begin), first+int64(area.End), o.inside)
+		places = keepEach(places, random, first, first+int64(area.Start), o.outside)
+		places = keepEach(places, random, first+int64(area.Start), first+int64(area.End), o.inside)
 		places = keepEach(places, random, first+int64(area.End), first+int64(s.Across()), o.outside)
 	}
 	index, err := csr.IndexOf(s, places)

@@ -12,7 +12,7 @@ import (
 // weighted has 10,000 blocks, 400 of them in the area once its corners are rounded down.
 func weighted(weighting float64) sparse.Distribution {
 	return sparse.Distribution{Shape: shape(200, 400, 2, 4), Density: 0.1,
-		Area: sparse.Area{Outputs: sparse.Range{Begin: 21, End: 61}, Inputs: sparse.Range{Begin: 43, End: 120}, Weighting: weighting}}
+		Area: sparse.Area{Outputs: sparse.Range{Start: 21, End: 61}, Inputs: sparse.Range{Start: 43, End: 120}, Weighting: weighting}}
 }
 
 func TestProbabilities(t *testing.T) {
@@ -70,7 +70,7 @@ func TestDrawAtTheExtremes(t *testing.T) {
 
 func TestBadDistributions(t *testing.T) {
 	for phrase, change := range map[string]func(*sparse.Distribution){
-		"from (62,43)":    func(d *sparse.Distribution) { d.Area.Outputs.Begin = 62 },
+		"from (62,43)":    func(d *sparse.Distribution) { d.Area.Outputs.Start = 62 },
 		"to (61,401)":     func(d *sparse.Distribution) { d.Area.Inputs.End = 401 },
 		"weighting is -1": func(d *sparse.Distribution) { d.Area.Weighting = -1 },
 		"density is -1":   func(d *sparse.Distribution) { d.Density = -1 },

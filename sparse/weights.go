@@ -94,7 +94,7 @@ func (w *Weights[T]) Matrices() []*Matrix {
 	matrices := make([]*Matrix, len(w.indices))
 	w.forGroups(func(g int, index *csr.Index, values csr.Range) {
 		matrices[g] = &Matrix{index.Clone(), make([]float32, values.Len())}
-		widen(w.plan.engine, matrices[g].values, w.values[values.Begin:values.End])
+		widen(w.plan.engine, matrices[g].values, w.values[values.Start:values.End])
 	})
 	return matrices
 }
@@ -121,7 +121,7 @@ func (w *Weights[T]) SetValues(values []T) error {
 func (w *Weights[T]) forGroups(fn func(g int, index *csr.Index, values csr.Range)) {
 	begin := 0
 	for g, index := range w.indices {
-		fn(g, index, csr.Range{Begin: begin, End: begin + index.Values()})
+		fn(g, index, csr.Range{Start: begin, End: begin + index.Values()})
 		begin += index.Values()
 	}
 }
@@ -158,7 +158,7 @@ func (w *Weights[T]) Forward(y, x []T) (*Pass[T], error) {
 	out, finish := writing(p.engine, y)
 	defer finish()
 	w.forGroups(func(g int, index *csr.Index, values csr.Range) {
-		p.run.Forward(p.group(out, g), p.group(in, g), index, weights[values.Begin:values.End], nil)
+		p.run.Forward(p.group(out, g), p.group(in, g), index, weights[values.Start:values.End], nil)
 	})
 	return &Pass[T]{w, w.version, x}, nil
 }
@@ -196,7 +196,7 @@ func (f *Pass[T]) InputGradient(dx, dy []T) error {
 	out, finish := writing(p.engine, dx)
 	defer finish()
 	w.forGroups(func(g int, index *csr.Index, values csr.Range) {
-		p.run.InputGradient(p.group(out, g), p.group(in, g), index, weights[values.Begin:values.End], false)
+		p.run.InputGradient(p.group(out, g), p.group(in, g), index, weights[values.Start:values.End], false)
 	})
 	return nil
 }
@@ -216,7 +216,7 @@ func (f *Pass[T]) WeightGradient(dw, dy []T) error {
 	out, finish := writing(p.engine, dw)
 	defer finish()
 	w.forGroups(func(g int, index *csr.Index, values csr.Range) {
-		p.run.WeightGradient(out[values.Begin:values.End], p.group(left, g), p.group(right, g), index, false)
+		p.run.WeightGradient(out[values.Start:values.End], p.group(left, g), p.group(right, g), index, false)
 	})
 	return nil
 }
@@ -249,8 +249,8 @@ func (f *Pass[T]) DenseWeightGradient(dy []T, visit func(Slice) error) error {
 	for groups, window := range splits.Slices(p.groups, p.shape) {
 		size := window.Rows.Len() * window.Cols.Len()
 		values := buffer[: groups.Len()*size : groups.Len()*size]
-		for g := groups.Begin; g < groups.End; g++ {
-			window.Data = values[(g-groups.Begin)*size:][:size]
+		for g := groups.Start; g < groups.End; g++ {
+			window.Data = values[(g-groups.Start)*size:][:size]
 			p.run.DenseGradient(window, p.group(left, g), p.group(right, g))
 		}
 		if p.data == Float16 {

@@ -73,10 +73,10 @@ func runAll[T sparse.Value](tr trial, f format[T], x, dy []float32) results {
 		if budget := tr.options.MemoryBudget; budget > 0 && int64(4*len(slice.Values)) > budget {
 			return fmt.Errorf("a slice of %d values exceeds the budget", len(slice.Values))
 		}
-		for g := slice.Groups.Begin; g < slice.Groups.End; g++ {
-			for o := slice.Outputs.Begin; o < slice.Outputs.End; o++ {
+		for g := slice.Groups.Start; g < slice.Groups.End; g++ {
+			for o := slice.Outputs.Start; o < slice.Outputs.End; o++ {
 				row := dense[(g*s.Outputs+o)*s.Inputs:]
-				slice.Values = slice.Values[copy(row[slice.Inputs.Begin:slice.Inputs.End], slice.Values):]
+				slice.Values = slice.Values[copy(row[slice.Inputs.Start:slice.Inputs.End], slice.Values):]
 			}
 		}
 		return nil

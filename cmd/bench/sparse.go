@@ -116,8 +116,8 @@ func (s *sparseFlags) finishConfig(env *cli.Env) (err error) {
 	if c.Pattern.Shape.Block = (sparse.Block{Rows: s.block.values[0], Cols: s.block.values[1]}); min(s.block.values[0], s.block.values[1]) < 1 {
 		return fmt.Errorf("-block-size is %v, but each side must be at least 1", &s.block)
 	}
-	c.Pattern.Area.Outputs = sparse.Range{Begin: s.areaBegin.values[0], End: s.areaEnd.values[0]}
-	c.Pattern.Area.Inputs = sparse.Range{Begin: s.areaBegin.values[1], End: s.areaEnd.values[1]}
+	c.Pattern.Area.Outputs = sparse.Range{Start: s.areaBegin.values[0], End: s.areaEnd.values[0]}
+	c.Pattern.Area.Inputs = sparse.Range{Start: s.areaBegin.values[1], End: s.areaEnd.values[1]}
 	if s.variableSeed {
 		c.Seed = uint64(time.Now().UnixNano())
 	}

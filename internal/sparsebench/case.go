@@ -85,7 +85,7 @@ func (c Config) fitsSigns() (bool, error) {
 	}
 	terms := func(area sparse.Range, side, extent int) float64 {
 		side = max(side, 1)
-		length := area.End/side*side - area.Begin/side*side
+		length := area.End/side*side - area.Start/side*side
 		return float64(length)*inside + float64(extent-length)*outside
 	}
 	s, area := c.Pattern.Shape, c.Pattern.Area

@@ -59,7 +59,7 @@ func TestBucketsStartWhereTheirShareIsReached(t *testing.T) {
 				return float64(before) >= float64(j*len(lines.First))/float64(count)
 			})
 			got := lines.Bucket(j, count)
-			if got.Begin != want || got.Begin != end {
+			if got.Start != want || got.Start != end {
 				t.Fatalf("bucket %d is %v after one that ends at %d, and should begin at %d", j, got, end, want)
 			}
 			end = got.End

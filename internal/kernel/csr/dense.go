@@ -61,14 +61,14 @@ func (p *Plan) forRows(w Window, fn func(Window)) {
 
 func (w Window) matrix() Matrix { return kernel.RowMajor(w.Data, w.Rows.Len(), w.Cols.Len()) }
 
-func columnsOf(m Matrix, cols Range) Matrix { return m.Sub(0, cols.Begin, m.Rows, cols.Len()) }
+func columnsOf(m Matrix, cols Range) Matrix { return m.Sub(0, cols.Start, m.Rows, cols.Len()) }
 
 func (p *Plan) denseForward(y, x Matrix, index *Index, values, bias []float32) {
 	p.forWindows(index.shape, func(w Window) {
 		p.forRows(w, func(w Window) { index.Expand(w, values) })
-		epilogue := kernel.Epilogue[float32]{Add: w.Cols.Begin > 0}
-		if bias != nil && w.Cols.Begin == 0 {
-			epilogue.Bias = bias[w.Rows.Begin:w.Rows.End]
+		epilogue := kernel.Epilogue[float32]{Add: w.Cols.Start > 0}
+		if bias != nil && w.Cols.Start == 0 {
+			epilogue.Bias = bias[w.Rows.Start:w.Rows.End]
 		}
 		kernel.Multiply(p.Engine, columnsOf(y, w.Rows), columnsOf(x, w.Cols), w.matrix().T(), epilogue)
 	})
@@ -78,7 +78,7 @@ func (p *Plan) denseInputGradient(dx, dy Matrix, index *Index, values []float32,
 	p.forWindows(index.shape, func(w Window) {
 		p.forRows(w, func(w Window) { index.Expand(w, values) })
 		kernel.Multiply(p.Engine, columnsOf(dx, w.Cols), columnsOf(dy, w.Rows), w.matrix(),
-			kernel.Epilogue[float32]{Add: add || w.Rows.Begin > 0})
+			kernel.Epilogue[float32]{Add: add || w.Rows.Start > 0})
 	})
 }
 
@@ -98,9 +98,9 @@ func (p *Plan) DenseGradient(w Window, dy, x Matrix) {
 func (p *Plan) AddGradientMagnitudes(scores []float32, s Shape, dy, x Matrix) {
 	p.forWindows(s, func(w Window) {
 		p.DenseGradient(w, dy, x)
-		top := w.Rows.Begin / s.BlockRows
+		top := w.Rows.Start / s.BlockRows
 		p.Engine.Run(ceilDiv(w.Rows.End, s.BlockRows)-top, func(i int) {
-			begin := (top+i)*s.BlockRows - w.Rows.Begin
+			begin := (top+i)*s.BlockRows - w.Rows.Start
 			s.AddMagnitudes(scores, w.sub(max(begin, 0), min(begin+s.BlockRows, w.Rows.Len())))
 		})
 	})

@@ -13,7 +13,7 @@ func forTerms(index *Index, outputs, inputs doubles, fn func(value, output, inpu
 	for b := range inputs.Rows {
 		for row := range s.Down() {
 			line := index.rows.Line(row)
-			for k := line.Begin * area; k < line.End*area; k++ {
+			for k := line.Start * area; k < line.End*area; k++ {
 				output, input := row*s.BlockRows+k%area/s.BlockCols, int(index.rows.First[k/area])+k%s.BlockCols
 				fn(k, b*outputs.RowStride+output, b*inputs.RowStride+input)
 			}

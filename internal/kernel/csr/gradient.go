@@ -58,9 +58,9 @@ func (p *Plan) addSamples(grad []float32, dy, x Matrix, index *Index) {
 			own := lines.Bucket(bucket, p.RowBuckets)
 			for first := 0; first < rows; first += v.width {
 				outputs, inputs := left[first*dy.Cols:], right[first*x.Cols:]
-				for row := own.Begin; row < own.End; row++ {
+				for row := own.Start; row < own.End; row++ {
 					line := lines.Line(row)
-					v.run(grad[line.Begin:line.End], outputs[row*v.width:], inputs, lines.First[line.Begin:line.End])
+					v.run(grad[line.Start:line.End], outputs[row*v.width:], inputs, lines.First[line.Start:line.End])
 				}
 			}
 		})
@@ -88,10 +88,10 @@ func (p *Plan) forBands(index *Index, bucket, width int, fn func(row int, blocks
 	defer pool.Put(p.Engine.Pool(), cuts)
 	clear(cuts)
 	for i := range rows.Len() {
-		line, cut := lines.Line(rows.Begin+i), cuts[i*stride:][:stride]
-		cut[0] = int32(line.Begin)
-		for k, column := range lines.First[line.Begin:line.End] {
-			cut[1+column>>shift] = int32(line.Begin + k + 1)
+		line, cut := lines.Line(rows.Start+i), cuts[i*stride:][:stride]
+		cut[0] = int32(line.Start)
+		for k, column := range lines.First[line.Start:line.End] {
+			cut[1+column>>shift] = int32(line.Start + k + 1)
 		}
 		for b := range bands {
 			cut[b+1] = max(cut[b+1], cut[b])
@@ -100,7 +100,7 @@ func (p *Plan) forBands(index *Index, bucket, width int, fn func(row int, blocks
 	for b := range bands {
 		for i := range rows.Len() {
 			if begin, end := cuts[i*stride+b], cuts[i*stride+b+1]; begin < end {
-				fn(rows.Begin+i, Range{int(begin), int(end)}, int(cuts[min(i+1, rows.Len()-1)*stride+b]))
+				fn(rows.Start+i, Range{int(begin), int(end)}, int(cuts[min(i+1, rows.Len()-1)*stride+b]))
 			}
 		}
 	}
@@ -121,7 +121,7 @@ func (p *Plan) addOuterProducts(v *variant[outerFunc], grad, dy, x []float32, in
 	s, lines, band := index.shape, index.ByRow(), bandWidth(index, n)
 	p.Engine.Run(p.RowBuckets, func(bucket int) {
 		p.forBands(index, bucket, band, func(row int, blocks Range, _ int) {
-			for k := blocks.Begin; k < blocks.End; k++ {
+			for k := blocks.Start; k < blocks.End; k++ {
 				for j := 0; j < s.BlockCols; j += strip {
 					inputs := x[(int(lines.First[k])+j)*n:]
 					for i := 0; i < s.BlockRows; i += v.rows {
@@ -148,13 +148,13 @@ func (p *Plan) addDotProducts(grad, dy, x []float32, index *Index, n, stride int
 			at[k] = int32(k/s.BlockCols*area + k%s.BlockCols)
 		}
 		p.forBands(index, bucket, band, func(row int, blocks Range, next int) {
-			columns := lines.First[blocks.Begin:blocks.End]
+			columns := lines.First[blocks.Start:blocks.End]
 			if s.BlockCols > 1 {
 				columns = expandColumns(expanded[:0], columns, s.BlockCols)
 			}
 			for i := 0; i < s.BlockRows; i += v.rows {
-				v.run(grad[blocks.Begin*area+i*s.BlockCols:], dy[(row*s.BlockRows+i)*stride:], x,
-					columns, at[:len(columns)], s.BlockCols, stride, n, (next-blocks.Begin)*area)
+				v.run(grad[blocks.Start*area+i*s.BlockCols:], dy[(row*s.BlockRows+i)*stride:], x,
+					columns, at[:len(columns)], s.BlockCols, stride, n, (next-blocks.Start)*area)
 			}
 		})
 	})

@@ -19,7 +19,7 @@ func (l *Lines) Count() int { return len(l.Starts) - 1 }
 
 // Of is the range of the blocks in a range of lines.
 func (l *Lines) Of(lines Range) Range {
-	return Range{int(l.Starts[lines.Begin]), int(l.Starts[lines.End])}
+	return Range{int(l.Starts[lines.Start]), int(l.Starts[lines.End])}
 }
 
 // Line is the range of the blocks in line i.
@@ -180,7 +180,7 @@ func (x *Index) transpose() {
 	}
 	for row := range s.Down() {
 		line := x.rows.Line(row)
-		for k := line.Begin; k < line.End; k++ {
+		for k := line.Start; k < line.End; k++ {
 			slot := &next[x.rows.First[k]/width]
 			t.First[*slot], t.At[*slot] = int32(row*s.BlockRows), int32(k*s.Area())
 			*slot++
@@ -202,7 +202,7 @@ func (x *Index) Places() []int64 {
 	places := make([]int64, 0, x.Blocks())
 	for row := range x.shape.Down() {
 		line := x.rows.Line(row)
-		for _, column := range x.rows.First[line.Begin:line.End] {
+		for _, column := range x.rows.First[line.Start:line.End] {
 			places = append(places, int64(row)*int64(x.shape.Across())+int64(int(column)/x.shape.BlockCols))
 		}
 	}

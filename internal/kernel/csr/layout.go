@@ -11,16 +11,16 @@ func (p *Plan) put(s []float32) { pool.Put(p.Engine.Pool(), s) }
 
 // rowOf is row i of m, within a range of columns.
 func rowOf(m Matrix, i int, cols Range) []float32 {
-	return m.Data[i*m.RowStride+cols.Begin:][:cols.Len()]
+	return m.Data[i*m.RowStride+cols.Start:][:cols.Len()]
 }
 
 // transposeSpan sets dst[f·stride + i] = m(i, f) for a range of features, and pads each feature with zeros to width.
 func (p *Plan) transposeSpan(dst []float32, stride, width int, m Matrix, features Range) {
-	dst = dst[features.Begin*stride:]
+	dst = dst[features.Start*stride:]
 	if m.Rows < width {
 		clear(dst[:features.Len()*stride])
 	}
-	p.Engine.Set().Transpose(dst, stride, m.Data[features.Begin:], m.RowStride, m.Rows, features.Len())
+	p.Engine.Set().Transpose(dst, stride, m.Data[features.Start:], m.RowStride, m.Rows, features.Len())
 }
 
 // forSpans calls fn, in parallel, for each of count items and each span of the features.
@@ -52,7 +52,7 @@ func (p *Plan) toFeatures(dst []float32, m Matrix, width, stride int) {
 func (p *Plan) toStrips(dst []float32, m Matrix) {
 	p.forSpans(1, m.Cols, func(_ int, features Range) {
 		for i := range m.Rows {
-			src, to := rowOf(m, i, features), features.Begin*m.Rows+i*strip
+			src, to := rowOf(m, i, features), features.Start*m.Rows+i*strip
 			for ; len(src) >= strip; src, to = src[strip:], to+m.Rows*strip {
 				line := [strip]float32(src) // by way of a local, the compiler moves it in registers
 				*(*[strip]float32)(dst[to:]) = line

@@ -29,7 +29,7 @@ func roundRows(batch, features, width int) int {
 // results is the range of the result's features that a bucket owns.
 func (m *product) results(bucket int) Range {
 	lines := m.lines.Bucket(bucket, m.buckets)
-	return Range{lines.Begin * m.shape.BlockRows, lines.End * m.shape.BlockRows}
+	return Range{lines.Start * m.shape.BlockRows, lines.End * m.shape.BlockRows}
 }
 
 // together is how many panels meet each block row before the next is fetched. Elements use their values too
@@ -57,7 +57,7 @@ func (m *product) byPanels(out, in Matrix) {
 		slices := min(m.BatchSlices, count)
 		m.Engine.Run(slices*m.buckets, func(task int) {
 			own, results := part(count, task/m.buckets, slices), m.results(task%m.buckets)
-			for first := own.Begin * height; first < own.End*height; first += height {
+			for first := own.Start * height; first < own.End*height; first += height {
 				to := out.Sub(top+first, 0, min(height, rows-first), out.Cols)
 				m.multiply(to, results, panels[first*in.Cols:], width)
 			}
@@ -69,7 +69,7 @@ func (m *product) byPanels(out, in Matrix) {
 func (m *product) multiply(out Matrix, results Range, panels []float32, width int) {
 	sums, count := m.get(taskScratch(width)), ceilDiv(out.Rows, width)
 	defer m.put(sums)
-	for begin := results.Begin; begin < results.End; begin += span {
+	for begin := results.Start; begin < results.End; begin += span {
 		features := Range{begin, min(begin+span, results.End)}
 		if m.shape.Area() == 1 {
 			m.sumElements(sums, panels, features)
@@ -86,9 +86,9 @@ func (m *product) multiply(out Matrix, results Range, panels []float32, width in
 // sumElements computes a span of the result's features for one panel, as [feature][width].
 func (m *product) sumElements(sums, panel []float32, features Range) {
 	v := &m.Kernels.elements
-	for row := features.Begin; row < features.End; row++ {
+	for row := features.Start; row < features.End; row++ {
 		line := m.lines.Line(row)
-		v.run(sums[(row-features.Begin)*v.width:], panel, m.values[line.Begin:line.End], m.lines.First[line.Begin:line.End])
+		v.run(sums[(row-features.Start)*v.width:], panel, m.values[line.Start:line.End], m.lines.First[line.Start:line.End])
 	}
 }
 
@@ -103,17 +103,17 @@ func (m *product) sumBlocks(sums, panels []float32, count int, features Range) {
 		longest = s.Across() // there is no second tile
 	}
 	from := func(offset int) []float32 { return m.values[min(offset, len(m.values)):] }
-	for top := features.Begin / s.BlockRows * s.BlockRows; top < features.End; top += s.BlockRows {
+	for top := features.Start / s.BlockRows * s.BlockRows; top < features.End; top += s.BlockRows {
 		line := m.lines.Line(top / s.BlockRows)
 		runs := max(1, ceilDiv(line.Len(), longest))
 		for r := range runs {
 			run := part(line.Len(), r, runs)
-			first, at := m.lines.First[line.Begin:][run.Begin:run.End], m.at[line.Begin:][run.Begin:run.End]
-			aheadAt := m.at[min(line.Begin+run.End, len(m.at)-len(at)):]
+			first, at := m.lines.First[line.Start:][run.Start:run.End], m.at[line.Start:][run.Start:run.End]
+			aheadAt := m.at[min(line.Start+run.End, len(m.at)-len(at)):]
 			for i := range count {
-				for row := max(top, features.Begin); row < min(top+s.BlockRows, features.End); row += v.rows {
+				for row := max(top, features.Start); row < min(top+s.BlockRows, features.End); row += v.rows {
 					values, ahead := from((row-top)*m.rowStep), from((i*s.BlockRows+row-top)*s.BlockCols/2)
-					v.run(sums[(i*span+row-features.Begin)*v.width:], panels[i*v.width*s.Cols:], values, ahead,
+					v.run(sums[(i*span+row-features.Start)*v.width:], panels[i*v.width*s.Cols:], values, ahead,
 						first, at, aheadAt, m.rowStep, m.depthStep, s.BlockCols, r > 0)
 				}
 			}
@@ -140,7 +140,7 @@ func (m *product) finish(out, sums []float32, features Range) {
 	case m.add:
 		set.Add(out, out, sums)
 	case m.bias != nil:
-		set.Add(out, sums, m.bias[features.Begin:features.End])
+		set.Add(out, sums, m.bias[features.Start:features.End])
 	default:
 		copy(out, sums)
 	}
@@ -151,12 +151,12 @@ func (m *product) byRows(v *variant[vectorFunc], out, in Matrix) {
 	s, area := m.shape, m.shape.Area()
 	m.Engine.Run(m.buckets, func(bucket int) {
 		results := m.results(bucket)
-		for row := results.Begin; row < results.End; row += v.rows {
+		for row := results.Start; row < results.End; row += v.rows {
 			line := m.lines.Line(row / s.BlockRows)
-			values := m.values[min(line.Begin*area+row%s.BlockRows*s.BlockCols, len(m.values)):]
+			values := m.values[min(line.Start*area+row%s.BlockRows*s.BlockCols, len(m.values)):]
 			for i := range in.Rows {
 				v.run(rowOf(out, i, Range{row, row + v.rows}), rowOf(in, i, Range{0, in.Cols}), values,
-					m.lines.First[line.Begin:line.End], area, s.BlockCols)
+					m.lines.First[line.Start:line.End], area, s.BlockCols)
 			}
 		}
 		for i := 0; i < in.Rows && m.bias != nil; i++ {

@@ -54,11 +54,11 @@ func (s Shape) String() string {
 	return fmt.Sprintf("%d×%d in %d×%d blocks", s.Rows, s.Cols, s.BlockRows, s.BlockCols)
 }
 
-// Range is the half-open interval from Begin to End.
-type Range struct{ Begin, End int }
+// Range is the half-open interval from Start to End.
+type Range struct{ Start, End int }
 
 // Len is the number of integers in the range.
-func (r Range) Len() int { return r.End - r.Begin }
+func (r Range) Len() int { return r.End - r.Start }
 
 // part is piece i of n nearly equal pieces of the integers below total.
 func part(total, i, n int) Range {

@@ -16,7 +16,7 @@ func Whole(s Shape, data []float32) Window { return Window{Range{0, s.Rows}, Ran
 
 // sub is the part of the window that covers a range of its own rows.
 func (w Window) sub(begin, end int) Window {
-	return Window{Range{w.Rows.Begin + begin, w.Rows.Begin + end}, w.Cols, w.Data[begin*w.Cols.Len() : end*w.Cols.Len()]}
+	return Window{Range{w.Rows.Start + begin, w.Rows.Start + end}, w.Cols, w.Data[begin*w.Cols.Len() : end*w.Cols.Len()]}
 }
 
 type transfer int
@@ -44,17 +44,17 @@ func (x *Index) Sample(values []float32, w Window, add bool) {
 
 func (x *Index) transfer(w Window, values []float32, how transfer) {
 	s, area, width := x.shape, x.shape.Area(), w.Cols.Len()
-	for row := w.Rows.Begin; row < w.Rows.End; row++ {
-		dense := w.Data[(row-w.Rows.Begin)*width:][:width]
+	for row := w.Rows.Start; row < w.Rows.End; row++ {
+		dense := w.Data[(row-w.Rows.Start)*width:][:width]
 		blocks := x.within(row/s.BlockRows, w.Cols)
-		columns := x.rows.First[blocks.Begin:blocks.End]
+		columns := x.rows.First[blocks.Start:blocks.End]
 		if area == 1 {
-			transferElements(dense, values[blocks.Begin:blocks.End], columns, w.Cols.Begin, how)
+			transferElements(dense, values[blocks.Start:blocks.End], columns, w.Cols.Start, how)
 			continue
 		}
-		at := blocks.Begin*area + row%s.BlockRows*s.BlockCols
+		at := blocks.Start*area + row%s.BlockRows*s.BlockCols
 		for _, column := range columns {
-			first := int(column) - w.Cols.Begin
+			first := int(column) - w.Cols.Start
 			begin, end := max(first, 0), min(first+s.BlockCols, width)
 			transferRun(dense[begin:end], values[at+begin-first:], how)
 			at += area
@@ -68,10 +68,10 @@ func (x *Index) within(row int, cols Range) Range {
 	if cols.Len() == x.shape.Cols {
 		return line
 	}
-	columns := x.rows.First[line.Begin:line.End]
-	begin, _ := slices.BinarySearch(columns, int32(cols.Begin-x.shape.BlockCols+1))
+	columns := x.rows.First[line.Start:line.End]
+	begin, _ := slices.BinarySearch(columns, int32(cols.Start-x.shape.BlockCols+1))
 	end, _ := slices.BinarySearch(columns, int32(cols.End))
-	return Range{line.Begin + begin, line.Begin + end}
+	return Range{line.Start + begin, line.Start + end}
 }
 
 func transferElements(dense, values []float32, columns []int32, origin int, how transfer) {
@@ -109,10 +109,10 @@ func transferRun(dense, values []float32, how transfer) {
 // AddMagnitudes adds each element's magnitude to the score of its block. There is a score for every place in the grid.
 func (s Shape) AddMagnitudes(scores []float32, w Window) {
 	width := w.Cols.Len()
-	for row := w.Rows.Begin; row < w.Rows.End; row++ {
-		dense := w.Data[(row-w.Rows.Begin)*width:][:width]
-		place := row/s.BlockRows*s.Across() + w.Cols.Begin/s.BlockCols
-		for run := s.BlockCols - w.Cols.Begin%s.BlockCols; len(dense) > 0; run = s.BlockCols {
+	for row := w.Rows.Start; row < w.Rows.End; row++ {
+		dense := w.Data[(row-w.Rows.Start)*width:][:width]
+		place := row/s.BlockRows*s.Across() + w.Cols.Start/s.BlockCols
+		for run := s.BlockCols - w.Cols.Start%s.BlockCols; len(dense) > 0; run = s.BlockCols {
 			run = min(run, len(dense))
 			scores[place] += Magnitude(dense[:run])
 			dense = dense[run:]
