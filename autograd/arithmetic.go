@@ -1,6 +1,8 @@
 package autograd
 
 import (
+	"math"
+
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/array"
@@ -144,8 +146,11 @@ func div[T float](c *tape.Call, _ none) {
 }
 
 // Constant returns a single number of x's type and tape, for use beside it:
-// x.Add(x.Constant(1)), or x.Greater(x.Constant(0)).
+// x.Add(x.Constant(1)), or x.Greater(x.Constant(0)). Beside int32 it must be a whole number.
 func (x *Var) Constant(value float64) *Var {
+	if x.DType() == tensor.Int32 && (value != math.Trunc(value) || value < math.MinInt32 || value > math.MaxInt32) {
+		tape.Fail("Constant", [][]int{x.Shape()}, "%v is not an int32: Convert the value beside it to a float type first", value)
+	}
 	return x.Tape().Input(tensor.Scalar(value).Convert(x.DType()))
 }
 

@@ -52,6 +52,8 @@ func TestFaultsNameTheOperationAndShapes(t *testing.T) {
 		{"Less", "[2] and [3]", func() *Var { return x(2).Less(x(3)) }},
 		{"Maximum", "[2] and [3]", func() *Var { return x(2).Maximum(x(3)) }},
 		{"Where", "int32", func() *Var { return x(2).Where(x(2), x(2)) }},
+		{"Constant", "0.5 is not an int32", func() *Var { return ids(1).Constant(0.5) }},
+		{"Constant", "-Inf is not an int32", func() *Var { return ids(1).Pad(0, 1, 0, math.Inf(-1)) }},
 		{"Tanh", "Convert", func() *Var { return ids(1).Tanh() }},
 		{"Convert", "element type", func() *Var { return x(1).Convert(9) }},
 		{"MatMul", "[2 3] and [4 5]", func() *Var { return x(2, 3).MatMul(x(4, 5)) }},

@@ -13,10 +13,10 @@ func (x *Var) MeanSquaredError(targets *Var) *Var {
 	return difference.Mul(difference).Mean()
 }
 
-// BinaryCrossEntropy returns the mean cross-entropy of the logits x against
-// targets from 0 to 1 of the same shape: PyTorch's binary_cross_entropy_with_logits.
-func (x *Var) BinaryCrossEntropy(targets *Var) *Var {
-	sameShape("BinaryCrossEntropy", x, targets)
+// BinaryCrossEntropyWithLogits returns the mean cross-entropy of the logits x against
+// targets from 0 to 1 of the same shape.
+func (x *Var) BinaryCrossEntropyWithLogits(targets *Var) *Var {
+	sameShape("BinaryCrossEntropyWithLogits", x, targets)
 	return x.Softplus().Sub(x.Mul(targets)).Mean()
 }
 

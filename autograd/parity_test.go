@@ -116,10 +116,10 @@ var operations = map[string]function{
 	"Smoothed": func(x vars) *Var {
 		return x[0].CrossEntropy(x[1], autograd.IgnoreIndex(0), autograd.LabelSmoothing(0.1))
 	},
-	"Head":               func(x vars) *Var { return x[0].LinearCrossEntropy(x[1], x[2]) },
-	"HeadItself":         func(x vars) *Var { return x[0].LinearCrossEntropy(x[0], x[1]) },
-	"MeanSquaredError":   binary((*Var).MeanSquaredError),
-	"BinaryCrossEntropy": binary((*Var).BinaryCrossEntropy),
+	"Head":                         func(x vars) *Var { return x[0].LinearCrossEntropy(x[1], x[2]) },
+	"HeadItself":                   func(x vars) *Var { return x[0].LinearCrossEntropy(x[0], x[1]) },
+	"MeanSquaredError":             binary((*Var).MeanSquaredError),
+	"BinaryCrossEntropyWithLogits": binary((*Var).BinaryCrossEntropyWithLogits),
 }
 
 func TestOperationsMatchPyTorch(t *testing.T) {

@@ -219,7 +219,9 @@ var generators = map[string]generator{
 		shape, _ := d.shapeAndAxis(1)
 		shape = slices.DeleteFunc(shape, func(size int) bool { return size == 0 })
 		d.floats(shape, shape)
-		return func(x vars) *Var { return x[0].MeanSquaredError(x[1]).Mul(x[0].BinaryCrossEntropy(x[1].Sigmoid())) }
+		return func(x vars) *Var {
+			return x[0].MeanSquaredError(x[1]).Mul(x[0].BinaryCrossEntropyWithLogits(x[1].Sigmoid()))
+		}
 	},
 }
 

@@ -58,7 +58,8 @@ type TapeOptions struct {
 	Profile *Profile
 }
 
-// NewTape returns a tape.
+// NewTape returns a tape. Keep it for the whole run: a new one has no memory to reuse,
+// and draws the dropout masks of step 0 again unless [Tape.Seek] says otherwise.
 func NewTape(options TapeOptions) *Tape {
 	if options.Runtime == nil {
 		options.Runtime = tensor.DefaultRuntime()

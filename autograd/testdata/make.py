@@ -193,7 +193,8 @@ case("Head", lambda x, w, y: entropy(x @ w.T, y), few=(r(3, 4), r(5, 4), ints(0,
 case("Head", lambda x, w, y: entropy(x @ w.T, y), many=(r(2, 3, 2), r(5, 2), ids(5, 2, 3)))
 case("HeadItself", lambda x, y: entropy(x @ x.T, y), few=(r(3, 4), ids(3, 3)), many=(r(4, 2), ids(4, 4)))
 case("MeanSquaredError", F.mse_loss, plain=(r(2, 3), r(2, 3)), huge=(HUGE, r(2, 4)))
-case("BinaryCrossEntropy", F.binary_cross_entropy_with_logits, plain=(r(5), torch.rand(5)), huge=(HUGE, TIES.sigmoid()))
+case("BinaryCrossEntropyWithLogits", F.binary_cross_entropy_with_logits,
+     plain=(r(5), torch.rand(5)), huge=(HUGE, TIES.sigmoid()))
 
 path = Path(__file__).parent / "operations.safetensors"
 save_file({name: x.contiguous().clone() for name, x in tensors.items()}, path)
