@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gradus-ml/gradus/internal/cli"
@@ -21,6 +22,9 @@ import (
 
 // allowance is how much slower than the better path the planner's choice may be.
 const allowance = 1.15
+
+// visits is how often the whole sweep runs. Other work slows a machine for seconds on end, so repeats must lie apart.
+const visits = 4
 
 var (
 	blockSides = []int{1, 2, 4, 8, 16}
@@ -78,18 +82,21 @@ func (s *sweep) run(ctx context.Context, env *cli.Env, _ []string) (err error) {
 	if s.runtime, err = env.Runtime(); err != nil {
 		return err
 	}
+	curves, err := s.curves(ctx)
+	if err != nil {
+		return err
+	}
 	env.Printf("block  density  dense layer    sparse  fallback  planner  regret  speed-up\n")
-	var curves [][]point
 	worst := 1.0
-	for _, side := range blockSides {
-		curve, err := s.curve(ctx, env, side)
-		if err != nil {
-			return err
+	for _, p := range slices.Concat(curves...) {
+		worst = max(worst, p.regret())
+		env.Printf("%5d  %7.2f  %11.1f  %8.1f  %8.1f  %7s  %6.2f  %8.2f\n",
+			p.Block, p.Density, p.Dense, p.Sparse, p.Fallback, p.Method, p.regret(), p.Dense/p.chosen())
+		if env.JSON {
+			if err := env.Emit(p); err != nil {
+				return err
+			}
 		}
-		for _, p := range curve {
-			worst = max(worst, p.regret())
-		}
-		curves = append(curves, curve)
 	}
 	for _, curve := range curves {
 		env.Printf("%d×%[1]d blocks beat a dense layer below density %.2f\n", curve[0].Block, crossover(curve))
@@ -106,27 +113,30 @@ func (s *sweep) run(ctx context.Context, env *cli.Env, _ []string) (err error) {
 	return nil
 }
 
-func (s *sweep) curve(ctx context.Context, env *cli.Env, side int) ([]point, error) {
-	var curve []point
-	dense := s.denseLayer()
-	for _, density := range densities {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+// curves returns a curve for each block size.
+func (s *sweep) curves(ctx context.Context) ([][]point, error) {
+	curves := make([][]point, len(blockSides))
+	for i, side := range blockSides {
+		for _, density := range densities {
+			curves[i] = append(curves[i], point{Block: side, Density: density})
 		}
-		p := point{Block: side, Density: density, Dense: dense}
-		if err := s.measure(&p); err != nil {
-			return nil, err
-		}
-		curve = append(curve, p)
-		env.Printf("%5d  %7.2f  %11.1f  %8.1f  %8.1f  %7s  %6.2f  %8.2f\n",
-			side, density, p.Dense, p.Sparse, p.Fallback, p.Method, p.regret(), p.Dense/p.chosen())
-		if env.JSON {
-			if err := env.Emit(p); err != nil {
-				return nil, err
+	}
+	dense := math.Inf(1)
+	for range visits {
+		dense = min(dense, s.denseLayer())
+		for _, curve := range curves {
+			for i := range curve {
+				if err := ctx.Err(); err != nil {
+					return nil, err
+				}
+				curve[i].Dense = dense
+				if err := s.measure(&curve[i]); err != nil {
+					return nil, err
+				}
 			}
 		}
 	}
-	return curve, nil
+	return curves, nil
 }
 
 // denseLayer times the three products of an ordinary layer.
@@ -139,7 +149,7 @@ func (s *sweep) denseLayer() float64 {
 	}
 	x, y, w, dw := ones(s.batch), ones(s.batch), ones(s.width), ones(s.width)
 	least := math.Inf(1)
-	for range 5 {
+	for range 15 {
 		start := time.Now()
 		kernel.Multiply(e, y, x, w.T(), kernel.Epilogue[float32]{})
 		kernel.Multiply(e, y, x, w, kernel.Epilogue[float32]{})
@@ -196,6 +206,8 @@ func (p *path) run() error {
 		if p.layer, err = forced.Build(); err != nil {
 			return err
 		}
+	}
+	if *p.least == 0 {
 		*p.least = math.Inf(1)
 	}
 	times, err := p.layer.Run()
