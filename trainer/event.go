@@ -30,6 +30,11 @@ type Event struct {
 	// Of a step: its learning rate, its gradient's norm before clipping, and the optimizer's part of Elapsed.
 	Rate, GradNorm float64
 	Optimizing     time.Duration
+	// Epoch is the passes over the data once a step is made, or 0 without Options.EpochRows.
+	Epoch float64
+
+	// Best says that a validation's loss is the run's lowest so far.
+	Best bool
 
 	// Path is the folder of the run that was saved.
 	Path string
@@ -46,6 +51,8 @@ func (e Event) MarshalJSON() ([]byte, error) {
 		GradNorm  *float64 `json:"grad_norm,omitempty"`
 		Millis    *float64 `json:"ms,omitempty"`
 		PerSecond *float64 `json:"tokens_per_s,omitempty"`
+		Epoch     float64  `json:"epoch,omitempty"`
+		Tokens    *int64   `json:"tokens,omitempty"`
 		Path      string   `json:"path,omitempty"`
 	}
 	line.Event, line.Step, line.Path = e.Kind, e.Step, e.Path
@@ -56,6 +63,7 @@ func (e Event) MarshalJSON() ([]byte, error) {
 		millis := float64(max(e.Elapsed.Microseconds(), 1)) / 1000
 		perSecond := float64(int64(1e4*float64(e.Targets)/millis)) / 10
 		line.Rate, line.GradNorm, line.Millis, line.PerSecond = &e.Rate, &e.GradNorm, &millis, &perSecond
+		line.Epoch, line.Tokens = e.Epoch, &e.Targets
 	}
 	return json.Marshal(line)
 }

@@ -6,18 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/metrics"
 	"github.com/gradus-ml/gradus/internal/runstore"
-	"github.com/gradus-ml/gradus/nn"
-	"github.com/gradus-ml/gradus/optim"
 )
 
-// Folder is where a run is kept: its events in metrics.jsonl, and its two newest
-// saves. A save has the weights as nn.Save writes them, the optimizer's state and
+// Folder is where a run is kept: its events in metrics.jsonl, its newest saves, and its best
+// weights. A save has the weights as nn.Save writes them, the optimizer's state and
 // the place in the data. It appears whole or not at all, whenever the process dies.
 // While a Folder is open, no other process can write the run.
 type Folder struct {
@@ -27,13 +24,20 @@ type Folder struct {
 	log     *metrics.Log
 	resumed *runstore.Save // until it is loaded
 
-	step  int // of the save that was resumed or written last
-	row   int64
-	saved bool // that save is in this folder
+	last     lastSave
+	previous *lastSave // the one before, while last is not known to give a finite loss
+	best     best
 
 	description, settings json.RawMessage // of the save that was resumed
 
 	logFailed, closed bool
+}
+
+// lastSave is the save that was resumed or written last.
+type lastSave struct {
+	step int
+	row  int64
+	here bool // it is in this folder
 }
 
 // FolderOptions configures a [Folder].
@@ -41,6 +45,8 @@ type FolderOptions struct {
 	// Description and Settings are kept as JSON in each save: what a reader needs to build the
 	// model, and whatever else is worth having on resuming. If nil, those of a resumed run stay.
 	Description, Settings any
+	// Keep is how many of the newest saves stay, beside the best weights. 0 means 2, and a negative number all.
+	Keep int
 	// Replica is this one, or nil when training alone. Each opens the folder; replica 0 alone writes it.
 	Replica *device.Replica
 	// Warn, if set, is told of troubles that lose no training, such as metrics that can't be written.
@@ -48,6 +54,8 @@ type FolderOptions struct {
 }
 
 func (o FolderOptions) writes() bool { return o.Replica == nil || o.Replica.Index() == 0 }
+
+func (o FolderOptions) store() runstore.Options { return runstore.Options{Keep: o.Keep, Warn: o.Warn} }
 
 // position is the trainer's part of a save. With the step and the seed it decides all data and dropout to come.
 type position struct {
@@ -61,11 +69,17 @@ func Create(dir string, options FolderOptions) (*Folder, error) {
 
 // Resume opens the run at path to go on from its newest save, or from the very
 // save that path names. If that is damaged, the error names the one before.
+//
+// From an earlier save or a copy of one, the run goes on as a [Branch], in a new folder
+// such as RUN-from-200, so that nothing later is lost. Replica 0's [Folder.Dir] names it.
 func Resume(ctx context.Context, path string, options FolderOptions) (*Folder, error) {
-	f := &Folder{options: options, saved: true}
+	if !runstore.IsLatest(path) {
+		return goBack(ctx, path, options)
+	}
+	f := &Folder{options: options, last: lastSave{here: true}}
 	var err error
 	if options.writes() {
-		f.writer, f.resumed, err = runstore.Resume(ctx, path, runstore.Options{Warn: options.Warn})
+		f.writer, f.resumed, err = runstore.Resume(ctx, path, options.store())
 	} else {
 		f.resumed, err = runstore.Open(path)
 	}
@@ -75,6 +89,27 @@ func Resume(ctx context.Context, path string, options FolderOptions) (*Folder, e
 	if err != nil {
 		return nil, err
 	}
+	return f.withLog()
+}
+
+func goBack(ctx context.Context, path string, options FolderOptions) (*Folder, error) {
+	f, err := Branch(ctx, path, "", options)
+	if err != nil {
+		return nil, err
+	}
+	if f.dir = runstore.BranchName(path, f.last.step); !options.writes() {
+		return f, nil
+	}
+	if !f.resumed.Has(runstore.OptimizerFile) {
+		err = noTrainingState(f.resumed)
+	} else if err = f.resumed.Verify(ctx); err == nil {
+		f.writer, err = runstore.CreateNew(f.dir, options.store())
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	f.dir = f.writer.Dir()
 	return f.withLog()
 }
 
@@ -94,6 +129,10 @@ func Branch(ctx context.Context, path, dir string, options FolderOptions) (*Fold
 	if dir == "" {
 		return f, nil
 	}
+	if !f.resumed.Has(runstore.OptimizerFile) {
+		defer f.Close()
+		return nil, noTrainingState(f.resumed)
+	}
 	return f.create(dir)
 }
 
@@ -101,7 +140,7 @@ func (f *Folder) create(dir string) (*Folder, error) {
 	f.dir = filepath.Clean(dir)
 	if f.options.writes() {
 		var err error
-		if f.writer, err = runstore.Create(dir, runstore.Options{Warn: f.options.Warn}); err != nil {
+		if f.writer, err = runstore.Create(dir, f.options.store()); err != nil {
 			f.Close()
 			return nil, err
 		}
@@ -112,17 +151,18 @@ func (f *Folder) create(dir string) (*Folder, error) {
 func (f *Folder) readManifest() error {
 	save := f.resumed
 	var at position
-	if json.Unmarshal(save.State, &at) != nil || at.Row < 0 || !save.Has(runstore.OptimizerFile) {
-		f.Close()
-		return fmt.Errorf("%s has no training state: its weights can only start a new run", save.Dir)
-	}
 	strict := json.NewDecoder(bytes.NewReader(save.State))
 	strict.DisallowUnknownFields() // The next save would lose them.
-	if strict.Decode(&at) != nil {
+	switch {
+	case save.ValLoss != nil: // Best weights have no state, and can be served all the same.
+	case json.Unmarshal(save.State, &at) != nil || at.Row < 0 || !save.Has(runstore.OptimizerFile):
+		f.Close()
+		return noTrainingState(save)
+	case strict.Decode(&at) != nil:
 		f.Close()
 		return fmt.Errorf("%s has training state that this gradus doesn't know: use a newer gradus", save.Dir)
 	}
-	f.step, f.row, f.description, f.settings = save.Step, at.Row, save.Model, save.Settings
+	f.last.step, f.last.row, f.description, f.settings = save.Step, at.Row, save.Model, save.Settings
 	if f.options.Description == nil && save.Model != nil {
 		f.options.Description = save.Model
 	}
@@ -137,7 +177,7 @@ func (f *Folder) withLog() (*Folder, error) {
 		return f, nil
 	}
 	var err error
-	if f.log, err = metrics.Open(filepath.Join(f.dir, runstore.MetricsFile), f.step); err != nil {
+	if f.log, err = metrics.Open(filepath.Join(f.dir, runstore.MetricsFile), f.last.step); err != nil {
 		f.Close()
 		return nil, err
 	}
@@ -148,7 +188,7 @@ func (f *Folder) withLog() (*Folder, error) {
 func (f *Folder) Dir() string { return f.dir }
 
 // Step returns the updates in the save that was resumed or written last, or 0.
-func (f *Folder) Step() int { return f.step }
+func (f *Folder) Step() int { return f.last.step }
 
 // ReadDescription decodes the Description of the save that was resumed into v, as json.Unmarshal does.
 func (f *Folder) ReadDescription(v any) error { return f.decode(f.description, "a description", v) }
@@ -164,23 +204,12 @@ func (f *Folder) decode(stored json.RawMessage, what string, v any) error {
 }
 
 // LoadModel reads the weights of the save that was resumed into a model, for a program that won't train it.
-// To serve a run, even one that goes on, open it with [Branch] and no dir.
+// To serve a run, even one that goes on, open it or its [Best] weights with [Branch] and no dir.
 func (f *Folder) LoadModel(model any) error {
 	if f.resumed == nil {
 		return errors.New("the Folder has no save to load: open it with Resume or Branch, and load before training or closing")
 	}
-	return f.read(runstore.ModelFile, func(r io.Reader) error { return nn.Load(r, model) })
-}
-
-func (f *Folder) read(name string, load func(io.Reader) error) error {
-	r, err := f.resumed.Reader(name)
-	if err == nil {
-		err = load(r)
-	}
-	if err != nil && !errors.As(err, new(*runstore.DamagedError)) {
-		return fmt.Errorf("%s: %w", filepath.Join(f.resumed.Dir, name), err)
-	}
-	return err
+	return loadWeights(f.resumed, model)
 }
 
 // Close lets others write the run. Every save is on disk already.
@@ -197,54 +226,6 @@ func (f *Folder) Close() error {
 	}
 	f.resumed, f.log, f.writer, f.closed = nil, nil, nil, true
 	return err
-}
-
-// lacks reports whether a save of that step is wanted and not there yet.
-func (f *Folder) lacks(step int) bool { return f.dir != "" && (!f.saved || f.step != step) }
-
-func (f *Folder) load(model any, optimizer *optim.Optimizer) error {
-	if f.resumed == nil {
-		return nil
-	}
-	if err := f.LoadModel(model); err != nil {
-		return err
-	}
-	if err := f.read(runstore.OptimizerFile, optimizer.Load); err != nil {
-		return err
-	}
-	if optimizer.Steps() != f.step {
-		return fmt.Errorf("%s is of step %d but its optimizer of step %d: resume an earlier save", f.resumed.Dir, f.step, optimizer.Steps())
-	}
-	f.resumed.Close()
-	f.resumed = nil
-	return nil
-}
-
-func (f *Folder) save(model any, optimizer *optim.Optimizer, row int64) error {
-	files := []runstore.File{
-		{Name: runstore.ModelFile, Write: func(w io.Writer) error { return nn.Save(w, model) }},
-		{Name: runstore.OptimizerFile, Write: optimizer.Save},
-	}
-	if f.writer != nil {
-		for i := range files {
-			files[i].Write = onlyFinite(files[i].Write)
-		}
-		f.checkLog(f.log.Sync())
-		_, err := f.writer.Save(runstore.Contents{
-			Step: optimizer.Steps(), Model: f.options.Description, Settings: f.options.Settings, State: position{row}, Files: files,
-		})
-		if err != nil {
-			return err
-		}
-	} else {
-		for _, file := range files { // The writer gathers from all.
-			if err := file.Write(io.Discard); err != nil {
-				return err
-			}
-		}
-	}
-	f.saved, f.step, f.row = true, optimizer.Steps(), row
-	return nil
 }
 
 func (f *Folder) record(event Event) {

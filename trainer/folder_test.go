@@ -130,6 +130,33 @@ func TestStateThatIsNotFiniteIsNeverSaved(t *testing.T) {
 	}
 }
 
+// Weights can be finite and still too large to give a loss.
+func TestTheNewestSaveGivesAFiniteLoss(t *testing.T) {
+	for _, steps := range []int{3, 9} { // Step 3 is the last, or another follows.
+		for _, keep := range []int{1, 2} {
+			dir := t.TempDir()
+			folder, err := trainer.Create(dir, trainer.FolderOptions{Keep: keep})
+			must(t, err)
+			s := newSession(t, func(s *session) {
+				s.Folder, s.SaveEvery, s.Steps, s.Validation, s.Schedule = folder, 1, steps, nil, optim.Schedule{}
+				s.BeforeStep = func(_ context.Context, step int) error {
+					s.opt.SetRate(map[int]float64{3: 1e25}[step])
+					return nil
+				}
+			})
+			if err := s.train(t.Context()); !errors.Is(err, trainer.ErrDiverged) || folder.Step() != 2 {
+				t.Fatalf("got %v, with a save of step %d", err, folder.Step())
+			}
+			must(t, folder.Close())
+			s = newSession(t, func(s *session) { s.Folder = resumed(t, dir) })
+			if s.Folder.Step() != 2 || s.Folder.Dir() != dir {
+				t.Errorf("it goes on from step %d in %s", s.Folder.Step(), s.Folder.Dir())
+			}
+			must(t, s.train(t.Context()))
+		}
+	}
+}
+
 func TestFolderKeepsSettingsAndGuardsItsRun(t *testing.T) {
 	dir := t.TempDir()
 	folder, err := trainer.Create(dir, trainer.FolderOptions{Settings: map[string]int{"seed": 5}})

@@ -25,6 +25,8 @@ type loop struct {
 
 	row            int64 // the first of the next update
 	began, savedAt time.Time
+	best           *best // the Folder's, if there is one
+	tested         bool  // the present weights are known to give a finite loss
 }
 
 func newLoop(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer, options Options) (*loop, error) {
@@ -36,31 +38,30 @@ func newLoop(ctx context.Context, model any, loss Loss, optimizer *optim.Optimiz
 		Options: options, model: model, loss: loss, optimizer: optimizer, team: team, stop: ctx, work: ctx,
 		tape:        autograd.NewTape(options.Tape),
 		scoringTape: autograd.NewTape(autograd.TapeOptions{Runtime: options.Tape.Runtime}),
+		best:        new(best),
 	}
 	if team.size > 1 {
 		l.work = context.WithoutCancel(ctx)
 	}
-	l.row = int64(l.step()) * int64(l.updateRows())
-	if l.Folder != nil {
-		if err := l.Folder.load(model, optimizer); err != nil {
-			return nil, err
-		}
-		if l.Folder.step == l.step() {
-			l.row = l.Folder.row
+	step := l.step()
+	l.row = int64(step) * int64(l.updateRows())
+	if f := l.Folder; f != nil {
+		l.best = &f.best
+		if f.resumed != nil || f.last.step == step {
+			step, l.row = f.last.step, f.last.row
 		}
 	}
-	l.began, l.savedAt = time.Now(), time.Now()
-	return l, l.checkTeam()
+	return l, l.checkTeam(step)
 }
 
 // checkTeam turns what would be a confusing mismatch of collectives into a plain error.
-func (l *loop) checkTeam() error {
-	err := l.team.insistOn("the replicas start from different saves: all must see the same run folder", int64(l.step()), l.row)
+func (l *loop) checkTeam(step int) error {
+	err := l.team.insistOn("the replicas start from different saves: all must see the same run folder", int64(step), l.row)
 	if err != nil {
 		return err
 	}
 	return l.team.insistOn("the replicas were given different options: all need the same",
-		int64(l.Batch), int64(l.Accum), int64(l.Steps), l.ValidationRows, int64(l.ValidateEvery), int64(l.SaveEvery), int64(l.SampleEvery),
+		int64(l.Batch), int64(l.Accum), int64(l.Steps), l.ValidationRows, int64(l.ValidateEvery), int64(l.Patience), int64(l.SaveEvery), int64(l.SampleEvery),
 		oneIf(l.Folder != nil && l.Folder.dir != ""), oneIf(l.Validation != nil), oneIf(l.Sample != nil))
 }
 
@@ -71,15 +72,15 @@ func (l *loop) updateRows() int { return l.passRows() * l.Accum }
 func (l *loop) stepsDone() bool { return l.Steps >= 0 && l.step() >= l.Steps }
 
 func (l *loop) run() error {
-	if l.step() == 0 {
-		if err := l.validate(); err != nil {
-			return err
-		}
+	l.began, l.savedAt = time.Now(), time.Now()
+	if err := l.firstValidation(); err != nil {
+		return err
 	}
 	if err := l.checkStop(); err != nil {
 		return err
 	}
-	if l.stepsDone() {
+	// A run that ran out of patience stays ended. A branch is a wish to go on.
+	if l.stepsDone() || l.outOfPatience() && l.Folder != nil && l.Folder.last.here {
 		return l.save()
 	}
 	for {
@@ -106,6 +107,10 @@ func (l *loop) afterUpdate() (last bool, err error) {
 	due := func(every int) bool { return last || every > 0 && l.step()%every == 0 }
 	if due(l.ValidateEvery) {
 		err = l.validate()
+		last = last || l.outOfPatience()
+	}
+	if err == nil && last {
+		err = l.testWeights()
 	}
 	if err == nil && (timedSave || due(l.SaveEvery)) {
 		err = l.save()
@@ -153,6 +158,9 @@ func (l *loop) conclude(err error) error {
 		}
 		return fmt.Errorf("%w by another replica", ErrStopped)
 	}
+	if errors.Is(err, ErrDiverged) && l.Folder != nil {
+		return errors.Join(err, l.Folder.withdraw())
+	}
 	// Among replicas a save needs the others, who know nothing of this failure.
 	if errors.As(err, new(harmless)) && l.team.size == 1 && l.step() > 0 {
 		return errors.Join(err, l.save())
@@ -165,7 +173,7 @@ func (l *loop) save() error {
 		return nil
 	}
 	began := time.Now()
-	if err := l.Folder.save(l.model, l.optimizer, l.row); err != nil {
+	if err := l.Folder.save(l.model, l.optimizer, l.row, l.tested); err != nil {
 		return err
 	}
 	// No replica may leave before the save is whole: a launcher would end the writer.

@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/optim"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 // update runs the passes of the next update, and applies it.
@@ -40,7 +38,13 @@ func (l *loop) update() error {
 	} else if err != nil {
 		return err
 	}
-	l.row += int64(l.updateRows())
+	l.row, l.tested = l.row+int64(l.updateRows()), false
+	if l.EpochRows > 0 {
+		event.Epoch = float64(l.row) / float64(l.EpochRows)
+	}
+	if l.Folder != nil {
+		l.Folder.confirm()
+	}
 	event.Rate, event.GradNorm, event.Optimizing = l.optimizer.Rate(), l.optimizer.GradNorm(), time.Since(optimizing)
 	if err := l.call(l.AfterStep, event.Step); err != nil {
 		return err
@@ -93,67 +97,6 @@ func (l *loop) accumulate(targets int64) (float64, error) {
 		sum += loss
 	}
 	return sum, nil
-}
-
-// validate scores the validation rows, which the replicas divide between them.
-func (l *loop) validate() error {
-	if l.Validation == nil {
-		return nil
-	}
-	// Scoring needs other buffers than training does, and the peak should not be the sum of both.
-	pool := (*kernel.Engine)(l.Tape.Runtime).Pool()
-	pool.Trim()
-	defer pool.Trim()
-
-	began := time.Now()
-	event := Event{Kind: Validated, Step: l.step()}
-	own := 0.0
-	for start := int64(0); start < l.ValidationRows; start += int64(l.passRows()) {
-		if err := l.checkStop(); err != nil {
-			return err
-		}
-		event.Targets += l.Validation.Targets(start, int(min(int64(l.passRows()), l.ValidationRows-start)))
-		first := start + int64(l.team.index*l.Batch)
-		sum, err := l.score(first, int(max(0, min(int64(l.Batch), l.ValidationRows-first))))
-		if err != nil {
-			return l.orStopped(err)
-		}
-		own += sum
-	}
-	sum, err := l.team.sum(own)
-	if err != nil {
-		return err
-	}
-	if event.Loss = sum / float64(max(event.Targets, 1)); !finite(event.Loss) {
-		return fmt.Errorf("%w: the validation loss after step %d is %v", ErrDiverged, event.Step, event.Loss)
-	}
-	event.Elapsed = time.Since(began)
-	l.report(event)
-	return nil
-}
-
-// score returns the summed loss of n validation rows. With none it runs a pass
-// all the same, since sharded weights are gathered by all replicas together.
-func (l *loop) score(first int64, n int) (float64, error) {
-	var targets int64
-	if n > 0 {
-		targets = l.Validation.Targets(first, n)
-	} else {
-		first, n = 0, 1
-	}
-	x, y, err := l.Validation.Batch(first, n)
-	if err != nil {
-		return 0, err
-	}
-	tape := l.scoringTape
-	loss, err := tape.Predict(l.work, func() *autograd.Var { return l.loss(tape.Input(x), tape.Input(y)) })
-	switch {
-	case err != nil || targets == 0:
-		return 0, err
-	case loss.Size() != 1:
-		return 0, fmt.Errorf("the loss has the shape %v, and must be one number: take its mean", loss.Shape())
-	}
-	return tensor.Values[float64](loss)[0] * float64(targets), nil
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

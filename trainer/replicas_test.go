@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
+	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -18,13 +19,19 @@ type errorKeeper struct{ *testing.T }
 func (e errorKeeper) Fatal(args ...any)                 { e.Error(args...) }
 func (e errorKeeper) Fatalf(format string, args ...any) { e.Errorf(format, args...) }
 
-// onReplicas runs a session of one row a pass on each of two replicas. With a dir they keep a run there.
+// onReplicas runs a session of one row a pass on each of two replicas. With a dir they start or resume a run there.
 func onReplicas(t *testing.T, stage int, dir string, run func(*session) error) error {
+	open := trainer.Create
+	if runstore.IsRun(dir) {
+		open = func(dir string, options trainer.FolderOptions) (*trainer.Folder, error) {
+			return trainer.Resume(t.Context(), dir, options)
+		}
+	}
 	return device.Run(t.Context(), 2, device.RunOptions{}, func(_ context.Context, r *device.Replica) (err error) {
 		s := newSession(errorKeeper{t}, func(s *session) {
 			s.Batch, s.Accum = 1, 4
 			if s.Placement, err = device.Place(s.model, device.PlaceOptions{Replica: r, Stage: stage}); err == nil && dir != "" {
-				s.Folder, err = trainer.Create(dir, trainer.FolderOptions{Replica: r})
+				s.Folder, err = open(dir, trainer.FolderOptions{Replica: r})
 			}
 		})
 		if err != nil {

@@ -26,6 +26,11 @@
 // finished one. Given a folder from [Resume] and the same options, it goes on bit
 // for bit as if it had never stopped.
 //
+// # The best weights
+//
+// A Folder keeps the weights with the lowest validation loss beside its saves: see [Folder.Best].
+// With a Patience, training ends once validation has stopped finding better ones.
+//
 // # Replicas
 //
 // Every replica places its own model with device.Place, and calls Train with the
@@ -72,6 +77,8 @@ type Hook func(ctx context.Context, step int) error
 type Options struct {
 	// Rows is the training data, which never ends.
 	Rows Rows
+	// EpochRows, if set, is how many Rows make one pass over the data, for [Event.Epoch].
+	EpochRows int64
 	// Batch is the rows in each replica's pass.
 	Batch int
 	// Accum is the passes in an update; 0 means 1.
@@ -91,6 +98,8 @@ type Options struct {
 	Validation     Rows
 	ValidationRows int64
 	ValidateEvery  int
+	// Patience, unless 0, ends training after that many validations in a row with no new best.
+	Patience int
 
 	// Folder, if set, is given the events, and a save every SaveEvery updates,
 	// SaveInterval after the one before, and at the end. If it comes from
@@ -118,12 +127,13 @@ var (
 	// ErrStopped says that the context of this or another replica ended, and that
 	// the Folder, if there is one, has the last finished update.
 	ErrStopped = errors.New("training was stopped")
-	// ErrDiverged says that a loss, a gradient or a weight is not finite. Such a state is never saved.
+	// ErrDiverged says that a loss, a gradient or a weight is not finite. The Folder's
+	// newest save is then the last that is known to give a finite loss.
 	ErrDiverged = errors.New("training diverged")
 )
 
-// Train updates model until Steps or MaxTime. The model must have its weights,
-// unless the Folder is resumed. Updates are numbered as the optimizer counts them.
+// Train updates model until Steps, MaxTime or the end of its Patience. The model must have
+// its weights, unless the Folder is resumed. Updates are numbered as the optimizer counts them.
 func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer, options Options) error {
 	if model == nil || loss == nil || optimizer == nil {
 		return errors.New("training needs a model, a loss and an optimizer")
@@ -145,6 +155,9 @@ func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer
 		return err
 	}
 	defer optimizer.ClearGradients()
+	if err := l.load(); err != nil {
+		return err
+	}
 	return l.conclude(l.run())
 }
 
@@ -186,10 +199,12 @@ func (o Options) check() error {
 		return errors.New("training needs Rows")
 	case o.Batch < 1 || o.Accum < 1 || float64(o.Batch)*float64(o.Accum)*float64(replicas) > math.MaxInt32:
 		return fmt.Errorf("an update can't have %d passes of %d rows on %d replicas", o.Accum, o.Batch, replicas)
-	case min(o.ValidateEvery, o.SaveEvery, o.SampleEvery) < 0 || min(o.MaxTime, o.SaveInterval) < 0:
-		return errors.New("an interval or a time limit is negative: use 0 for none")
+	case min(o.ValidateEvery, o.SaveEvery, o.SampleEvery, o.Patience) < 0 || min(o.MaxTime, o.SaveInterval) < 0:
+		return errors.New("an interval, a time limit or the Patience is negative: use 0 for none")
 	case o.Validation != nil && o.ValidationRows < 1:
 		return errors.New("there is Validation data but no ValidationRows: say how many rows to score")
+	case o.Patience > 0 && (o.Validation == nil || o.ValidateEvery == 0):
+		return errors.New("a Patience counts validations: give Validation and ValidateEvery")
 	case o.Folder != nil && (o.Folder.closed || o.Folder.options.writes() != (replica == nil || replica.Index() == 0)):
 		return errors.New("the Folder is closed or another replica's: give FolderOptions the same Replica")
 	}

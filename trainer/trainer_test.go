@@ -107,6 +107,7 @@ func TestWrongOptions(t *testing.T) {
 		"-1 passes":          func(s *session) { s.Accum = -1 },
 		"negative":           func(s *session) { s.SaveEvery = -1 },
 		"no ValidationRows":  func(s *session) { s.ValidationRows = 0 },
+		"counts validations": func(s *session) { s.Patience, s.ValidateEvery = 1, 0 },
 		"no schedule":        func(s *session) { s.Schedule.Decay = "steep" },
 		"needs Steps":        func(s *session) { s.Schedule.Steps = 0 },
 		"rate is 0":          func(s *session) { s.Schedule = optim.Schedule{} },
@@ -138,8 +139,8 @@ func TestATimeLimitNeedsNoSteps(t *testing.T) {
 
 func TestEventLines(t *testing.T) {
 	for want, event := range map[string]trainer.Event{
-		`{"event":"step","step":1,"loss":4.7,"lr":0,"grad_norm":9.1,"ms":1400.5,"tokens_per_s":182.7}`: {
-			Kind: trainer.Stepped, Step: 1, Loss: 4.7, GradNorm: 9.1, Targets: 256, Elapsed: 1400500 * time.Microsecond,
+		`{"event":"step","step":1,"loss":4.7,"lr":0,"grad_norm":9.1,"ms":1400.5,"tokens_per_s":182.7,"epoch":0.5,"tokens":256}`: {
+			Kind: trainer.Stepped, Step: 1, Loss: 4.7, GradNorm: 9.1, Targets: 256, Epoch: 0.5, Elapsed: 1400500 * time.Microsecond,
 		},
 		`{"event":"val","step":0,"loss":0}`:          {Kind: trainer.Validated},
 		`{"event":"save","step":40,"path":"runs/x"}`: {Kind: trainer.Saved, Step: 40, Path: "runs/x"},

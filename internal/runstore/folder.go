@@ -2,8 +2,9 @@
 // nothing of tensors: a save is some streamed files and the caller's JSON.
 //
 //	run.json                 marks the folder as a run, and gives the format's version
-//	.lock                    held by the one writer; the system frees it when the process dies
+//	.lock                    held by the one writer: see package filelock
 //	metrics.jsonl, loss.png  see package metrics
+//	best/                    the weights with the lowest validation loss: a save with no optimizer state
 //	save-0007-step-280/      the highest number is the newest
 //	    manifest.json        step, model, settings, state; each file's size and CRC-32C
 //	    model.safetensors
@@ -25,6 +26,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,6 +43,7 @@ const (
 	OptimizerFile = "optimizer.safetensors"
 	MetricsFile   = "metrics.jsonl"
 	CurveFile     = "loss.png"
+	BestFolder    = "best"
 )
 
 const (
@@ -66,6 +69,43 @@ func IsRun(path string) bool {
 		return true
 	}
 	return !errors.Is(checkMarker(path), ErrNotRun)
+}
+
+// IsLatest reports whether a run can go on from path in its own folder, and lose nothing. It can't
+// from an earlier save, nor from a copy of one.
+func IsLatest(path string) bool {
+	if path = filepath.Clean(path); !isSave(path) {
+		return true
+	}
+	newest, err := newestSave(runOf(path))
+	return err == nil && newest == path
+}
+
+// BranchName suggests a folder, beside its run, for going on from the save of that step at path.
+func BranchName(path string, step int) string {
+	dir := runOf(path)
+	if name := filepath.Base(dir); name == "." || name == ".." {
+		dir, _ = filepath.Abs(dir) // Without it the folder is made here.
+	}
+	return fmt.Sprintf("%s-from-%d", dir, step)
+}
+
+// Numbered yields base, base-2, base-3 and so on.
+func Numbered(base string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name, n := base, 2; yield(name); n++ {
+			name = fmt.Sprintf("%s-%d", base, n)
+		}
+	}
+}
+
+// runOf returns the run that holds the save at path. Any other path, a copy of a save too, stands for itself.
+func runOf(path string) string {
+	path = filepath.Clean(path)
+	if _, ok := parseName(filepath.Base(path)); ok && isSave(path) {
+		return filepath.Dir(path)
+	}
+	return path
 }
 
 // isSave knows a save by its name or, if it was renamed, by its manifest.
@@ -117,8 +157,7 @@ func checkMarker(dir string) error {
 	return fmt.Errorf("%s: %w: it has no valid %s and no saves", dir, ErrNotRun, markerFile)
 }
 
-// saveName orders saves by a serial number, since a step may be saved twice, and a run that goes
-// back to an earlier save goes on with lower steps.
+// saveName orders saves by a serial number, since a step may be saved twice.
 type saveName struct{ serial, step int }
 
 func (n saveName) String() string { return fmt.Sprintf(savePattern, n.serial, n.step) }

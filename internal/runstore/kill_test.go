@@ -10,6 +10,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -34,7 +36,9 @@ func saveUntilFailure(job, dir string) {
 	w, s, err := Resume(context.Background(), dir, Options{})
 	for n := 0; err == nil; n++ {
 		fmt.Println(s.Step + n)
-		_, err = w.Save(contents(s.Step + n + 1))
+		if _, err = w.Save(contents(s.Step + n + 1)); err == nil {
+			_, err = w.SaveBest(contents(s.Step+n+1), 1)
+		}
 	}
 	fmt.Println(err)
 	os.Exit(1)
@@ -49,6 +53,7 @@ func child(t *testing.T, job, dir string) *exec.Cmd {
 func TestKillsAtRandomTimesLoseNoSave(t *testing.T) {
 	began := time.Now()
 	dir, _ := newRun(t, 0, 1)
+	keepBest(t, dir, 1)
 	span := min(time.Since(began), 30*time.Millisecond) // of about two saves, on this disk
 	random := rand.New(rand.NewPCG(1, 2))
 	kills, midway := 60, 0
@@ -81,7 +86,12 @@ func TestKillsAtRandomTimesLoseNoSave(t *testing.T) {
 		for _, name := range saves {
 			expectStep(t, dir+"/"+name.String(), name.step)
 		}
-		if len(must(os.ReadDir(dir))) > len(saves)+2 {
+		if best := filepath.Join(dir, BestFolder); runtime.GOOS == "linux" { // Elsewhere resuming may have to put it back.
+			s := must(Open(best))
+			check(t, readBack(s))
+			s.Close()
+		}
+		if len(must(filepath.Glob(filepath.Join(dir, "*.partial")))) > 0 {
 			midway++
 		}
 	}
@@ -93,7 +103,7 @@ func TestKillsAtRandomTimesLoseNoSave(t *testing.T) {
 	s.Close()
 	must(w.Save(contents(s.Step + 1)))
 	saves := must(list(dir))
-	expectNames(t, dir, saves[1].String(), saves[0].String())
+	expectNames(t, dir, saves[1].String(), saves[0].String(), BestFolder)
 }
 
 func TestSystemRefusingToWriteLeavesTheLastGood(t *testing.T) {

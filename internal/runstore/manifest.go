@@ -29,6 +29,7 @@ type manifest struct {
 	Model    json.RawMessage `json:"model,omitempty"`
 	Settings json.RawMessage `json:"settings,omitempty"`
 	State    json.RawMessage `json:"state,omitempty"`
+	ValLoss  *float64        `json:"val_loss,omitempty"` // marks a run's best weights
 	Files    []fileRecord    `json:"files"`
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/filelock"
 	"github.com/gradus-ml/gradus/internal/proptest"
 )
 
@@ -92,9 +93,11 @@ func expectNames(t *testing.T, dir string, saves ...string) {
 	t.Helper()
 	var got []string
 	for _, entry := range must(os.ReadDir(dir)) {
-		got = append(got, entry.Name())
+		if !filelock.Uses(lockFile, entry.Name()) {
+			got = append(got, entry.Name())
+		}
 	}
-	if want := append([]string{lockFile, markerFile}, saves...); !slices.Equal(got, want) {
+	if want := slices.Sorted(slices.Values(append(saves, markerFile))); !slices.Equal(got, want) {
 		t.Fatalf("the folder holds %q, want %q", got, want)
 	}
 }
@@ -182,8 +185,8 @@ func TestSaveCanBeTakenElsewhere(t *testing.T) {
 	moved := filepath.Join(t.TempDir(), "best")
 	check(t, os.Rename(saves[0], moved))
 	expectStep(t, moved, 7)
-	if _, _, err := Resume(t.Context(), moved, Options{}); err == nil || !strings.Contains(err.Error(), "save-0001-step-0") {
-		t.Fatalf("got %v", err)
+	if _, _, err := Resume(t.Context(), moved, Options{}); err == nil || IsLatest(moved) || BranchName(moved, 7) != moved+"-from-7" {
+		t.Fatalf("a copy goes on in its own folder: %v", err)
 	}
 	advised := filepath.Join(filepath.Dir(moved), "save-0001-step-0")
 	check(t, os.Rename(moved, advised))
@@ -236,16 +239,61 @@ func TestAnyDamageOffersTheSaveBefore(t *testing.T) {
 	})
 }
 
-func TestGoingBackDropsLaterSavesOnlyAfterANewOne(t *testing.T) {
+func TestOnlyTheNewestSaveGoesOnInPlace(t *testing.T) {
 	dir, saves := newRun(t, 10, 20)
-	w, s, err := Resume(t.Context(), saves[0], Options{})
-	check(t, err)
+	if _, _, err := Resume(t.Context(), saves[0], Options{}); err == nil || IsLatest(saves[0]) || !IsLatest(saves[1]+"/") || !IsLatest(dir) {
+		t.Errorf("got %v", err)
+	}
+	for _, want := range []string{dir + "-from-10", dir + "-from-10-2"} {
+		w := must(CreateNew(BranchName(saves[0], 10), Options{}))
+		if w.Close(); w.Dir() != want {
+			t.Errorf("the branch is %s, want %s", w.Dir(), want)
+		}
+	}
+	expectNames(t, dir, "save-0001-step-10", "save-0002-step-20")
+}
+
+func TestKeep(t *testing.T) {
+	for keep, want := range map[int]int{-1: 4, 0: 2, 1: 1, 3: 3} {
+		w := must(Create(t.TempDir(), Options{Keep: keep}))
+		for step := range 4 {
+			must(w.Save(contents(step)))
+		}
+		w.Close()
+		if saves := must(list(w.Dir())); len(saves) != want || saves[0].step != 3 {
+			t.Errorf("keeping %d left %v", keep, saves)
+		}
+	}
+}
+
+func TestAnUntestedSaveNeverStandsAlone(t *testing.T) {
+	w := must(Create(t.TempDir(), Options{Keep: 1}))
 	defer w.Close()
-	s.Close()
-	expectStep(t, dir, 20)
-	must(w.Save(contents(15)))
-	expectNames(t, dir, "save-0001-step-10", "save-0003-step-15")
-	expectStep(t, dir, 15)
+	must(w.Save(contents(1)))
+	untested := contents(2)
+	untested.Untested = true
+	must(w.Save(untested))
+	check(t, w.Withdraw())
+	expectNames(t, w.Dir(), "save-0001-step-1", "diverged-step-2")
+	must(w.Save(untested))
+	w.Prune()
+	expectNames(t, w.Dir(), "save-0002-step-2", "diverged-step-2")
+}
+
+func TestAWriterThatLostItsLockSavesNothing(t *testing.T) {
+	w := must(Create(t.TempDir(), Options{}))
+	defer w.Close()
+	for _, entry := range must(os.ReadDir(w.Dir())) {
+		if filelock.Uses(lockFile, entry.Name()) {
+			check(t, os.RemoveAll(filepath.Join(w.Dir(), entry.Name())))
+		}
+	}
+	other := must(Create(w.Dir(), Options{}))
+	defer other.Close()
+	if _, err := w.Save(contents(1)); !errors.Is(err, filelock.ErrLost) {
+		t.Errorf("got %v", err)
+	}
+	expectNames(t, w.Dir())
 }
 
 func TestFailedSaveLeavesTheLastGood(t *testing.T) {

@@ -22,6 +22,8 @@ type Save struct {
 	// What [Contents] held, as JSON; nil for a field that was nil.
 	Model, Settings, State json.RawMessage
 
+	ValLoss *float64 // nil unless these are a run's best weights
+
 	records []fileRecord
 	files   []*os.File
 }
@@ -50,7 +52,7 @@ func (e *DamagedError) Unwrap() error { return e.Cause }
 func Open(path string) (*Save, error) {
 	path = filepath.Clean(path)
 	if isSave(path) {
-		s, err := openSave(path)
+		s, err := openUnchanged(path)
 		return s, offerEarlier(err)
 	}
 	if err := checkMarker(path); err != nil {
@@ -74,10 +76,27 @@ func newestSave(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if len(saves) == 0 {
+	if best := filepath.Join(dir, BestFolder); len(saves) == 0 && isSave(best) {
+		return "", fmt.Errorf("%s: %w, only the weights in %s", dir, ErrNoSave, best)
+	} else if len(saves) == 0 {
 		return "", fmt.Errorf("%s: %w", dir, ErrNoSave)
 	}
 	return filepath.Join(dir, saves[0].String()), nil
+}
+
+// openUnchanged tries again if a writer has put new best weights in the folder's place meanwhile.
+func openUnchanged(dir string) (*Save, error) {
+	for {
+		before, errBefore := os.Stat(dir)
+		s, err := openSave(dir)
+		after, errAfter := os.Stat(dir)
+		if errBefore != nil || errAfter != nil || os.SameFile(before, after) {
+			return s, err
+		}
+		if err == nil {
+			s.Close()
+		}
+	}
 }
 
 func openSave(dir string) (*Save, error) {
@@ -89,7 +108,7 @@ func openSave(dir string) (*Save, error) {
 	if err != nil {
 		return nil, damaged(dir, manifestFile, err)
 	}
-	s := &Save{Dir: dir, Step: m.Step, Model: m.Model, Settings: m.Settings, State: m.State, records: m.Files}
+	s := &Save{Dir: dir, Step: m.Step, Model: m.Model, Settings: m.Settings, State: m.State, ValLoss: m.ValLoss, records: m.Files}
 	for _, record := range m.Files {
 		if err := s.openFile(record); err != nil {
 			s.Close()
@@ -130,24 +149,29 @@ func offerEarlier(err error) error {
 	if !errors.As(err, &d) {
 		return err
 	}
-	name, _ := parseName(filepath.Base(d.Dir))
-	saves, _ := list(filepath.Dir(d.Dir))
+	d.Earlier = Earlier(d.Dir)
+	return d
+}
+
+// Earlier returns the newest save before the one in dir that passes every check, or "".
+func Earlier(dir string) string {
+	name, _ := parseName(filepath.Base(dir))
+	saves, _ := list(filepath.Dir(dir))
 	for _, earlier := range saves {
 		if earlier.serial >= name.serial {
 			continue
 		}
-		s, err := openSave(filepath.Join(filepath.Dir(d.Dir), earlier.String()))
+		s, err := openSave(filepath.Join(filepath.Dir(dir), earlier.String()))
 		if err != nil {
 			continue
 		}
 		err = s.verify(context.Background(), nil)
 		s.Close()
 		if err == nil {
-			d.Earlier = s.Dir
-			break
+			return s.Dir
 		}
 	}
-	return d
+	return ""
 }
 
 // Has reports whether the save was written with a file of this name.
