@@ -6,8 +6,8 @@ import (
 	"math"
 	"sort"
 
-	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/roworder"
+	"github.com/gradus-ml/gradus/internal/text/spans"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -32,7 +32,7 @@ func (c *Corpus) Shuffled(seq int, seed uint64) (*Rows, error) {
 }
 
 // InOrder returns rows for evaluation, in which every token but the first is a target exactly once.
-// The last row is filled up with input 0 and target [autograd.IgnoredTarget], and rows past it are all padding.
+// The last row is filled up with input 0 and target autograd.IgnoredTarget, and rows past it are all padding.
 // A corpus of fewer than two tokens gives a [*TooSmallError].
 func (c *Corpus) InOrder(seq int) (*Rows, error) {
 	if err := c.check(seq, 2); err != nil {
@@ -120,30 +120,13 @@ func (r *Rows) Targets(first int64, n int) int64 {
 
 // Batch returns the n rows from first as int32 tensors of shape [n, seq].
 func (r *Rows) Batch(first int64, n int) (inputs, targets *tensor.Tensor, err error) {
-	if first < 0 || n < 1 || n > math.MaxInt32/r.seq || first > math.MaxInt64-int64(n) {
-		return nil, nil, fmt.Errorf("can't make a batch of %d rows of %d tokens from row %d", n, r.seq, first)
-	}
-	x, y := make([]int32, n*r.seq), make([]int32, n*r.seq)
-	window := make([]int32, r.seq+1)
-	for i := range n {
-		row := first + int64(i)
-		count := int(r.Targets(row, 1))
-		if count > 0 {
-			position := row * int64(r.seq)
-			if r.start != nil {
-				position = r.start(row)
-			}
-			if err := r.corpus.Read(window[:count+1], position); err != nil {
-				return nil, nil, err
-			}
+	return spans.Batch(r.corpus, r.seq, first, n, func(row int64) spans.Span {
+		start := min(row, r.epoch) * int64(r.seq)
+		if r.start != nil {
+			start = r.start(row)
 		}
-		copy(x[i*r.seq:], window[:count])
-		copy(y[i*r.seq:], window[1:count+1])
-		for j := count; j < r.seq; j++ {
-			y[i*r.seq+j] = autograd.IgnoredTarget
-		}
-	}
-	return tensor.New(x, n, r.seq), tensor.New(y, n, r.seq), nil
+		return spans.Span{Start: start, End: start + r.Targets(row, 1)}
+	})
 }
 
 // Batches returns an iterator over the inputs and targets of count batches of size rows, starting
