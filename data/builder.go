@@ -20,6 +20,7 @@ type builder struct {
 	encoding textio.Encoding // of text that does not show its own
 
 	corpus  *Corpus
+	sources []*Source // the encoder counts into them as its jobs end
 	store   *store
 	sum     digest
 	encoder *encoder
@@ -40,7 +41,6 @@ func (b *builder) read(s source) (err error) {
 		in, err = openStream(b.ctx, s.name(), b.options.Stdin, b.progress)
 	} else {
 		in, err = openFile(b.ctx, s.path, b.progress)
-		b.corpus.files = append(b.corpus.files, s.path)
 	}
 	if err != nil {
 		return err
@@ -55,6 +55,8 @@ func (b *builder) read(s source) (err error) {
 				"to read only that field, make each line one object (jq -c '.[]' does so for an array)", in.name, b.options.Field))
 		}
 	}
+	b.encoder.source = &Source{Path: s.path, Format: s.format}
+	b.sources = append(b.sources, b.encoder.source)
 	if s.format == Tokens {
 		return b.readTokens(in)
 	}
@@ -75,6 +77,7 @@ func (b *builder) readText(in *input, format Format) (err error) {
 		nulls, err = textio.EachJSONLine(text, b.options.Field, func(document string) error {
 			return b.encoder.document(&watchedReader{ctx: b.ctx, r: strings.NewReader(document)})
 		})
+		b.encoder.source.SkippedRecords = nulls
 		if err == nil && nulls > 0 {
 			b.options.Warn(fmt.Sprintf("%s: skipped lines (%d) whose field %q is null", in.name, nulls, b.options.Field))
 		}
@@ -172,10 +175,7 @@ func (b *builder) readTokens(in *input) error {
 	if err := layout.CheckSize(size); err != nil {
 		return err
 	}
-	if s.count >= 1000 && s.largest < 256 && b.options.Tokenizer.VocabSize() > 256 {
-		b.options.Warn(fmt.Sprintf("%s has no id above %d, so the %s tokenizer probably did not make it",
-			in.name, s.largest, b.options.Tokenizer.Name()))
-	}
+	b.encoder.source.Tokens, b.encoder.source.LargestID = s.count, int64(s.largest)
 	b.corpus.add(s)
 	return nil
 }

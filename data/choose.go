@@ -18,6 +18,7 @@ func (b *builder) choose(name string, files []string) ([]source, error) {
 	const maxWarnings = 10
 	skipped := 0
 	skip := func(path string, reason any) {
+		b.corpus.skipped = append(b.corpus.skipped, Skip{Path: path, Reason: SkipNotData, What: "a binary file"})
 		if skipped++; skipped <= maxWarnings {
 			b.options.Warn(fmt.Sprintf("skipped %s: %v", path, reason))
 		}

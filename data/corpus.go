@@ -22,7 +22,8 @@ type Corpus struct {
 	shards      []shard
 	length      int64
 	fingerprint string
-	files       []string
+	sources     []Source
+	skipped     []Skip
 	closers     []io.Closer
 }
 
@@ -59,9 +60,6 @@ func (c *Corpus) add(s shard) {
 // Len returns the number of tokens.
 func (c *Corpus) Len() int64 { return c.length }
 
-// Files returns the files that [Open] read, in order, without those it skipped.
-func (c *Corpus) Files() []string { return slices.Clone(c.files) }
-
 // Fingerprint returns a short checksum of every token and of their division into token files.
 // Keep it with a saved run to learn whether the data has changed. Names and dates play no part.
 func (c *Corpus) Fingerprint() string { return c.fingerprint }
@@ -83,7 +81,7 @@ func (c *Corpus) Slice(start, end int64) *Corpus {
 	if start < 0 || end < start || end > c.length {
 		panic(fmt.Sprintf("data: slice [%d:%d] of a corpus of %d tokens", start, end, c.length))
 	}
-	part := &Corpus{fingerprint: fmt.Sprintf("%s[%d:%d]", c.fingerprint, start, end), files: c.files}
+	part := &Corpus{fingerprint: fmt.Sprintf("%s[%d:%d]", c.fingerprint, start, end), sources: c.sources, skipped: c.skipped}
 	for _, s := range c.shards {
 		skip := max(0, start-s.start)
 		s.count = min(s.count, end-s.start) - skip

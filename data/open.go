@@ -32,6 +32,12 @@ type Options struct {
 	Format    Format
 	Field     string // the field of JSON Lines that holds the text; "" means "text"
 
+	// Split is the part to read of a folder or glob that has splits; "" means [Train]. Where there
+	// is no validation split, [Validation] gives the test split.
+	Split Split
+	// Exclude lists files to leave out, with their copies, unless nothing else would be left.
+	Exclude []string
+
 	// Encoding, such as "windows-1252", is for files that are not valid UTF-8 and have no
 	// byte-order mark. Without it they are refused with an [*EncodingError].
 	Encoding string
@@ -93,6 +99,9 @@ func build(ctx context.Context, options Options, read func(*builder) error) (*Co
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		b.corpus.Close()
 		return nil, err
+	}
+	for _, s := range b.sources {
+		b.corpus.sources = append(b.corpus.sources, *s)
 	}
 	b.corpus.fingerprint = b.sum.fingerprint(b.corpus.shards)
 	return b.corpus, nil

@@ -186,6 +186,7 @@ func TestIDsDoNotDependOnHowTheStreamIsCut(t *testing.T) {
 			Tokenizer:        rapid.SampledFrom([]*tokenizer.Tokenizer{tokenizer.GPT2(), tokenizer.Bytes()}).Draw(t, "tokenizer"),
 			LiteralEndOfText: rapid.Bool().Draw(t, "literal"),
 			Threads:          rapid.IntRange(1, 7).Draw(t, "threads"),
+			Format:           Text,
 		}
 		encode := options.Tokenizer.Encode
 		if options.LiteralEndOfText {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
@@ -72,7 +73,11 @@ func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Optio
 	bar := progress.New(env.Stderr)
 	defer bar.Clear()
 	if warn := options.Warn; warn != nil {
-		options.Warn = func(message string) { bar.Above(func() { warn(message) }) }
+		options.Warn = func(message string) {
+			if !strings.HasPrefix(message, "skipped ") { // the caller prints what Describe says of those
+				bar.Above(func() { warn(message) })
+			}
+		}
 	}
 	options.Progress = func(done, total int64) {
 		if max(done, total) > quick {

@@ -1,0 +1,90 @@
+package dataflags
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/cli"
+)
+
+var formatNames = map[data.Format]string{
+	data.Text: "text", data.JSONLines: "JSON Lines", data.Tokens: "token",
+}
+
+// Describe returns short phrases for what was read, such as "2 CSV files, 1,100 records", and for
+// what was skipped, which is "" if nothing was.
+func Describe(corpus *data.Corpus) (read, skipped string) {
+	var (
+		formats        []data.Format
+		files          = map[data.Format]int64{}
+		parts          []string
+		records, nulls int64
+		split          data.Split
+	)
+	for _, s := range corpus.Sources() {
+		if s.Path == "-" {
+			parts = append(parts, formatNames[s.Format]+" data on standard input")
+		} else if files[s.Format]++; files[s.Format] == 1 {
+			formats = append(formats, s.Format)
+		}
+		if s.Format != data.Text {
+			records += s.Documents
+		}
+		nulls, split = nulls+s.SkippedRecords, cmp.Or(split, s.Split)
+	}
+	for _, format := range formats {
+		parts = append(parts, count(files[format], formatNames[format]+" file"))
+	}
+	if read = list(parts); split != "" {
+		read += fmt.Sprintf(" of the %s split", split)
+	}
+	if records > 0 {
+		read += ", " + count(records, "record")
+	}
+	return read, describeSkips(corpus.Skipped(), nulls)
+}
+
+// describeSkips names a few, and one of each reason before a second of any.
+func describeSkips(skips []data.Skip, nulls int64) string {
+	const named = 4
+	var (
+		parts, others []string
+		seen          []data.Skip
+	)
+	if nulls > 0 {
+		parts = append(parts, count(nulls, "record")+" with no text")
+	}
+	for _, s := range skips {
+		phrase := cli.OneLine(fmt.Sprintf("%s (%s)", filepath.ToSlash(s.Path), s.What))
+		if kind := (data.Skip{Reason: s.Reason, Split: s.Split}); !slices.Contains(seen, kind) {
+			parts, seen = append(parts, phrase), append(seen, kind)
+		} else {
+			others = append(others, phrase)
+		}
+	}
+	more := min(len(others), max(0, named-len(parts)))
+	if parts = append(parts, others[:more]...); more < len(others) {
+		parts = append(parts, humanize.Comma(int64(len(others)-more))+" more")
+	}
+	return list(parts)
+}
+
+func count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}
+
+func list(parts []string) string {
+	if last := len(parts) - 1; last > 0 {
+		return strings.Join(parts[:last], ", ") + " and " + parts[last]
+	}
+	return strings.Join(parts, "")
+}
