@@ -57,11 +57,6 @@ func (o FolderOptions) writes() bool { return o.Replica == nil || o.Replica.Inde
 
 func (o FolderOptions) store() runstore.Options { return runstore.Options{Keep: o.Keep, Warn: o.Warn} }
 
-// position is the trainer's part of a save. With the step and the seed it decides all data and dropout to come.
-type position struct {
-	Row int64 `json:"row"`
-}
-
 // Create starts a run in dir, which it makes if need be. It refuses a folder that already has a save.
 func Create(dir string, options FolderOptions) (*Folder, error) {
 	return (&Folder{options: options}).create(dir)
@@ -150,7 +145,7 @@ func (f *Folder) create(dir string) (*Folder, error) {
 
 func (f *Folder) readManifest() error {
 	save := f.resumed
-	var at position
+	var at runstore.Position
 	strict := json.NewDecoder(bytes.NewReader(save.State))
 	strict.DisallowUnknownFields() // The next save would lose them.
 	switch {

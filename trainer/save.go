@@ -52,7 +52,7 @@ func (f *Folder) lacks(step int) bool { return f.dir != "" && (!f.last.here || f
 // save adds a save. Unless its weights are tested, it is on trial until confirm or withdraw.
 func (f *Folder) save(model any, optimizer *optim.Optimizer, row int64, tested bool) error {
 	contents := f.weights(model, optimizer.Steps())
-	contents.State, contents.Untested = position{row}, !tested
+	contents.State, contents.Untested = runstore.Position{Row: row}, !tested
 	contents.Files = append(contents.Files, runstore.File{Name: runstore.OptimizerFile, Write: optimizer.Save})
 	if err := f.write(contents, f.writer.Save); err != nil {
 		return err

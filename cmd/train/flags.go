@@ -50,8 +50,10 @@ func (o *options) declareModel(f *cli.Flags) {
 func (o *options) declareData(f *cli.Flags) {
 	s := &o.Given
 	f.Group("Data")
-	f.StringsVar(&s.Data, "data", "train on `DATA`: text, JSON Lines, token files, a folder, a glob, or -; may be repeated (default: built-in stories)")
-	f.StringsVar(&s.ValData, "val-data", "validate on `DATA` (default: a tail held out from -data)")
+	f.StringsVar(&s.Data, "data", "train on `DATA`: text, records, token files, a folder, a glob, or -; may be repeated (default: built-in stories)")
+	f.StringsVar(&s.ValData, "val-data", "validate on `DATA` (default: the validation split of -data, or a part held out from it)")
+	s.ValShare = new(float64)
+	f.Float64Var(s.ValShare, "val-share", 0, "hold out this `SHARE` of -data for validation; 0 holds out nothing (default: 0.1, up to 1M tokens)")
 	s.Reading.Declare(f)
 	f.CountVar(&s.Batch, "batch", 4, 1, "`N` rows in each replica's pass")
 	f.CountVar(&s.Seq, "seq", 64, 1, "`N` tokens in a row")
@@ -62,7 +64,9 @@ func (o *options) declareData(f *cli.Flags) {
 func (o *options) declareRecipe(f *cli.Flags) {
 	s := &o.Given
 	f.Group("Training")
-	f.IntVar(&s.Steps, "steps", 0, "stop at update `N` of the run; -1 is one epoch (default: a short run)")
+	f.IntVar(&s.Steps, "steps", 0, "stop at update `N` of the run; -1 is one epoch (default: a short run, or for fine-tuning one or two epochs)")
+	f.Float64Var(&o.Epochs, "epochs", 0, "stop after `N` passes over the data, such as 3 or 0.5")
+	f.CountVar(&s.Patience, "patience", 0, 0, "stop after `N` validations with no new best; 0 never (default: 3 when fine-tuning with no length given)")
 	f.DurationVar((*time.Duration)(&s.MaxTime), "max-time", 0, "stop after this `TIME`, such as 5m; a new run then needs no -steps")
 	f.Float64Var(&s.LR, "lr", 0, "the peak learning `RATE` (default: by the model's width, and lower for fine-tuning)")
 	f.ChoiceVar(&s.Schedule, "schedule", "", []string{"constant", "cosine", "linear", "wsd"}, "the `SHAPE` of the rate's decay, by default wsd for a small model and else cosine")
@@ -92,6 +96,8 @@ func (o *options) declareRun(f *cli.Flags) {
 	f.BoolVar(&o.NoSave, "no-save", false, "keep nothing")
 	f.CountVar(&s.SaveEvery, "save-every", 0, 0, "save every `N` updates too; 0 saves only at the end")
 	f.DurationVar((*time.Duration)(&s.SaveInterval), "save-interval", 10*time.Minute, "save this `TIME` after the last save")
+	s.Keep = new(int)
+	f.CountVar(s.Keep, "keep", 2, 0, "keep the `N` newest saves, beside the best weights; 0 keeps all")
 	f.StringVar(&o.Resume, "resume", "", "go on with the run in `DIR`, and with its settings except those given now")
 	f.ChoiceVar(&o.resumeIfSaved, "y", "", []string{"0", "1"}, "if `N` is 1, resume the run in -out if it has a save, and start it otherwise")
 }

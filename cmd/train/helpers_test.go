@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -37,6 +38,13 @@ type line struct {
 	Memory                                           int64   `json:"memory_bytes"`
 	Disk                                             int64   `json:"disk_bytes"`
 	StepMS                                           float64 `json:"step_ms"`
+	Epoch                                            float64
+	Tokens                                           int
+	TrainTokens                                      int     `json:"train_tokens"`
+	ValTokens                                        int     `json:"val_tokens"`
+	BestStep                                         int     `json:"best_step"`
+	BestLoss                                         float64 `json:"best_loss"`
+	BestPath                                         string  `json:"best_path"`
 }
 
 type lines []line
@@ -45,6 +53,8 @@ func (l lines) only(event string) lines {
 	return slices.DeleteFunc(slices.Clone(l), func(l line) bool { return l.Event != event })
 }
 
+func (l lines) last() line { return l[len(l)-1] }
+
 func (l lines) steps() (steps []int) {
 	for _, each := range l {
 		steps = append(steps, each.Step)
@@ -52,7 +62,7 @@ func (l lines) steps() (steps []int) {
 	return steps
 }
 
-// A desk is a folder with a text of 66 rows of 8 to train on.
+// A desk is a folder with a text of 74 rows of 8 to train on.
 type desk struct {
 	t   *testing.T
 	dir string
@@ -68,8 +78,35 @@ func (d desk) path(name string) string { return filepath.Join(d.dir, name) }
 
 func (d desk) write(name, text string) {
 	d.t.Helper()
-	if err := os.WriteFile(d.path(name), []byte(text), 0o666); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(d.path(name)), 0o777), os.WriteFile(d.path(name), []byte(text), 0o666)); err != nil {
 		d.t.Fatal(err)
+	}
+}
+
+// contents returns every file under a path on the desk.
+func (d desk) contents(name string) map[string]string {
+	d.t.Helper()
+	files := map[string]string{}
+	err := filepath.WalkDir(d.path(name), func(path string, entry os.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		files[path] = string(text)
+		return err
+	})
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	return files
+}
+
+func wantPhrases(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("no %q in\n%s", phrase, text)
+		}
 	}
 }
 

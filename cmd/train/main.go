@@ -24,11 +24,12 @@ func commandWith(draw func(imagePath, metricsPath string) error) cli.Command {
 		Usage:   "[flags]",
 		Details: "With no flags it trains a tiny GPT-2 on built-in stories. " +
 			"The length of the run and the optimizer's settings default to what suits the model. " +
+			"The weights that validate best are kept in the run's folder, as RUN/best. " +
 			"Ctrl-C saves the run, and prints the command to resume it.\n\n" + modelarg.Help,
 		Examples: []string{
 			"train",
-			"train -ckpt gpt2 -data books/ -steps 500 -out runs/books",
-			"train -resume runs/books -steps 1000",
+			"train -ckpt gpt2 -data books/ -out runs/books",
+			"train -resume runs/books -epochs 3",
 			"train -new gru -data play.txt -max-time 5m",
 			"train -new gpt2-xl -data 'shards/*.bin' -memory 4GiB -dry-run",
 			"mpirun -n 4 --bind-to none train -new gpt2 -data 'shards/*.bin' -zero 3",
@@ -43,11 +44,8 @@ func commandWith(draw func(imagePath, metricsPath string) error) cli.Command {
 
 func (o *options) run(ctx context.Context, env *cli.Env, _ []string) error {
 	o.ResumeIfSaved = o.resumeIfSaved == "1"
-	timings, err := newTimings(o)
-	if err != nil {
-		return err
-	}
-	out := newPrinter(env, o, timings)
+	o.CheckOutputs = func(inputs []string) error { return checkTrace(o.trace, inputs) }
+	out := newPrinter(env, o, newTimings(o))
 	defer out.bar.Clear()
 	rank, err := mpi.Start(ctx, mpi.Options{Timeout: o.timeout, Warn: env.Warn})
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -20,8 +21,9 @@ func TestARunFromStartToEnd(t *testing.T) {
 	args := d.args(small, "-json -steps 30 -lr 0.03 -val-every 20 -sample-every 25 -sample-tokens 12 -save-every 20 -threads 2")
 	got := lines(clitest.JSONLines[line](t, clitest.Run(t, command(), args...).OK(t)))
 	start, val, dir := got[0], got.only("val"), got.only("save")[0].Path
-	if start.Event != "start" || start.Kernel == "" || start.Threads != 2 || start.Params != 3000 || got[len(got)-1] != (line{Event: "done", Step: 30}) {
-		t.Errorf("it began with %+v and ended with %+v", start, got[len(got)-1])
+	done := line{Event: "done", Step: 30, BestStep: 30, BestLoss: val[2].Loss, BestPath: filepath.Join(dir, "best")}
+	if start.Event != "start" || start.Kernel == "" || start.Threads != 2 || start.Params != 3000 || got.last() != done {
+		t.Errorf("it began with %+v and ended with %+v", start, got.last())
 	}
 	for event, want := range map[string][]int{"val": {0, 20, 30}, "sample": {25, 30}, "save": {20, 30}} {
 		if steps := got.only(event).steps(); !slices.Equal(steps, want) {
@@ -55,11 +57,7 @@ func TestTextOutputOfTheBuiltInStories(t *testing.T) {
 	t.Chdir(t.TempDir())
 	r := clitest.Run(t, command(), strings.Fields(small+" -steps 2 -no-save -threads 3 -sample-tokens 8")...).OK(t)
 	first, _, _ := strings.Cut(r.Stdout, "\n")
-	for _, want := range []string{"built-in stories", "\nstep 2: loss 5.", "\nstep 2: validation loss", "sample after step 2\nOnce", " left\n", "\ndone: 2 steps"} {
-		if !strings.Contains(r.Stdout, want) {
-			t.Errorf("no %q in\n%s", want, r.Stdout)
-		}
-	}
+	wantPhrases(t, r.Stdout, "built-in stories", "\nstep 2: loss 5.", "\nstep 2: validation loss", "sample after step 2\n", " left\n", "\ndone: 2 steps", "\nbest: step 2")
 	left, _ := os.ReadDir(".")
 	if !strings.HasSuffix(first, " kernels on 3 threads") || strings.ContainsAny(r.Stdout+r.Stderr, "\x1b\r") || len(left) > 0 {
 		t.Errorf("it left %v, and printed %q", left, r.Stdout+r.Stderr)
@@ -83,7 +81,7 @@ func TestThreadsAndWatchingChangeNoBit(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
 	for name, model := range models {
-		common := model + " -steps 3 -no-save -sample-tokens 2"
+		common := model + " -steps 3 -no-save -sample-tokens 2 -val-share 0.1"
 		if !testing.Short() {
 			common += " -batch 16 -width 48" // enough work to be divided
 		}
@@ -121,16 +119,8 @@ func TestZeroStepsAndAZeroRateAreTakenAtTheirWord(t *testing.T) {
 	}
 }
 
-func TestLikelySlipsAreWarnedOf(t *testing.T) {
-	t.Chdir(t.TempDir())
-	for flags, want := range map[string]string{
-		"-lr 3e-4 -lr-floor 3e-5": "to end at 3e-05, give 0.1",
-		"-preset llmc":            "gpt2_124M.bin is not here",
-	} {
-		if r := clitest.Run(t, command(), strings.Fields(small+" -dry-run "+flags)...); !strings.Contains(r.Stderr, want) {
-			t.Errorf("%s: got %q, want %q", flags, r.Stderr, want)
-		}
-	}
+func TestAFloorThatLooksLikeARateIsWarnedOf(t *testing.T) {
+	wantPhrases(t, newDesk(t).try(small, "-dry-run -lr 3e-4 -lr-floor 3e-5").OK(t).Stderr, "to end at 3e-05, give 0.1")
 }
 
 func TestATimeLimitAloneMakesARun(t *testing.T) {
@@ -176,11 +166,7 @@ func TestProfileAndTrace(t *testing.T) {
 	d := newDesk(t)
 	for _, model := range []string{"dense", "gru"} {
 		r := d.try(models[model], quiet, "-no-save -steps 2 -profile -trace @trace.json").OK(t)
-		for _, want := range []string{"forward ", "backward ", "LinearCrossEntropy", "AdamW update"} {
-			if !strings.Contains(r.Stdout, want) {
-				t.Errorf("no %q in\n%s", want, r.Stdout)
-			}
-		}
+		wantPhrases(t, r.Stdout, "forward ", "backward ", "LinearCrossEntropy", "AdamW update")
 		var trace struct{ TraceEvents []struct{ Cat string } }
 		text, _ := os.ReadFile(d.path("trace.json"))
 		if err := json.Unmarshal(text, &trace); err != nil {
@@ -250,6 +236,19 @@ func TestRefusals(t *testing.T) {
 		{"-batch-tokens 100", usage, []string{"256 tokens"}},
 		{"-batch 1000000 -accum 1000000", usage, []string{"limit"}},
 		{"-max-time 1m -schedule cosine", usage, []string{"-decay-steps"}},
+		{"-steps 3 -epochs 1", usage, []string{"not both"}},
+		{"-epochs -1", usage, []string{"-epochs"}},
+		{"-epochs 1e12 -seq 8", usage, []string{"-epochs", "limit"}},
+		{"-keep 3 -no-save", usage, []string{"-keep"}},
+		{"-keep -1", usage, []string{"-keep"}},
+		{"-patience 2 -val-every 0", usage, []string{"-patience"}},
+		{"-patience 2 -val-share 0", usage, []string{"-patience"}},
+		{"-val-share 10", usage, []string{"0.05 for 5%"}},
+		{"-val-share 0 -val-every 5", usage, []string{"nothing to validate on"}},
+		{"-val-share 0.1 -val-data @text.txt", usage, []string{"-val-share", "-val-data"}},
+		{"-val-share 0.99 -seq 8", failure, []string{"-val-share"}},
+		{"-field body", usage, []string{"-field"}},
+		{"-preset llmc", failure, []string{"gpt2_124M.bin", "-e"}},
 		{"-trace @absent/trace.json", failure, []string{"-trace"}},
 		{"-data @absent.txt", failure, []string{"absent.txt"}},
 		{"-data @short.txt", failure, []string{"10", "-batch"}},

@@ -1,16 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
 	"github.com/gradus-ml/gradus/internal/sampling"
 	"github.com/gradus-ml/gradus/internal/trainjob"
+	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -45,16 +44,27 @@ func (p *printer) show(line any, format string, args ...any) {
 func (p *printer) Warn(message string) { p.bar.Above(func() { p.env.Warn(message) }) }
 
 type startLine struct {
-	Event    string `json:"event"`
-	Kernel   string `json:"kernel"`
-	Threads  int    `json:"threads"`
-	Params   int64  `json:"params"`
-	Replicas int    `json:"replicas"`
-	Batch    int    `json:"batch"`
-	Seq      int    `json:"seq"`
-	Accum    int    `json:"accum"`
-	Memory   int64  `json:"memory_bytes"`
-	Disk     int64  `json:"disk_bytes"`
+	Event       string  `json:"event"`
+	Kernel      string  `json:"kernel"`
+	Threads     int     `json:"threads"`
+	Params      int64   `json:"params"`
+	Replicas    int     `json:"replicas"`
+	Batch       int     `json:"batch"`
+	Seq         int     `json:"seq"`
+	Accum       int     `json:"accum"`
+	Memory      int64   `json:"memory_bytes"`
+	Disk        int64   `json:"disk_bytes"`
+	Rate        float64 `json:"lr"`
+	TrainTokens int64   `json:"train_tokens"`
+	ValTokens   int64   `json:"val_tokens"`
+}
+
+type doneLine struct {
+	Event    string   `json:"event"`
+	Step     int      `json:"step"`
+	BestStep *int     `json:"best_step,omitempty"`
+	BestLoss *float64 `json:"best_loss,omitempty"`
+	BestPath string   `json:"best_path,omitempty"`
 }
 
 type forecastLine struct {
@@ -69,58 +79,29 @@ type forecastLine struct {
 func (p *printer) Start(plan trainjob.Plan) {
 	p.plan, p.began = plan, time.Now()
 	memory := plan.Forecast
-	p.show(startLine{"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk},
-		"%s", p.fit(describe(plan)))
+	line := startLine{
+		"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk,
+		plan.Rate, plan.TrainTokens, plan.ValTokens,
+	}
+	p.show(line, "%s", p.fit(describe(plan)))
+	if p.env.JSON && skipped(plan) != "" {
+		p.env.Notef("skipped %s", skipped(plan))
+	}
+	if plan.FirstStep > 0 && plan.Steps > max(plan.FirstStep, plan.DecaySteps) && plan.Schedule != string(optim.Constant) {
+		p.env.Notef("the schedule ends at step %d, and after it the rate is %.3g: -decay-steps %d stretches it over the longer run, "+
+			"and a new run with -ckpt gets a new one", plan.DecaySteps, plan.LR*plan.LRFloor, plan.Steps)
+	}
 	if p.options.DryRun {
 		total := p.timeLeft(plan.FirstStep, plan.StepTime)
 		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, millis(plan.StepTime), total.Seconds()},
 			"%s", p.fit(fmt.Sprintf("time:     roughly %s a step, and %s in all\n", roughly(plan.StepTime), progress.FormatDuration(total))))
 	} else if plan.FirstStep > 0 && plan.FirstStep >= plan.Steps {
-		p.env.Notef("the run has already made %d updates: give a larger -steps to go on", plan.FirstStep)
+		p.env.Notef("the run has already made %d updates: give a larger -steps or -epochs to go on", plan.FirstStep)
 	}
 }
 
 func (p *printer) fit(lines string) string {
 	return cli.Fit(lines, len("model:    "), cli.Columns(p.env.Stdout))
-}
-
-func describe(plan trainjob.Plan) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "%s kernels on %s", plan.Kernel, count(plan.Threads, "thread"))
-	if plan.Ranks > 1 {
-		fmt.Fprintf(&b, " in each of %d ranks", plan.Ranks)
-	}
-	fmt.Fprintf(&b, "\nmodel:    %v; %s parameters\n", plan.Model, progress.FormatCount(float64(plan.Params)))
-	source := cli.OneLine(cmp.Or(strings.Join(plan.Data, ", "), "built-in stories"))
-	fmt.Fprintf(&b, "data:     %s; %s tokens to train on\n", source, progress.FormatCount(float64(plan.EpochRows)*float64(plan.Seq)))
-	fmt.Fprintf(&b, "update:   %s of %d tokens", count(plan.Batch, "row"), plan.Seq)
-	if plan.Accum > 1 {
-		fmt.Fprintf(&b, " × %d passes", plan.Accum)
-	}
-	if plan.World > 1 {
-		fmt.Fprintf(&b, " × %d replicas at stage %d", plan.World, plan.Zero)
-	}
-	fmt.Fprintf(&b, "; rate %g, %s", plan.LR, plan.Schedule)
-	if !plan.Endless {
-		fmt.Fprintf(&b, "; to step %d", plan.Steps)
-	}
-	if plan.MaxTime > 0 {
-		fmt.Fprintf(&b, "; for at most %v", plan.MaxTime)
-	}
-	if plan.FirstStep > 0 {
-		fmt.Fprintf(&b, "; resumed after step %d", plan.FirstStep)
-	}
-	fmt.Fprintf(&b, "\nmemory:   about %s at the peak", cli.FormatSize(plan.Forecast.Peak))
-	if plan.Forecast.Disk > 0 {
-		fmt.Fprintf(&b, ", and %s on disk", cli.FormatSize(plan.Forecast.Disk))
-	}
-	if plan.World > 1 {
-		fmt.Fprintf(&b, "; each replica sends %s a step", cli.FormatSize(plan.Forecast.SentPerStep))
-	}
-	if plan.Dir != "" {
-		fmt.Fprintf(&b, "\nrun:      %s", cli.OneLine(plan.Dir))
-	}
-	return b.String() + "\n"
 }
 
 func count(n int, noun string) string {
@@ -158,7 +139,11 @@ func (p *printer) Event(e trainer.Event) {
 	case trainer.Stepped:
 		p.step(e)
 	case trainer.Validated:
-		p.show(e, "step %d: validation loss %.4f\n", e.Step, e.Loss)
+		best := ""
+		if e.Best && e.Step > 0 {
+			best = ", the best so far"
+		}
+		p.show(e, "step %d: validation loss %.4f%s\n", e.Step, e.Loss, best)
 	case trainer.Saved:
 		p.show(e, "step %d: saved in %s\n", e.Step, cli.OneLine(e.Path))
 	}
@@ -206,20 +191,45 @@ func (p *printer) End(outcome trainjob.Outcome) error {
 	}
 	switch {
 	case !outcome.Stopped:
-		line := struct {
-			Event string `json:"event"`
-			Step  int    `json:"step"`
-		}{"done", outcome.Step}
-		p.show(line, "done: %s in %s\n", count(outcome.Step-p.plan.FirstStep, "step"), progress.FormatDuration(time.Since(p.began)))
+		p.done(outcome)
 	case outcome.Dir == "":
 		p.env.Notef("stopped after step %d; -no-save keeps nothing", outcome.Step)
 	default:
+		if outcome.Best != nil {
+			p.env.Notef("best so far: %s", describeBest(*outcome.Best))
+		}
 		p.env.Notef("stopped and saved after step %d; to go on: %s", outcome.Step, p.resumeCommand(outcome.Dir))
 	}
 	if p.options.trace != "" {
 		return p.timings.writeTrace(p.options.trace)
 	}
 	return nil
+}
+
+func (p *printer) done(outcome trainjob.Outcome) {
+	if outcome.OutOfPatience {
+		remedy := "-patience 0"
+		if p.plan.DefaultPatience {
+			remedy = "-steps or -epochs"
+		}
+		p.env.Notef("ended at step %d, after %s with no new best; to train on regardless, give %s",
+			outcome.Step, count(p.plan.Patience, "validation"), remedy)
+	}
+	line := doneLine{Event: "done", Step: outcome.Step}
+	text := fmt.Sprintf("done: %s in %s\n", count(outcome.Step-p.plan.FirstStep, "step"), progress.FormatDuration(time.Since(p.began)))
+	if best := outcome.Best; best != nil {
+		line.BestStep, line.BestLoss, line.BestPath = &best.Step, &best.Loss, best.Path
+		text += "best: " + describeBest(*best) + "\n"
+	}
+	p.show(line, "%s", text)
+}
+
+func describeBest(best trainer.Best) string {
+	text := fmt.Sprintf("step %d, with a validation loss of %.4f", best.Step, best.Loss)
+	if best.Path != "" {
+		text += ", is in " + cli.OneLine(best.Path)
+	}
+	return text
 }
 
 func (p *printer) resumeCommand(dir string) string {

@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -27,22 +29,51 @@ type timings struct {
 }
 
 // newTimings returns nil unless a flag asks for them.
-func newTimings(o *options) (*timings, error) {
+func newTimings(o *options) *timings {
 	if !o.profile && o.trace == "" {
-		return nil, nil
-	}
-	if o.trace != "" {
-		folder, err := os.Stat(filepath.Dir(o.trace))
-		if file, _ := os.Stat(o.trace); err != nil || !folder.IsDir() || file != nil && file.IsDir() {
-			return nil, fmt.Errorf("-trace %s: name a file in a folder that exists", o.trace)
-		}
+		return nil
 	}
 	t := &timings{updates: autograd.ProfileRow{Name: "AdamW", Share: 1}}
 	o.NewProfile = func(module any) *autograd.Profile {
 		t.Profile = autograd.NewProfile(autograd.ProfileOptions{Module: module, Trace: o.trace != ""})
 		return t.Profile
 	}
-	return t, nil
+	return t
+}
+
+// checkTrace lets a trace replace only an earlier trace that is no input.
+func checkTrace(path string, inputs []string) error {
+	if path == "" {
+		return nil
+	}
+	if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {
+		return fmt.Errorf("-trace %s: name a file in a folder that exists", path)
+	}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, input := range inputs {
+		if other, err := os.Stat(input); err == nil && os.SameFile(info, other) {
+			return fmt.Errorf("-trace %s would replace the data: name another file", path)
+		}
+	}
+	if !info.Mode().IsRegular() || info.Size() > 0 && !isTrace(path) {
+		return fmt.Errorf("-trace %s would replace something that is not a trace: name another file", path)
+	}
+	return nil
+}
+
+func isTrace(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 64))
+	return bytes.HasPrefix(head, []byte("{")) && bytes.Contains(head, []byte(`"traceEvents":[`))
 }
 
 // add takes a step that has just ended.
@@ -75,6 +106,9 @@ func (t *timings) print(p *printer) {
 }
 
 func (t *timings) writeTrace(path string) error {
+	if err := checkTrace(path, nil); err != nil { // The run itself may have written there.
+		return err
+	}
 	var updates bytes.Buffer
 	for _, span := range t.traced {
 		fmt.Fprintf(&updates, `{"name":"AdamW","cat":"update","ph":"X","ts":%d,"dur":%d,"pid":1,"tid":0},`+"\n",

@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/clitest"
 )
 
 func TestResumingIsExact(t *testing.T) {
@@ -18,7 +20,7 @@ func TestResumingIsExact(t *testing.T) {
 	for name, model := range models {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := newDesk(t) // Its first epoch ends inside step 12.
+			d := newDesk(t) // Its first epoch ends inside step 13.
 			common := model + " -batch 3 -accum 2 -decay-steps 20 -lr 0.01 " + quiet
 			want := d.run(common, "-steps 20 -out @straight")
 			got := append(d.run(common, "-steps 10 -out @run"), d.run("-resume @run -steps 20")...)
@@ -69,19 +71,100 @@ func TestResumingKeepsWhatIsNotGiven(t *testing.T) {
 	}
 }
 
-func TestResumingOnChangedDataSaysSo(t *testing.T) {
+func TestResumingOnChangedDataIsRefused(t *testing.T) {
+	t.Parallel()
+	for file, want := range map[string]string{"text.txt": "training data has changed", "val.txt": "validation data has changed"} {
+		d := newDesk(t)
+		d.write("val.txt", "words to validate on")
+		job := small + " -val-data @val.txt -sample-every 0 -decay-steps 9 -save-every 1 -out @run -y 1"
+		d.run(job, "-steps 2")
+		if r := d.try("-resume @run -steps 3 -no-save").OK(t); r.Stderr != "" {
+			t.Errorf("with the same data it said %q", r.Stderr)
+		}
+		d.write(file, "?"+d.contents(file)[d.path(file)][1:])
+		before := d.contents("run")
+		for _, again := range []string{job, "-resume @run", "-resume @run -out @run", "-resume @run -data @text.txt", "-resume @run/save-0001-step-1"} {
+			d.try(again, "-steps 5").Fails(t, 1, want, "-out NEW")
+		}
+		wantPhrases(t, d.try("-resume @run -steps 5 -out @new").OK(t).Stderr, want)
+		if d.run("-resume @new -steps 6").last().Step != 6 || !maps.Equal(d.contents("run"), before) {
+			t.Error("it did not go on in the new folder alone")
+		}
+	}
+}
+
+func TestResumingOnAShorterPipeIsRefused(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
-	d.write("val.txt", "words to validate on")
-	d.run(small, "-steps 1 -val-data @val.txt -sample-every 0 -out @run")
-	if r := d.try("-resume @run -steps 2 -no-save").OK(t); r.Stderr != "" {
-		t.Errorf("with the same data it said %q", r.Stderr)
+	text := d.contents("text.txt")[d.path("text.txt")]
+	pipe := func(text, steps string) (r clitest.Result) {
+		var stdout, stderr strings.Builder
+		streams := cli.Streams{Stdin: strings.NewReader(text), Stdout: &stdout, Stderr: &stderr}
+		r.Status = commandWith(nil).Run(t.Context(), streams, d.args(small, quiet, "-data - -out @run -y 1 -steps", steps))
+		r.Stdout, r.Stderr = stdout.String(), stderr.String()
+		return r
 	}
-	for file, want := range map[string]string{"text.txt": "training data has changed", "val.txt": "validation data has changed"} {
-		text, _ := os.ReadFile(d.path(file))
-		d.write(file, "?"+string(text[1:]))
-		if r := d.try("-resume @run -steps 2 -no-save").OK(t); !strings.Contains(r.Stderr, want) {
-			t.Errorf("after a change to %s it said %q", file, r.Stderr)
+	pipe(text, "1").OK(t)
+	pipe(text[:300], "3").Fails(t, 1, "has changed")
+	if pipe(text, "2").OK(t); d.open("run").Step != 2 {
+		t.Error("the whole pipe was not resumed")
+	}
+}
+
+func TestGoingBackGoesOnInANewFolder(t *testing.T) {
+	t.Parallel()
+	for _, replicas := range []string{"-replicas 1", "-replicas 2 -zero 3"} {
+		d := newDesk(t)
+		d.run(small, replicas, "-steps 4 -save-every 2 -val-every 2 -sample-every 0 -out @run")
+		before := d.contents("run")
+		for _, c := range []struct{ flags, folder string }{{"-steps 2", "run-from-2"}, {"", "run-from-2-2"}} {
+			wantPhrases(t, d.try("-resume @run/save-0001-step-2", c.flags).OK(t).Stderr, "new folder "+d.path(c.folder)+";")
+		}
+		d.wantSameBits("run-from-2-2", "run")
+		if !maps.Equal(d.contents("run"), before) {
+			t.Error("the run has changed")
+		}
+		if d.run("-resume @run/save-0002-step-4 -steps 5"); d.open("run").Step != 5 {
+			t.Error("the newest save did not go on in place")
+		}
+	}
+}
+
+func TestTheRateThatIsUsedIsPrinted(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	if start := d.run(small, quiet, "-steps 20 -lr 0.01 -out @run")[0]; start.LR != 0.01 {
+		t.Errorf("a new run printed the rate %v", start.LR)
+	}
+	r := d.try("-resume @run -steps 40 -no-save").OK(t)
+	wantPhrases(t, r.Stdout, "rate 0.001,", "lr 1.00e-03")
+	wantPhrases(t, r.Stderr, "-decay-steps 40")
+	if got := d.run("-resume @run -steps 40 -decay-steps 40"); got[0].LR != 0.01 || !near(100*got[1].LR, 1) {
+		t.Errorf("on the longer schedule it printed %+v", got[:2])
+	}
+}
+
+// The weights after the first such update are finite, and give no finite loss.
+func TestAfterDivergingTheSaveThatIsNamedGoesOn(t *testing.T) {
+	t.Parallel()
+	const wild = "-lr 1e20 -warmup 0 -save-every 1"
+	for _, flags := range []string{quiet, "-sample-every 0 -keep 1"} {
+		for good, want := range []string{"step-0", "step-1"} {
+			for _, steps := range []int{good + 1, 9} {
+				d := newDesk(t)
+				job := fmt.Sprint(small, " ", flags, " -decay-steps 9 -out @run -y 1")
+				if good > 0 {
+					d.run(job, "-steps 1")
+				}
+				r := d.try(job, wild, fmt.Sprint("-steps ", steps))
+				r.Fails(t, 1, "diverged", want+" and a lower -lr")
+				named := regexp.MustCompile(`-resume (\S+)`).FindStringSubmatch(r.Stderr)[1]
+				for _, from := range []string{named + " -no-save", "@run"} {
+					if got := d.run("-resume", from, "-lr 1e-4 -steps 3").only("step"); len(got) != 3-good || got[0].Loss > 6 {
+						t.Errorf("from %s it made %+v", from, got)
+					}
+				}
+			}
 		}
 	}
 }

@@ -12,9 +12,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/checkpoint"
+	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 type object = map[string]any
@@ -55,13 +59,14 @@ func (d desk) moment(run, name string) []float64 {
 func TestStoredSettings(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
-	d.run(small, quiet, "-steps 1 -out @run -seed 18446744073709551615 -max-time 90m")
+	d.run(small, quiet, "-steps 1 -val-share 0.1 -keep 0 -out @run -seed 18446744073709551615 -max-time 90m")
 	d.run("-resume @run -steps 2")
 	got := d.settings("run")
 	for key, want := range (object{
 		"seed": "18446744073709551615", "max_time": "1h30m0s", "save_interval": "10m0s",
 		"beta1": 0.9, "beta2": 0.99, "epsilon": 1e-8, "regrow_fraction": 0.3, "regrow_span": 0.75,
-		"held_out_tokens": 59.0, "relative_paths": object{d.path("text.txt"): "../text.txt"},
+		"held_out_tokens": 56.0, "held_out_seq": 8.0, "data_version": 1.0, "val_share": 0.1, "keep": 0.0,
+		"relative_paths": object{d.path("text.txt"): "../text.txt"},
 	}) {
 		if !reflect.DeepEqual(got[key], want) {
 			t.Errorf("%s is %#v, want %#v", key, got[key], want)
@@ -110,19 +115,62 @@ func TestResumingUsesTheStoredRegrowth(t *testing.T) {
 	}
 }
 
-func TestTheHeldOutTailStaysWhileTheDataDoes(t *testing.T) {
+// released makes a run look like one of data version 0, which held out a tail.
+func released(tail int) object {
+	return object{"data_version": nil, "held_out_seq": nil, "held_out_tokens": tail}
+}
+
+func TestAReleasedRunKeepsItsTailAndOrder(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
-	d.run(small, quiet, "-steps 0 -decay-steps 9 -out @start")
-	d.rewrite("start", "run", object{"held_out_tokens": 190})
-	d.write("head.txt", string(moduletest.Must(os.ReadFile(d.path("text.txt")))[:400]))
-	want := d.run(small, quiet, "-steps 3 -decay-steps 9 -no-save -data @head.txt -val-data @text.txt")
-	wantFigures(t, "on the first 400 bytes", "step", d.run("-resume @run -steps 3"), want, exactly)
+	d.run(small, "-sample-every 0 -steps 0 -lr 0 -val-batches 1 -out @start")
+	d.rewrite("start", "run", released(190))
+	got := d.run("-resume @run -steps 3")
 
-	d.run("-resume @run -steps 4 -data @head.txt")
-	if got := d.settings("run")["held_out_tokens"]; got != 40.0 {
-		t.Errorf("of other data, %v tokens are held out", got)
+	// At a rate of 0 the weights stay, so the losses show which rows were taken.
+	model, tok, err := checkpoint.LoadGPT2(t.Context(), d.path("start"), checkpoint.Options{})
+	moduletest.OK(t, err)
+	corpus := moduletest.Must(data.Open(t.Context(), []string{d.path("text.txt")}, data.Options{Tokenizer: tok, ScratchDir: d.dir}))
+	defer corpus.Close()
+	loss := func(rows *data.Rows, first int) float64 {
+		x, y, err := rows.Batch(int64(first), 4)
+		moduletest.OK(t, err)
+		tape := autograd.NewTape(autograd.TapeOptions{})
+		return tensor.Values[float64](moduletest.Must(tape.Predict(t.Context(), func() *autograd.Var { return model.Loss(tape.Input(x), tape.Input(y)) })))[0]
 	}
+	for i, step := range got.only("step") {
+		if want := loss(moduletest.Must(corpus.Slice(0, 401).Shuffled(8, 1337)), 4*i); !near(step.Loss, want) {
+			t.Errorf("step %d has the loss %v, want %v", step.Step, step.Loss, want)
+		}
+	}
+	if want := loss(moduletest.Must(corpus.Slice(401, 591).InOrder(8)), 0); !near(got.last().BestLoss, want) || got[0].ValTokens != 190 {
+		t.Errorf("got %+v and %+v, want the loss %v", got[0], got.last(), want)
+	}
+}
+
+func TestAReleasedRunOnMisreadDataGoesOnInANewFolder(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.write("jokes.csv", "id,text\n"+strings.Repeat("7,\"A joke, of a kind.\"\n", 30))
+	job := small + " -data @jokes.csv -sample-every 0 -decay-steps 9"
+	d.run(job, "-data-format text -steps 2 -out @start")
+	asReleased := released(70)
+	asReleased["reading"] = object{"format": "auto", "field": "text"}
+	d.rewrite("start", "run", asReleased)
+	before := d.contents("run")
+
+	wantPhrases(t, d.try(job, "-out @run -y 1 -steps 3").OK(t).Stderr, "misread", "jokes.csv", "run-from-2")
+	if steps := d.run(job, "-out @run -y 1 -steps 4").only("step").steps(); !slices.Equal(steps, []int{4}) || d.open("run-from-2").Step != 4 {
+		t.Errorf("the repeated command made the steps %v", steps)
+	}
+	if !maps.Equal(d.contents("run"), before) {
+		t.Error("the run has changed")
+	}
+
+	d.run(small, quiet, "-steps 1 -out @plain")
+	d.rewrite("plain", "edited", released(0))
+	d.write("text.txt", strings.Repeat("other words ", 20))
+	d.try("-resume @edited -steps 2").Fails(t, 1, "has changed")
 }
 
 func TestStrangeSettingsAreRefused(t *testing.T) {
@@ -136,7 +184,8 @@ func TestStrangeSettingsAreRefused(t *testing.T) {
 		"newer":   {object{"label_smoothing": 0.1}, `newer gradus, or from another program: unknown field "label_smoothing"`},
 		"nested":  {object{"reading": object{"lowercase": true}}, `unknown field "lowercase"`},
 		"lacking": {object{"epsilon": nil}, "missing or impossible"},
-		"long":    {object{"held_out_tokens": 1000}, "has 0 tokens"},
+		"long":    {object{"held_out_tokens": 1000}, "the 1000 that are held out"},
+		"order":   {object{"data_version": 2}, "newer gradus"},
 	} {
 		d.rewrite("run", name, c.changes)
 		d.try("-steps 2 -resume @"+name).Fails(t, 1, c.want)

@@ -26,6 +26,11 @@ type Contents struct {
 	Untested bool
 }
 
+// Position is the State of a training run. With the step and the seed it decides all data and dropout to come.
+type Position struct {
+	Row int64 `json:"row"`
+}
+
 // A File is streamed into a save.
 type File struct {
 	Name  string                // lower-case letters, digits, '.', '_' and '-'

@@ -1,17 +1,17 @@
 package trainjob
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/ospath"
 	"github.com/gradus-ml/gradus/internal/stories"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -27,59 +27,122 @@ func (j *job) openData(ctx context.Context) error {
 	if j.ranks > 1 && slices.Contains(slices.Concat(s.Data, s.ValData), standardInput) {
 		return cli.Usagef("under MPI only one rank has a standard input: put the data in a file")
 	}
-	training, err := j.openCorpus(ctx, j.inputs, &s.Fingerprint)
+	training, validation, err := j.openCorpora(ctx)
 	if err != nil {
 		return err
 	}
-	if err := j.chooseHeldOut(training); err != nil {
+	if err := j.checkChanges(); err != nil {
 		return err
 	}
-	var validation *data.Corpus
-	if s.HeldOut > 0 {
-		end := max(training.Len()-s.HeldOut, 0)
-		training, validation = training.Slice(0, end), training.Slice(end, training.Len())
-	}
-	if len(s.ValData) > 0 && s.ValEvery > 0 {
-		if validation, err = j.openCorpus(ctx, j.valInputs, &s.ValFingerprint); err != nil {
-			return err
-		}
+	if err := j.checkCorpora(training, validation); err != nil {
+		return err
 	}
 	if err := j.makeRows(training, validation); err != nil {
 		return err
 	}
-	if s.Steps == oneEpoch {
-		s.Steps = int(min(j.rows.Len()/int64(s.rows()), endless-1))
-	}
-	if j.saved == nil {
-		s.fitLength(j.given)
-	} else {
-		j.noteChanges()
-	}
-	return j.choosePrompt(cmp.Or(validation, training))
+	return j.settleLength()
 }
 
-// chooseHeldOut sets the length of the tail for validation. Moving it would reorder all rows, so it stays while the data does.
-func (j *job) chooseHeldOut(corpus *data.Corpus) error {
+// openCorpora opens the validation data first, so that its files can be left out of training.
+// That holds with validation off too, but then the data may be missing, and validation is nil.
+func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpus, err error) {
 	s := &j.settings
-	// Whether the run validates must not change what it learns, except that llm.c trains on all of a file.
-	choose := len(s.ValData) == 0 && (s.Preset != PresetLLMC || s.ValEvery > 0)
-	if j.saved != nil {
-		choose = s.HeldOut > 0 && s.Fingerprint != j.saved.Fingerprint
+	var exclude []string
+	if len(j.valInputs) > 0 && (s.ValEvery > 0 || !slices.Contains(j.valInputs, standardInput)) {
+		if validation, err = j.openCorpus(ctx, j.valInputs, data.Validation, nil); err == nil {
+			exclude = validation.Files()
+		} else if s.ValEvery > 0 {
+			return nil, nil, err
+		}
 	}
-	if !choose {
+	if training, err = j.openCorpus(ctx, j.inputs, data.Train, exclude); err != nil {
+		return nil, nil, err
+	}
+	s.Fingerprint = training.Fingerprint()
+	j.read.Training = describe(s.Data, training)
+	if split := validationSplit(training); len(split) > 0 && len(s.ValData) == 0 && s.ValShare == nil && (s.HeldOut == 0 || j.dataChanged()) {
+		if j.valInputs = split; s.ValEvery > 0 {
+			validation, err = j.openCorpus(ctx, split, data.Validation, nil)
+		}
+	}
+	if err != nil || validation == nil || s.ValEvery == 0 {
+		return training, nil, err
+	}
+	s.ValFingerprint = validation.Fingerprint()
+	if j.read.Validation = describe(j.valInputs, validation); len(s.ValData) == 0 {
+		j.read.Validation.Inputs = []string{"the validation split"}
+	}
+	if slices.ContainsFunc(training.Files(), func(path string) bool { return hasFile(exclude, path) }) || s.ValFingerprint == s.Fingerprint {
+		j.warn("the validation data is trained on too, so its loss shows what the model remembers, not what it can predict")
+	}
+	return training, validation, nil
+}
+
+func hasFile(paths []string, path string) bool {
+	return slices.ContainsFunc(paths, func(other string) bool { return sameFile(path, other) })
+}
+
+// validationSplit returns the files of a data set's validation split, which its training corpus passed over.
+func validationSplit(training *data.Corpus) (paths []string) {
+	for _, skip := range training.Skipped() {
+		if skip.Reason == data.SkipOtherSplit && skip.Split == data.Validation {
+			paths = append(paths, skip.Path)
+		}
+	}
+	return paths
+}
+
+func describe(inputs []string, corpus *data.Corpus) Input {
+	in := Input{Inputs: inputs}
+	in.Read, in.Skipped = dataflags.Describe(corpus)
+	return in
+}
+
+// checkCorpora refuses data that was likely not meant so. A resumed run has passed this with the same tokens.
+func (j *job) checkCorpora(training, validation *data.Corpus) error {
+	if j.saved != nil && !j.dataChanged() && j.settings.ValFingerprint == j.saved.ValFingerprint {
 		return nil
 	}
-	_, tail, err := dataflags.HoldOut(corpus, s.rows(), s.Seq)
-	if err == nil {
-		s.HeldOut = tail.Len()
+	for _, corpus := range []*data.Corpus{training, validation} {
+		if corpus != nil && !j.given("tokenizer") {
+			if err := dataflags.CheckTokens(corpus, j.tokenizer); err != nil {
+				return err
+			}
+		}
 	}
-	return err
+	return cmp.Or(dataflags.CheckField(j.Flags, j.corpora...), j.checkOut())
+}
+
+// checkOut keeps a run out of a folder that its data is found in: run folders are passed over, so resuming would not find it.
+func (j *job) checkOut() error {
+	if !ospath.Exists(j.Out) {
+		return nil
+	}
+	named := slices.Concat(j.inputs, j.settings.ValData)
+	for _, corpus := range j.corpora {
+		for _, path := range corpus.Files() {
+			if isInside(path, j.Out) && !hasFile(named, path) {
+				return fmt.Errorf("-out %s holds the data, such as %s, and a run's folder is never read as data: choose a folder of its own", j.Out, path)
+			}
+		}
+	}
+	return nil
+}
+
+func isInside(path, dir string) bool {
+	path, _ = filepath.Abs(path) // Without it, it is in no folder.
+	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
+		if sameFile(parent, dir) {
+			return true
+		}
+	}
+	return false
 }
 
 // openCorpus opens the inputs, or without any the built-in stories, until the job ends.
-func (j *job) openCorpus(ctx context.Context, inputs []string, fingerprint *string) (corpus *data.Corpus, err error) {
+func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split, exclude []string) (corpus *data.Corpus, err error) {
 	options := j.settings.Reading.Options(j.env, j.tokenizer)
-	options.Warn = j.warn
+	options.Warn, options.Split, options.Exclude = j.warn, split, exclude
 	if len(inputs) == 0 {
 		corpus, err = data.FromText(ctx, stories.Text(), options)
 	} else {
@@ -96,71 +159,7 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, fingerprint *stri
 		return nil, fmt.Errorf("the model, with its vocabulary of %d, has no tokenizer that gradus knows: "+
 			"give .bin token files as -data, or name a -tokenizer", j.model.Vocab)
 	}
-	*fingerprint = corpus.Fingerprint()
 	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Vocab))
 }
 
 func mayBeText(path string) bool { return !strings.HasSuffix(strings.TrimSuffix(path, ".gz"), ".bin") }
-
-func (j *job) makeRows(training, validation *data.Corpus) (err error) {
-	s := j.settings
-	switch need := int64(s.rows())*int64(s.Seq) + 1; {
-	case training.Len() < need:
-		err = &data.TooSmallError{Have: training.Len(), Need: need}
-	case s.Preset == PresetLLMC:
-		j.rows, err = training.LLMC(s.Seq, data.LLMCOptions{Batch: s.rows(), Shuffle: true})
-	default:
-		j.rows, err = training.Shuffled(s.Seq, s.Seed)
-	}
-	if err != nil || s.ValEvery == 0 {
-		return dataflags.Explain(err)
-	}
-	if validation == nil {
-		return errors.New("the run trains on all its data, so it has none to validate on: give -val-data")
-	}
-	if j.valRows, err = validation.InOrder(s.Seq); err != nil {
-		return fmt.Errorf("%w: give more -val-data", err)
-	}
-	return nil
-}
-
-// noteChanges warns of what keeps a resumed run from going on as it would have.
-func (j *job) noteChanges() {
-	now, before := j.settings, j.saved
-	if now.Fingerprint != before.Fingerprint {
-		j.warnf("the training data has changed since step %d was saved, so the rows to come are not those of the original run", j.firstStep)
-	} else if now.Seq != before.Seq || now.Seed != before.Seed {
-		j.warnf("-seq or -seed has changed, so the rows come in a new order")
-	}
-	if before.ValFingerprint != "" && now.ValFingerprint != before.ValFingerprint {
-		j.warnf("the validation data has changed since step %d was saved, so its losses can't be compared with earlier ones", j.firstStep)
-	}
-}
-
-// choosePrompt takes the start of a line from the data. Many corpora have a single end-of-text
-// token, and a sample that began with it would show little of what the model has learned.
-func (j *job) choosePrompt(corpus *data.Corpus) error {
-	if j.tokenizer == nil || j.settings.SampleEvery == 0 {
-		return nil
-	}
-	if j.settings.Preset == PresetLLMC && int(j.tokenizer.EndOfText()) < j.model.Vocab {
-		return nil
-	}
-	const searched, length = 512, 8
-	ids := make([]int32, min(searched, corpus.Len()))
-	if err := corpus.Read(ids, 0); err != nil {
-		return err
-	}
-	endsLine := func(id int32) bool {
-		text, _ := j.tokenizer.Decode([]int32{id})
-		return id == j.tokenizer.EndOfText() || bytes.HasSuffix(text, []byte("\n"))
-	}
-	start := 0
-	for i := 1; start == 0 && i+length <= len(ids); i++ {
-		if endsLine(ids[i-1]) && !endsLine(ids[i]) {
-			start = i
-		}
-	}
-	j.prompt = ids[start:min(start+length, len(ids))]
-	return nil
-}

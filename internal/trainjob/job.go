@@ -5,7 +5,6 @@ package trainjob
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -34,12 +33,15 @@ type Request struct {
 	Density                       float64
 	Block                         int
 	BatchTokens                   int
+	Epochs                        float64
 
 	Out, Resume                   string
 	NoSave, ResumeIfSaved, DryRun bool
 
 	// Draw, if set, draws a run's metrics as its loss curve.
 	Draw func(imagePath, metricsPath string) error
+	// CheckOutputs is given the files that are read as data, and may refuse the run.
+	CheckOutputs func(inputs []string) error
 	// NewProfile, if set, gives the profile for replica 0's passes.
 	NewProfile func(module any) *autograd.Profile
 }
@@ -53,20 +55,40 @@ type Plan struct {
 	Model   recipe.Recipe
 	Params  int64
 
-	FirstStep int   // the updates made before
-	Endless   bool  // only a time limit or a signal ends it
-	EpochRows int64 // in the training data
-	Dir       string
+	DataPlan
+
+	FirstStep  int     // the updates made before
+	Endless    bool    // only a time limit or a signal ends it
+	Epochs     float64 // made by the last step
+	EpochSteps float64
+	Rate       float64 // the highest that is still to come
+	Dir        string
 
 	Forecast forecast.Memory
 	StepTime time.Duration // in a dry run
 }
 
+// DataPlan is what a run has read, and how it is divided.
+type DataPlan struct {
+	Training, Validation   Input // Validation is empty if its tokens are held out of Training's
+	TrainTokens, ValTokens int64
+	Blocks                 int   // that the held-out tokens are spread in; 0 for a tail
+	ScoredTokens           int64 // in each validation
+}
+
+// Input is data, and phrases for what was read of it and skipped.
+type Input struct {
+	Inputs        []string
+	Read, Skipped string
+}
+
 // Outcome is how far a run came.
 type Outcome struct {
-	Step    int
-	Dir     string // "" if nothing was kept
-	Stopped bool   // by a signal, after saving
+	Step          int
+	Dir           string        // "" if nothing was kept
+	Stopped       bool          // by a signal, after saving
+	Best          *trainer.Best // nil without validation
+	OutOfPatience bool
 }
 
 // A Listener is told what happens. Under MPI only rank 0's is.
@@ -92,13 +114,17 @@ type job struct {
 	source    *modelfile.File // the weights to start from, or nil
 	settings  Settings
 	saved     *Settings // of the run that is resumed, or nil
-	savedIn   string    // its folder
+	savedAs   string    // the folder of its save
 	firstStep int
+	firstRow  int64
+	mended    bool // the run's data was misread, so it goes on in a new folder
 
 	inputs, valInputs []string // as the user wrote them
 	tokenizer         *tokenizer.Tokenizer
 	corpora           []*data.Corpus
-	rows, valRows     *data.Rows
+	read              DataPlan
+	rows, valRows     rows
+	scoredRows        int64 // of valRows
 	prompt            []int32
 
 	runtimes []*tensor.Runtime // one for each replica in this process
@@ -113,7 +139,7 @@ type job struct {
 func Run(ctx context.Context, env *cli.Env, rank *device.Replica, request Request, listener Listener) error {
 	j := &job{Request: request, env: env, listener: listener, rank: rank, ranks: rank.Count()}
 	defer j.close()
-	for _, stage := range []func(context.Context) error{j.resolve, j.makeRuntimes, j.planMemory, j.openData, j.compareData} {
+	for _, stage := range []func(context.Context) error{j.resolve, j.makeRuntimes, j.planMemory, j.openData, j.compareData, j.checkOutputs} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -132,6 +158,14 @@ func Run(ctx context.Context, env *cli.Env, rank *device.Replica, request Reques
 	return cmp.Or(listener.End(j.outcome), j.stop(ctx))
 }
 
+func (j *job) checkOutputs(context.Context) error {
+	var inputs []string
+	for _, corpus := range j.corpora {
+		inputs = append(inputs, corpus.Files()...)
+	}
+	return j.CheckOutputs(inputs)
+}
+
 func (j *job) leads() bool { return j.rank.Index() == 0 }
 
 func (j *job) warn(message string) {
@@ -141,6 +175,12 @@ func (j *job) warn(message string) {
 }
 
 func (j *job) warnf(format string, args ...any) { j.warn(fmt.Sprintf(format, args...)) }
+
+func (j *job) notef(format string, args ...any) {
+	if j.leads() {
+		j.env.Notef(format, args...)
+	}
+}
 
 func (j *job) close() {
 	if j.source != nil {
@@ -177,7 +217,8 @@ func (j *job) plan() Plan {
 	return Plan{
 		Settings: j.settings, Kernel: j.engine().Name(), Threads: j.engine().Threads() * len(j.runtimes), Ranks: j.ranks,
 		Model: j.model, Params: j.params, FirstStep: j.firstStep, Endless: j.settings.Steps == endless,
-		EpochRows: j.rows.Len(), Dir: j.outcome.Dir, Forecast: j.memory,
+		DataPlan: j.read, Epochs: j.epochs(), EpochSteps: float64(j.rows.Len()) / float64(j.settings.rows()),
+		Rate: j.settings.highestRate(j.firstStep), Dir: j.outcome.Dir, Forecast: j.memory,
 	}
 }
 
@@ -210,15 +251,4 @@ func (j *job) stop(ctx context.Context) error {
 		return nil
 	}
 	return cmp.Or(context.Cause(ctx), error(cli.Terminated))
-}
-
-// explain adds the remedy, in terms of flags.
-func (j *job) explain(err error) error {
-	if !errors.Is(err, trainer.ErrDiverged) {
-		return err
-	}
-	if j.outcome.Dir != "" && hasSave(j.outcome.Dir) {
-		return fmt.Errorf("%w; that state was not saved, so go on from the last save with -resume %s and a lower -lr", err, cli.Quote(j.outcome.Dir))
-	}
-	return fmt.Errorf("%w; try a lower -lr or a longer -warmup", err)
 }

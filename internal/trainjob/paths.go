@@ -70,10 +70,9 @@ func (j *job) followData(ctx context.Context) error {
 				continue
 			}
 			relative, known := j.saved.RelativePaths[path]
-			if moved := filepath.Join(j.savedIn, filepath.FromSlash(relative)); known && look(moved) == nil {
-				if list.paths[i] = moved; j.leads() {
-					j.env.Notef("%s has moved with the run, to %s", cli.OneLine(path), cli.OneLine(moved))
-				}
+			if moved := filepath.Join(j.savedAs, "..", filepath.FromSlash(relative)); known && look(moved) == nil {
+				list.paths[i] = moved
+				j.notef("%s has moved with the run, to %s", cli.OneLine(path), cli.OneLine(moved))
 			} else if list.needed {
 				return fmt.Errorf("%w; if the run's data has moved, say where it is now with -%s", err, list.flag)
 			}

@@ -31,7 +31,7 @@ type replica struct {
 	placement *device.Placement // nil for a lone replica with all in memory
 }
 
-func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime *tensor.Runtime, outcome *Outcome) (err error) {
+func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime *tensor.Runtime, outcome *Outcome) error {
 	r := &replica{job: j, member: member, runtime: runtime}
 	folder, err := r.openFolder(ctx)
 	if err != nil {
@@ -44,6 +44,18 @@ func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime 
 	if member.Index() == 0 {
 		j.listener.Start(j.plan())
 	}
+	err = r.train(ctx, folder, outcome)
+	if errors.Is(err, trainer.ErrDiverged) && r.lostFirstSave(folder, outcome.Step) {
+		return errors.Join(err, r.saveStart(ctx, folder))
+	}
+	if outcome.Stopped = errors.Is(err, trainer.ErrStopped); outcome.Stopped {
+		return nil
+	}
+	return err
+}
+
+// train builds the model and trains it.
+func (r *replica) train(ctx context.Context, folder *trainer.Folder, outcome *Outcome) (err error) {
 	defer func() {
 		if r.placement != nil {
 			err = errors.Join(err, r.placement.Close())
@@ -62,36 +74,16 @@ func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime 
 	}
 	debug.FreeOSMemory() // what reading the data and pruning have left
 	err = trainer.Train(ctx, r.module, r.module.Loss, optimizer, options)
-	if outcome.Step, outcome.Stopped = optimizer.Steps(), errors.Is(err, trainer.ErrStopped); outcome.Stopped {
-		return nil
+	outcome.Step = optimizer.Steps()
+	if folder != nil {
+		if best, ok := folder.Best(); ok {
+			outcome.Best = &best
+		}
+	}
+	if every := options.ValidateEvery; options.Patience > 0 && outcome.Best != nil && outcome.Step < options.Steps {
+		outcome.OutOfPatience = outcome.Step/every-outcome.Best.Step/every >= options.Patience
 	}
 	return err
-}
-
-// runsDir is where new runs go by default.
-const runsDir = "runs"
-
-func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
-	options := func(dir string) trainer.FolderOptions {
-		return trainer.FolderOptions{Description: r.model, Settings: r.settings.storedIn(dir), Replica: r.member, Warn: r.warn}
-	}
-	dir := r.Out
-	switch {
-	case r.saved != nil && (r.NoSave || dir != "" && !sameFile(dir, r.Resume)):
-		return trainer.Branch(ctx, r.Resume, dir, options(dir))
-	case r.saved != nil:
-		return trainer.Resume(ctx, r.Resume, options(r.savedIn))
-	case r.NoSave:
-		return nil, nil
-	case dir == "" && r.member.Index() == 0:
-		claimed, err := runstore.CreateIn(runsDir, runstore.Options{})
-		if err != nil {
-			return nil, fmt.Errorf("%w; choose a folder with -out, or keep nothing with -no-save", err)
-		}
-		dir = claimed.Dir()
-		claimed.Close()
-	}
-	return trainer.Create(dir, options(dir))
 }
 
 // build makes the model, places it and gives it its first weights. Train loads those of a resumed run.
@@ -164,7 +156,7 @@ func (r *replica) newOptimizer() (*optim.Optimizer, error) {
 func (r *replica) options(folder *trainer.Folder) trainer.Options {
 	s := r.settings
 	options := trainer.Options{
-		Rows: r.rows, Batch: s.Batch, Accum: s.Accum, Steps: s.Steps, MaxTime: time.Duration(s.MaxTime), Schedule: s.schedule(),
+		Rows: r.rows, EpochRows: r.rows.Len(), Batch: s.Batch, Accum: s.Accum, Steps: s.Steps, MaxTime: time.Duration(s.MaxTime), Schedule: s.schedule(),
 		Tape:   autograd.TapeOptions{Runtime: r.runtime, Seed: s.Seed, Recompute: s.Recompute},
 		Folder: folder, SaveEvery: s.SaveEvery, SaveInterval: time.Duration(s.SaveInterval),
 		Report: r.report, Placement: r.placement,
@@ -176,10 +168,8 @@ func (r *replica) options(folder *trainer.Folder) trainer.Options {
 		options.Tape.Profile = r.NewProfile(r.module)
 	}
 	if r.valRows != nil {
-		options.Validation, options.ValidationRows, options.ValidateEvery = r.valRows, r.valRows.Len(), s.ValEvery
-		if s.ValBatches > 0 {
-			options.ValidationRows = min(options.ValidationRows, int64(s.ValBatches)*int64(s.rows()))
-		}
+		options.Validation, options.ValidationRows = r.valRows, r.scoredRows
+		options.ValidateEvery, options.Patience = s.ValEvery, s.Patience
 	}
 	if s.SampleEvery > 0 && r.tokenizer != nil {
 		options.Sample, options.SampleEvery = r.sample, s.SampleEvery
@@ -251,6 +241,9 @@ func (r *replica) sample(ctx context.Context, step int) error {
 
 func (j *job) report(event trainer.Event) {
 	j.listener.Event(event)
+	if event.Best {
+		j.outcome.Best = &trainer.Best{Step: event.Step, Loss: event.Loss} // for a run with no folder to ask
+	}
 	if event.Kind == trainer.Saved && time.Since(j.drawnAt) > time.Minute && event.Step < j.settings.Steps {
 		j.drawCurve()
 	}

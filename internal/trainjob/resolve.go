@@ -3,10 +3,10 @@ package trainjob
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,7 +23,7 @@ func (j *job) given(flag string) bool { return j.Flags.Given(flag) }
 
 // checkFlags refuses flags that contradict each other, before anything is opened.
 func (j *job) checkFlags() error {
-	for _, pair := range [][2]string{{"ckpt", "new"}, {"accum", "batch-tokens"}} {
+	for _, pair := range [][2]string{{"ckpt", "new"}, {"accum", "batch-tokens"}, {"steps", "epochs"}} {
 		if j.given(pair[0]) && j.given(pair[1]) {
 			return cli.Usagef("give -%s or -%s, not both", pair[0], pair[1])
 		}
@@ -36,6 +36,10 @@ func (j *job) checkFlags() error {
 	switch {
 	case j.NoSave && j.Out != "":
 		return cli.Usagef("give -out or -no-save, not both")
+	case j.NoSave && j.given("keep"):
+		return cli.Usagef("give -keep or -no-save, not both")
+	case !(j.Epochs >= 0):
+		return cli.Usagef("-epochs is %v, and must be 0 or more", j.Epochs)
 	case j.ResumeIfSaved && j.Out == "":
 		return cli.Usagef("-y 1 needs -out, the folder to look in")
 	case j.ranks > 1 && j.Given.Replicas > 1 && j.Given.Replicas != j.ranks:
@@ -55,6 +59,7 @@ func (j *job) resolve(ctx context.Context) error {
 		}
 		j.Resume = j.Out
 	}
+	j.followContinuation()
 	base, err := j.startingPoint(ctx)
 	if err != nil {
 		return err
@@ -64,9 +69,10 @@ func (j *job) resolve(ctx context.Context) error {
 	s.Reading = j.Given.Reading
 	if j.saved != nil {
 		s.Reading.Resume(j.Flags, base.Reading)
-	} else if j.given("max-time") && s.MaxTime > 0 && !j.given("steps") {
-		s.Steps = endless
-		s.fitSchedule(j.given)
+	}
+	j.resolveLength()
+	if err := j.resolveValidation(); err != nil {
+		return err
 	}
 	if j.given("save-every") && s.SaveEvery == 0 && !j.given("save-interval") {
 		s.SaveInterval = 0
@@ -140,8 +146,8 @@ func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 	base = defaults(j.model, j.params, j.source != nil, j.Given.Preset)
 	base.Origin = j.Checkpoint
 	if j.Given.Preset == PresetLLMC && !j.given("data") {
-		if base.Data, base.ValData = llmcData(); base.Data == nil {
-			j.warn("llm.c's token files are not in dev/data here, so this trains on the built-in stories: give -i and -j for its data")
+		if base.Data, base.ValData = llmcData(); base.Data == nil && j.source != nil {
+			return base, errors.New("-preset llmc reads llm.c's token files in dev/data, and they are not here: name the data with -i and -j")
 		}
 	}
 	return base, nil
@@ -156,7 +162,13 @@ func (j *job) readSave() error {
 		return err
 	}
 	defer save.Close()
-	j.saved, j.savedIn, j.firstStep = new(Settings), filepath.Join(save.Dir, ".."), save.Step
+	if save.ValLoss != nil {
+		return fmt.Errorf("%s holds weights alone: start a new run from them with -ckpt %s, or give -resume the run's folder", save.Dir, cli.Quote(j.Resume))
+	}
+	j.saved, j.savedAs, j.firstStep = new(Settings), save.Dir, save.Step
+	var state runstore.Position
+	_ = json.Unmarshal(save.State, &state) // Package trainer refuses a bad one.
+	j.firstRow = state.Row
 	if j.model, err = recipe.Parse(save.Model); err == nil {
 		*j.saved, err = parseSettings(save.Settings, j.model)
 	}
@@ -190,18 +202,19 @@ func (j *job) readSave() error {
 
 // chooseModel opens -ckpt, or describes a new model.
 func (j *job) chooseModel(ctx context.Context) (err error) {
+	sizes := slices.DeleteFunc([]string{"layers", "heads", "width", "context"}, func(f string) bool { return !j.given(f) })
 	if j.Given.Preset == PresetLLMC && !j.given("ckpt") && !j.given("new") {
 		if ospath.Exists(llmcCheckpoint) {
 			j.Checkpoint = llmcCheckpoint
-		} else {
-			j.warnf("llm.c's %s is not here, so this trains a new tiny model: -e %[1]s fetches it", llmcCheckpoint)
+		} else if len(sizes) == 0 {
+			return fmt.Errorf("-preset llmc starts from %s, which is not here: -e %[1]s fetches it, and -new starts from random weights", llmcCheckpoint)
 		}
 	}
 	if byDepth, ok := llmcDepth(j.Checkpoint); ok {
 		j.model = byDepth
 	} else if j.Checkpoint == "" {
 		j.model, err = recipe.Named(cmp.Or(j.New, "tiny"))
-	} else if sizes := slices.DeleteFunc([]string{"layers", "heads", "width", "context"}, func(f string) bool { return !j.given(f) }); len(sizes) > 0 {
+	} else if len(sizes) > 0 {
 		err = cli.Usagef("only a new model takes -%s: leave out that or -ckpt", strings.Join(sizes, ", -"))
 	} else if j.source, err = modelarg.Open(ctx, j.env, j.Checkpoint); err == nil {
 		j.model = j.source.Recipe

@@ -31,11 +31,15 @@ type Settings struct {
 	ValData []string           `json:"val_data"`
 	Reading dataflags.Settings `json:"reading"`
 
+	ValShare *float64 `json:"val_share,omitempty"` // nil leaves it to the data
+
 	Batch   int      `json:"batch"`
 	Seq     int      `json:"seq"`
 	Accum   int      `json:"accum"`
 	Steps   int      `json:"steps"` // oneEpoch until the data is known
 	MaxTime Duration `json:"max_time"`
+
+	Patience int `json:"patience,omitempty"`
 
 	Preset      string  `json:"preset"`
 	LR          float64 `json:"lr"`
@@ -55,6 +59,7 @@ type Settings struct {
 	SampleTokens int      `json:"sample_tokens"`
 	SaveEvery    int      `json:"save_every"`
 	SaveInterval Duration `json:"save_interval"`
+	Keep         *int     `json:"keep,omitempty"` // nil means 2
 
 	Recompute bool   `json:"recompute"`
 	Replicas  int    `json:"replicas"`
@@ -64,20 +69,28 @@ type Settings struct {
 	Spill     string `json:"spill"`
 
 	// The rest have no flag.
-	Beta1          float64 `json:"beta1"`
-	Beta2          float64 `json:"beta2"`
-	Epsilon        float64 `json:"epsilon"`
-	RegrowFraction float64 `json:"regrow_fraction"` // of the blocks, at first
-	RegrowSpan     float64 `json:"regrow_span"`     // the share of the schedule in which blocks move
-	World          int     `json:"world"`           // the replicas, in one process or as ranks
-	HeldOut        int64   `json:"held_out_tokens"` // the data's tail that is kept from training
+	Beta1           float64 `json:"beta1"`
+	Beta2           float64 `json:"beta2"`
+	Epsilon         float64 `json:"epsilon"`
+	RegrowFraction  float64 `json:"regrow_fraction"`        // of the blocks, at first
+	RegrowSpan      float64 `json:"regrow_span"`            // the share of the schedule in which blocks move
+	World           int     `json:"world"`                  // the replicas, in one process or as ranks
+	HeldOut         int64   `json:"held_out_tokens"`        // kept from training
+	HeldOutSeq      int     `json:"held_out_seq,omitempty"` // the row length that their blocks were cut for; 0 for a tail
+	DataVersion     int     `json:"data_version,omitempty"`
+	DefaultPatience bool    `json:"default_patience,omitempty"` // Patience came with a default length, and goes with it
 
 	Fingerprint    string            `json:"fingerprint"`
 	ValFingerprint string            `json:"val_fingerprint"`
+	MendedFrom     string            `json:"mended_from,omitempty"`    // the fingerprints of a run whose data was misread, and which this one continues
 	RelativePaths  map[string]string `json:"relative_paths,omitempty"` // the way to each input from the run's folder
 	Origin         string            `json:"origin"`                   // the -ckpt that the run began from
 	WrittenBy      string            `json:"written_by"`               // the release, in case one's saves need mending
 }
+
+// dataVersion numbers the rules for reading data and cutting it into rows. Runs of version 0
+// leave out the tokens after the last whole row, and validate on the first rows.
+const dataVersion = 1
 
 // Duration is stored as its flag is written, such as "10m0s".
 type Duration time.Duration
@@ -109,6 +122,12 @@ func parseSettings(text []byte, model recipe.Recipe) (s Settings, err error) {
 	if s.Beta2 <= 0 || s.Epsilon <= 0 || s.RegrowFraction <= 0 || s.RegrowSpan <= 0 || s.RegrowSpan > 1 || s.HeldOut < 0 {
 		return s, errors.New("its beta2, epsilon, regrow_fraction, regrow_span or held_out_tokens is missing or impossible")
 	}
+	if s.DataVersion < 0 || s.DataVersion > dataVersion {
+		return s, fmt.Errorf("its data_version of %d may be from a newer gradus", s.DataVersion)
+	}
+	if s.HeldOutSeq < 0 || s.HeldOutSeq > 0 && s.HeldOut%int64(s.HeldOutSeq) != 0 {
+		return s, errors.New("its held_out_seq is impossible")
+	}
 	return s, s.check(model)
 }
 
@@ -121,9 +140,25 @@ const (
 // rows returns the rows of one update.
 func (s Settings) rows() int { return s.Batch * s.Accum * s.World }
 
+// keep returns Keep as package trainer takes it.
+func (s Settings) keep() int {
+	if s.Keep == nil {
+		return 0
+	}
+	return cmp.Or(*s.Keep, -1)
+}
+
 func (s Settings) schedule() optim.Schedule {
 	length := max(s.DecaySteps, 1) // A run of no steps has a schedule too.
 	return optim.Schedule{Decay: optim.Decay(s.Schedule), Peak: s.LR, Floor: s.LR * s.LRFloor, Warmup: s.Warmup, Steps: length}
+}
+
+// highestRate returns the highest rate that the schedule has after that step.
+func (s Settings) highestRate(step int) float64 {
+	if step <= s.Warmup {
+		return s.LR
+	}
+	return min(s.LR, s.schedule().Rate(step))
 }
 
 // regrowUntil returns the step from which a sparse model's blocks stay in place.
@@ -152,7 +187,7 @@ const smallModel = 5_000_000
 // defaults returns the settings of a new run that don't depend on its length.
 func defaults(model recipe.Recipe, params int64, fineTuning bool, preset string) Settings {
 	s := Settings{
-		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337,
+		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337, DataVersion: dataVersion,
 		RegrowEvery: 100, RegrowFraction: 0.3, RegrowSpan: 0.75,
 		Schedule: string(optim.Cosine), LRFloor: 0.1, WeightDecay: 0.1, Clip: 1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8,
 		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: Duration(10 * time.Minute),
@@ -181,37 +216,6 @@ func defaults(model recipe.Recipe, params int64, fineTuning bool, preset string)
 	return s
 }
 
-// fitSchedule gives the schedule a new run's length. Without one, the rate is constant by default.
-func (s *Settings) fitSchedule(given func(string) bool) {
-	if !given("decay-steps") && s.Steps != endless {
-		s.DecaySteps = s.Steps
-	}
-	if s.DecaySteps == 0 && !given("schedule") {
-		s.Schedule = string(optim.Constant)
-	}
-}
-
-// fitLength sets the defaults that follow from a new run's Steps.
-func (s *Settings) fitLength(given func(string) bool) {
-	const assumedLength = 1000 // of a run that only a time limit ends
-	s.fitSchedule(given)
-	if s.Preset != "" {
-		return
-	}
-	if !given("warmup") && (s.Schedule != string(optim.Constant) || !given("schedule")) {
-		s.Warmup = min(cmp.Or(s.DecaySteps, assumedLength)/10, 200)
-	}
-	if s.Steps == endless {
-		return
-	}
-	if !given("val-every") {
-		s.ValEvery *= max(1, s.Steps/(50*s.ValEvery))
-	}
-	if !given("sample-every") {
-		s.SampleEvery *= max(1, s.Steps/(20*s.SampleEvery))
-	}
-}
-
 const (
 	mostReplicas     = 1024    // in one process
 	mostTokens       = 1 << 30 // in one update
@@ -233,6 +237,7 @@ func (s Settings) check(model recipe.Recipe) error {
 		{"weight-decay", s.WeightDecay, 0, math.MaxFloat64},
 		{"clip", s.Clip, 0, math.MaxFloat64},
 		{"regrow-every", float64(s.RegrowEvery), 0, endless},
+		{"patience", float64(s.Patience), 0, endless},
 		{"val-batches", float64(s.ValBatches), -1, endless},
 		{"sample-tokens", float64(s.SampleTokens), 1, mostSampleTokens},
 		{"replicas", float64(s.Replicas), 1, mostReplicas},
@@ -254,6 +259,8 @@ func (s Settings) check(model recipe.Recipe) error {
 		return cli.Usagef("-seq %d is longer than the model's context of %d: lower -seq, or give a new model a larger -context", s.Seq, model.Context)
 	case s.ShardSize < 0 || s.ShardSize > 0 && s.World%s.ShardSize != 0:
 		return cli.Usagef("-shard-size %d doesn't divide the %d replicas", s.ShardSize, s.World)
+	case s.ValShare != nil && !(*s.ValShare >= 0 && *s.ValShare < 1):
+		return cli.Usagef("-val-share is %v, and must be from 0 to below 1, such as 0.05 for 5%%", *s.ValShare)
 	case s.ValBatches == 0:
 		return cli.Usagef("-val-batches is 0: give a count, or -1 for all; -val-every 0 turns validation off")
 	case s.Steps == endless && s.DecaySteps == 0 && s.Schedule != string(optim.Constant):

@@ -122,18 +122,3 @@ func Explain(err error) error {
 	}
 	return fmt.Errorf("%w; %s", err, remedy)
 }
-
-// HoldOut divides a corpus into a part for training and a tail for validation. The tail is a tenth,
-// at most 2²⁰ tokens, and at least one row. The rest must fill the given number of rows. Give 1
-// where a batch may repeat rows. The division depends on the corpus and seq alone.
-func HoldOut(corpus *data.Corpus, rows, seq int) (train, validation *data.Corpus, err error) {
-	const share, most = 10, 1 << 20
-	row, need := int64(seq)+1, int64(rows)*int64(seq)+1
-	end := corpus.Len() - max(row, min(corpus.Len()/share, most))
-	if end < need {
-		total := need + max(row, min((need-1)/(share-1), most))
-		return nil, nil, fmt.Errorf("%w, for %d rows of %d and a tail for validation; give more -data or a separate -val-data, or lower -batch or -seq",
-			&data.TooSmallError{Have: corpus.Len(), Need: total}, rows, seq)
-	}
-	return corpus.Slice(0, end), corpus.Slice(end, corpus.Len()), nil
-}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/trainjob"
+)
+
+// describe returns a run's first lines.
+func describe(plan trainjob.Plan) string {
+	text := fmt.Sprintf("%s kernels on %s", plan.Kernel, count(plan.Threads, "thread"))
+	if plan.Ranks > 1 {
+		text += fmt.Sprintf(" in each of %d ranks", plan.Ranks)
+	}
+	for _, line := range [][2]string{
+		{"model", fmt.Sprintf("%v; %s parameters", plan.Model, progress.FormatCount(float64(plan.Params)))},
+		{"data", fmt.Sprintf("%s; %s to train on", describeInput(plan.Training), tokens(plan.TrainTokens))},
+		{"skipped", skipped(plan)},
+		{"held out", describeHeldOut(plan)},
+		{"update", describeUpdate(plan)},
+		{"length", describeLength(plan)},
+		{"memory", describeMemory(plan)},
+		{"run", cli.OneLine(plan.Dir)},
+	} {
+		if line[1] != "" {
+			text += fmt.Sprintf("\n%-10s%s", line[0]+":", line[1])
+		}
+	}
+	return text + "\n"
+}
+
+func tokens(n int64) string { return progress.FormatCount(float64(n)) + " tokens" }
+
+func describeInput(in trainjob.Input) string {
+	if len(in.Inputs) == 0 {
+		return "built-in stories"
+	}
+	return fmt.Sprintf("%s (%s)", cli.OneLine(strings.Join(in.Inputs, ", ")), in.Read)
+}
+
+func skipped(plan trainjob.Plan) string {
+	if both := []string{plan.Training.Skipped, plan.Validation.Skipped}; !slices.Contains(both, "") {
+		return strings.Join(both, "; for validation, ")
+	}
+	return cmp.Or(plan.Training.Skipped, plan.Validation.Skipped)
+}
+
+func describeHeldOut(plan trainjob.Plan) string {
+	text := tokens(plan.ValTokens)
+	switch {
+	case plan.ValTokens == 0:
+		return "nothing, and there is no validation"
+	case len(plan.Validation.Inputs) > 0:
+		text = describeInput(plan.Validation) + "; " + text
+	case plan.Blocks > 0:
+		text += fmt.Sprintf(", in %s spread over the data", count(plan.Blocks, "block"))
+	default:
+		text = "the last " + text
+	}
+	switch {
+	case plan.ScoredTokens == 0:
+		text += "; there is no validation"
+	case plan.ScoredTokens < plan.ValTokens-1:
+		text += "; a validation scores " + progress.FormatCount(float64(plan.ScoredTokens))
+	}
+	return text
+}
+
+func describeUpdate(plan trainjob.Plan) string {
+	text := fmt.Sprintf("%s of %d tokens", count(plan.Batch, "row"), plan.Seq)
+	if plan.Accum > 1 {
+		text += fmt.Sprintf(" × %d passes", plan.Accum)
+	}
+	if plan.World > 1 {
+		text += fmt.Sprintf(" × %d replicas at stage %d", plan.World, plan.Zero)
+	}
+	return text + fmt.Sprintf("; rate %.4g, %s", plan.Rate, plan.Schedule)
+}
+
+func describeLength(plan trainjob.Plan) string {
+	text := fmt.Sprintf("to step %d, which makes %s epochs", plan.Steps, rounded(plan.Epochs))
+	if rounded(plan.Epochs) == "1" {
+		text = strings.TrimSuffix(text, "s")
+	}
+	if plan.Endless {
+		text = fmt.Sprintf("an epoch is %s steps", rounded(plan.EpochSteps))
+	}
+	if plan.MaxTime > 0 {
+		text += fmt.Sprintf("; for at most %v", plan.MaxTime)
+	}
+	if plan.Patience > 0 && plan.ValEvery > 0 {
+		text += fmt.Sprintf("; it ends after %s with no new best", count(plan.Patience, "validation"))
+	}
+	if plan.FirstStep > 0 {
+		text += fmt.Sprintf("; resumed after step %d", plan.FirstStep)
+	}
+	return text
+}
+
+// rounded gives three digits, or all before the point.
+func rounded(x float64) string {
+	if x >= 100 {
+		return strconv.FormatFloat(math.Round(x), 'f', -1, 64)
+	}
+	return fmt.Sprintf("%.3g", x)
+}
+
+func describeMemory(plan trainjob.Plan) string {
+	text := fmt.Sprintf("about %s at the peak", cli.FormatSize(plan.Forecast.Peak))
+	if plan.Forecast.Disk > 0 {
+		text += fmt.Sprintf(", and %s on disk", cli.FormatSize(plan.Forecast.Disk))
+	}
+	if plan.World > 1 {
+		text += fmt.Sprintf("; each replica sends %s a step", cli.FormatSize(plan.Forecast.SentPerStep))
+	}
+	return text
+}

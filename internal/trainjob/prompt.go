@@ -1,0 +1,35 @@
+package trainjob
+
+import (
+	"bytes"
+
+	"github.com/gradus-ml/gradus/data"
+)
+
+// choosePrompt takes the start of a line from the data. Many corpora have a single end-of-text
+// token, and a sample that began with it would show little of what the model has learned.
+func (j *job) choosePrompt(corpus *data.Corpus) error {
+	if j.tokenizer == nil || j.settings.SampleEvery == 0 {
+		return nil
+	}
+	if j.settings.Preset == PresetLLMC && int(j.tokenizer.EndOfText()) < j.model.Vocab {
+		return nil
+	}
+	const searched, length = 512, 8
+	ids := make([]int32, min(searched, corpus.Len()))
+	if err := corpus.Read(ids, 0); err != nil {
+		return err
+	}
+	endsLine := func(id int32) bool {
+		text, _ := j.tokenizer.Decode([]int32{id})
+		return id == j.tokenizer.EndOfText() || bytes.HasSuffix(text, []byte("\n"))
+	}
+	start := 0
+	for i := 1; start == 0 && i+length <= len(ids); i++ {
+		if endsLine(ids[i-1]) && !endsLine(ids[i]) {
+			start = i
+		}
+	}
+	j.prompt = ids[start:min(start+length, len(ids))]
+	return nil
+}
