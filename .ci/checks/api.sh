@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Compares the exported API with its baseline, which is one file of export data for each public package.
-# It fails on a break, and on an addition that the baseline lacks. See docs/compatibility.md.
+# It fails on any change that the baseline lacks, and on a deprecated wrapper. See docs/compatibility.md.
 #
-# scripts/update-baselines gives "update", which records additions, or "update-with-breaks".
+# scripts/update-baselines gives "update", which records additions, and breaks that the changelog names.
 set -euo pipefail
 
 mode=${1:-check}
@@ -29,7 +29,23 @@ drop_hidden_changes() {
     { print heading $0; heading = "" }'
 }
 
-broken=0 changed=()
+if grep -rnE --include='*.go' '^\s*// Deprecated:' .; then
+  echo "remove these, and give the upgrade step in CHANGELOG.md" >&2
+  exit 1
+fi
+
+unreleased=$(awk '/^## / { inside = $0 == "## Unreleased" } inside' CHANGELOG.md)
+
+# without_upgrade_step PACKAGE prints the breaks of a report that the changelog doesn't name.
+without_upgrade_step() {
+  awk '/ changes:$/ { breaks = /^Incompatible/; next } breaks' |
+    sed -E 's/^- the package.*//; s/^- //; s/:.*//; s/[(*)]//g; s/^./.&/' |
+    while read -r name; do
+      grep -qF "\`$1$name\`" <<<"$unreleased" || echo "$1$name"
+    done
+}
+
+silent='' changed=()
 for name in $(printf '%s\n' "$public" "$recorded" | sort -u); do
   package=${name//.//}
   if ! grep -qxF "$name" <<<"$public"; then
@@ -43,17 +59,17 @@ for name in $(printf '%s\n' "$public" "$recorded" | sort -u); do
   grep -q '^- ' <<<"$report" || continue
   printf '%s: %s\n' "$package" "$report"
   changed+=("$name")
-  if grep -q '^Incompatible' <<<"$report"; then broken=1; fi
+  silent+=$(without_upgrade_step "${package##*/}" <<<"$report" | tr '\n' ' ')
 done
 
-if ((broken)) && [[ $mode != update-with-breaks ]]; then
-  echo "this breaks programs written against a release: keep the old names and signatures, and add beside them" >&2
+if [[ -n $silent ]]; then
+  echo "this breaks programs: keep these, or if users gain, give their upgrade steps in CHANGELOG.md: $silent" >&2
   exit 1
 elif ((${#changed[@]} == 0)); then
   echo "the API of $(grep -c . <<<"$public") packages is that of the baseline"
   exit 0
 elif [[ $mode == check ]]; then
-  echo "the baseline lacks these additions: if they are to stay for ever, run scripts/update-baselines" >&2
+  echo "the baseline lacks these changes: if they are meant, run scripts/update-baselines" >&2
   exit 1
 fi
 
