@@ -99,6 +99,9 @@ type attentionLayout[T float] struct {
 
 // attend runs attention of those sizes. The call's last input is the mask.
 func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attention[T], layout attentionLayout[T]) {
+	if math.IsNaN(options.Scale) || math.IsInf(options.Scale, 0) {
+		c.Fail("the scale is %v, and must be finite", options.Scale)
+	}
 	if options.Scale == 0 {
 		options.Scale = 1 / math.Sqrt(float64(max(sizes.Depth, 1)))
 	}
@@ -115,7 +118,7 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	}
 	a.Mask, a.Out = maskHeads(c, mask, a), layout.out(tape.Out[T](c, layout.outShape...))
 	if c.Recording() {
-		a.LogSumExp = tape.Save[T](c, a.Batch*a.Heads*a.Queries)
+		a.Stats = tape.Save[T](c, kernel.SoftmaxStats*a.Batch*a.Heads*a.Queries)
 	}
 	kernel.Attend(c.Engine(), a)
 	if options.Cache != nil {
@@ -134,7 +137,7 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	c.OnBackward(func(c *tape.Call) {
 		a := sizes
 		a.Q, a.K, a.V = layout.inputs(c)
-		a.Mask, a.Out, a.LogSumExp = maskHeads(c, mask, a), layout.out(tape.Output[T](c, 0)), tape.Saved[T](c, 0)
+		a.Mask, a.Out, a.Stats = maskHeads(c, mask, a), layout.out(tape.Output[T](c, 0)), tape.Saved[T](c, 0)
 		dq, dk, dv := layout.gradients(c)
 		kernel.AttendGrad(c.Engine(), a, layout.out(tape.OutGrad[T](c, 0)), dq, dk, dv)
 		c.AddFlops(2 * pairs * float64(3*a.Depth+2*a.ValueDepth))

@@ -1,6 +1,8 @@
 package autograd
 
 import (
+	"math"
+
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
@@ -23,6 +25,9 @@ type normArgs struct {
 }
 
 func normalize[T float](c *tape.Call, args normArgs) {
+	if !(args.epsilon >= 0) || math.IsInf(args.epsilon, 1) {
+		c.Fail("epsilon is %v, and must be a finite number, 0 or more", args.epsilon)
+	}
 	_, rows, cols := rowsOf(c, 0)
 	if cols == 0 {
 		rows = 0 // Empty rows have no statistics.
@@ -32,7 +37,7 @@ func normalize[T float](c *tape.Call, args normArgs) {
 	describe := func(gain, bias, stats []T) kernel.Norm[T] {
 		return kernel.Norm[T]{Cols: cols, Epsilon: T(args.epsilon), RMS: args.rms, Gain: gain, Bias: bias, Stats: stats}
 	}
-	norm := describe(tape.In[T](c, 1), tape.In[T](c, 2), tape.Save[T](c, 2*rows))
+	norm := describe(tape.In[T](c, 1), tape.In[T](c, 2), tape.Save[T](c, kernel.NormStats*rows))
 	kernel.Normalize(c.Engine(), norm, tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0))
 
 	c.Keep(0, 1)

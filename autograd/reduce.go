@@ -60,6 +60,8 @@ func (x *Var) PopulationVariance(axes ...int) *Var { return x.variance("Populati
 
 func (x *Var) variance(op string, correction int, axes []int) *Var {
 	x = x.gathered(op, axes)
+	// Centred twice, since a mean far larger than the deviations is rounded by as much as they are.
+	x = x.Sub(x.Detach().Mean(-1).Unsqueeze(-1))
 	deviation := x.Sub(x.Mean(-1).Unsqueeze(-1))
 	return apply(op, float64(max(x.Dim(-1)-correction, 0)), sum[float32], sum[float64], deviation.Mul(deviation))
 }

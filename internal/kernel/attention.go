@@ -15,12 +15,15 @@ type Attention[T Float] struct {
 
 	Q, K, V, Out Heads[T]
 	Mask         Heads[T] // [Batch, Heads, Queries, Keys], optional; its strides may be 0
-	LogSumExp    []T      // [Batch, Heads, Queries], which Attend writes for AttendGrad; nil in inference
+	Stats        []T      // [Batch, Heads, Queries, SoftmaxStats], which Attend writes for AttendGrad; nil in inference
 
 	Scale   T
 	Causal  bool    // query i sees the keys up to i+Keys−Queries
 	Dropout Dropout // as [Drop] would treat the weights, with one row for each of the batch
 }
+
+// SoftmaxStats is how many values attention saves for each query.
+const SoftmaxStats = simd.SoftmaxStats
 
 const (
 	// leastStrip is the fewest queries worth a call. The fewer, the less of the masked half is computed.
@@ -66,10 +69,10 @@ func (a *Attention[T]) work() float64 {
 	return float64(a.Batch*a.Heads) * float64(a.Queries) * float64(a.Keys) * float64(a.Depth+a.ValueDepth)
 }
 
-// perQuery returns the values for some of this head's queries, from a slice shaped like LogSumExp.
-func (h *head[T]) perQuery(values []T, query, rows int) []T {
+// perQuery returns the values for some of this head's queries, from a slice with that many for each.
+func (h *head[T]) perQuery(values []T, each, query, rows int) []T {
 	at := (h.batch*h.Heads+h.number)*h.Queries + query
-	return window(values, at, at+rows)
+	return window(values, each*at, each*(at+rows))
 }
 
 // A patch is a rectangle of a head's scores.
@@ -106,14 +109,14 @@ func (h *head[T]) drop(weights grid[T], p patch) {
 // weigh turns the scores of all the keys that some queries see into their weights.
 func (h *head[T]) weigh(scores grid[T], p patch) {
 	scale := h.mask(scores, p)
-	h.loops.SoftmaxRows(h.block(p, scores.stride), scores.data, scores.data, h.perQuery(h.LogSumExp, p.query, p.rows), scale)
+	h.loops.SoftmaxRows(h.block(p, scores.stride), scores.data, scores.data, h.perQuery(h.Stats, SoftmaxStats, p.query, p.rows), scale)
 	h.drop(scores, p)
 }
 
-// Attend writes a.Out, and a.LogSumExp unless that is nil. It holds the scores of a few queries at a time.
+// Attend writes a.Out, and a.Stats unless that is nil. It holds the scores of a few queries at a time.
 func Attend[T Float](e *Engine, a Attention[T]) {
 	heads, loops := a.Batch*a.Heads, simd.For[T](e.set)
-	optionalLength("Attend", heads*a.Queries, len(a.LogSumExp))
+	optionalLength("Attend", SoftmaxStats*heads*a.Queries, len(a.Stats))
 	if heads == 0 || a.Queries == 0 {
 		return
 	}

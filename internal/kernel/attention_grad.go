@@ -18,17 +18,17 @@ type attentionGrad[T Float] struct {
 	queryBlocks, keyBlocks, width int // width is the stride of a block's rows
 }
 
-// AttendGrad sets dQ, dK and dV, from the same a as [Attend] had, with the Out and LogSumExp that it wrote.
+// AttendGrad sets dQ, dK and dV, from the same a as [Attend] had, with the Out and Stats that it wrote.
 func AttendGrad[T Float](e *Engine, a Attention[T], dOut, dQ, dK, dV Heads[T]) {
 	heads, loops := a.Batch*a.Heads, simd.For[T](e.set)
-	sameLength("AttendGrad", heads*a.Queries, len(a.LogSumExp))
+	sameLength("AttendGrad", SoftmaxStats*heads*a.Queries, len(a.Stats))
 	if e.wantTasks(fewTasks, a.work()/productGrain) == 1 {
 		e = e.serial
 	}
 	g := &attentionGrad[T]{Attention: a, dOut: dOut, dQ: dQ, dK: dK, dV: dV}
 	room := newScratch[T](e, g.plan(loops))
 	defer room.release(e)
-	g.dots = pool.Get[T](e.pool, len(a.LogSumExp))
+	g.dots = pool.Get[T](e.pool, heads*a.Queries)
 	defer pool.Put(e.pool, g.dots)
 
 	// One task for a head is the least work. When that would leave half the threads idle, one task
@@ -95,7 +95,7 @@ func (h *headGrad[T]) find(loops *simd.Loops[T], index int) {
 
 // findDots computes the sum over keys that the softmax's gradient needs, which no one block could.
 func (h *headGrad[T]) findDots() {
-	dots := h.perQuery(h.pass.dots, 0, h.Queries)
+	dots := h.perQuery(h.pass.dots, 1, 0, h.Queries)
 	for i := range dots {
 		dots[i] = h.loops.Dot(h.dOut.row(i, h.ValueDepth), h.out.row(i, h.ValueDepth))
 	}
@@ -151,15 +151,26 @@ func (h *headGrad[T]) queryStrip(row, rows int) {
 		// sumOverQueries reads whole strips of keys, so the hidden end of the last must be zeroed too.
 		block := h.block(patch{p.query, p.key, rows, min(roundUp(p.cols, g.strip), h.now.cols)}, g.width)
 
-		h.keysT.multiply(weights, h.q.below(p.query), rows, p.cols, h.Depth, false)
+		h.rescore(weights, p)
 		h.valuesT.multiply(dScores, h.dOut.below(p.query), rows, p.cols, h.ValueDepth, false)
-		h.loops.ExpRows(block, weights.data, weights.data, h.perQuery(h.LogSumExp, p.query, rows), h.mask(weights, p))
+		h.loops.ExpRows(block, weights.data, weights.data, h.perQuery(h.Stats, SoftmaxStats, p.query, rows), h.mask(weights, p))
 		h.drop(dScores, p)
-		h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, h.perQuery(g.dots, p.query, rows), h.Scale, false)
+		h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, h.perQuery(g.dots, 1, p.query, rows), h.Scale, false)
 		h.drop(weights, p)
 	}
 	if h.wantQ && (p.cols > 0 || p.key == 0) {
 		h.keys.multiply(h.dQ.below(p.query), dScores, rows, h.Depth, p.cols, p.key > 0)
+	}
+}
+
+// rescore computes scores the way that Attend did. Rounded otherwise, large ones would be far from their saved maximum.
+func (h *headGrad[T]) rescore(scores grid[T], p patch) {
+	if h.Queries > vectorQueries {
+		h.keysT.multiply(scores, h.q.below(p.query), p.rows, p.cols, h.Depth, false)
+		return
+	}
+	for i := range p.rows {
+		h.loops.DotRows(scores.row(i, p.cols), h.k.below(p.key).data, h.k.stride, h.q.row(p.query+i, h.Depth), false)
 	}
 }
 

@@ -32,11 +32,11 @@ func widenHeads[T Float](x Heads[T]) Heads[float64] {
 // attentionOutputs are views of one slice, which holds all that the two passes write.
 type attentionOutputs[T Float] struct {
 	out, dQ, dK, dV Heads[T]
-	logSumExp       []T
+	stats           []T
 }
 
 func (c attentionCase) outputSize() int {
-	return c.batch * c.heads * ((c.queries+c.keys)*(c.depth+c.valueDepth) + c.queries)
+	return c.batch * c.heads * ((c.queries+c.keys)*(c.depth+c.valueDepth) + SoftmaxStats*c.queries)
 }
 
 func outputsIn[T Float](c attentionCase, data []T) (o attentionOutputs[T]) {
@@ -48,7 +48,7 @@ func outputsIn[T Float](c attentionCase, data []T) (o attentionOutputs[T]) {
 	}
 	o.out, o.dQ = next(c.queries, c.valueDepth), next(c.queries, c.depth)
 	o.dK, o.dV = next(c.keys, c.depth), next(c.keys, c.valueDepth)
-	o.logSumExp = data
+	o.stats = data
 	return o
 }
 
@@ -93,8 +93,10 @@ func plainAttention[T Float](c attentionCase, a Attention[T], grad Heads[T], kep
 				scores[j] += float64(rowOf(a.Mask, b, h, i, c.keys)[j])
 			}
 		}
-		p, logSumExp := plainSoftmax(scores)
-		o.logSumExp[n] = logSumExp
+		p, _ := plainSoftmax(scores)
+		if len(p) > 0 && slices.Max(p) > 0 {
+			o.stats[SoftmaxStats*n], o.stats[SoftmaxStats*n+1] = slices.Max(scores), slices.Max(p)
+		}
 		dP := make([]float64, len(p))
 		for j := range p {
 			value, factor := rowOf(v, b, h, j, c.valueDepth), kept[n*c.keys+j]
@@ -121,13 +123,13 @@ func checkAttention[T Float](t failer, r rig, rng *rand.Rand, c attentionCase) {
 	}
 	got := agreed(t, r, nans[T](c.outputSize()), func(e *Engine, all []T) {
 		o := outputsIn(c, all)
-		a.Out, a.LogSumExp = o.out, o.logSumExp
+		a.Out, a.Stats = o.out, o.stats
 		Attend(e, a)
 		AttendGrad(e, a, dOut, o.dQ, o.dK, o.dV)
 	})
 	near(t, fmt.Sprintf("%+v: outputs", c), got, plainAttention(c, a, dOut, kept), 2)
 
-	a.Out.Data, a.LogSumExp = nans[T](len(a.Out.Data)), nil
+	a.Out.Data, a.Stats = nans[T](len(a.Out.Data)), nil
 	Attend(r[0], a)
 	near(t, "inference", a.Out.Data, widen(outputsIn(c, got).out.Data), 0)
 }

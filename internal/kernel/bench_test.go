@@ -71,7 +71,7 @@ func BenchmarkAttention(b *testing.B) {
 	} {
 		a, dOut := randomAttention[float32](rand.New(rand.NewPCG(1, 2)), c)
 		o := outputsIn(c, benchValues(c.outputSize()))
-		a.Out, a.LogSumExp = o.out, o.logSumExp
+		a.Out, a.Stats = o.out, o.stats
 		name := fmt.Sprintf("%dx%dx%dx%d/", c.batch*c.heads, c.queries, c.keys, c.depth)
 		work := a.work() * (2 - float64(c.queries-1)/float64(c.keys))
 		bench(b, name+"forward", "GFLOP/s", work, func(e *Engine) { Attend(e, a) })
@@ -88,7 +88,7 @@ func BenchmarkLoops(b *testing.B) {
 		rows, cols := shape[0], shape[1]
 		n, name := rows*cols, fmt.Sprintf("%dx%d/", rows, cols)
 		x, y, m, v, sums := benchValues(n), benchValues(n), benchValues(n), pool.Alloc[float32](n), benchValues(cols)
-		norm := Norm[float32]{Cols: cols, Epsilon: 1e-5, Gain: benchValues(cols), Stats: benchValues(2 * rows)}
+		norm := Norm[float32]{Cols: cols, Epsilon: 1e-5, Gain: benchValues(cols), Stats: benchValues(NormStats * rows)}
 		adam := AdamW{Rate: 1e-4, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, GradScale: 1, Step: 1000}
 		targets, bytes := Targets{IDs: make([]int32, rows), Ignore: -1}, 4*float64(n)
 		bench(b, name+"SumSquares", "GB/s", bytes, func(e *Engine) { SumSquares(e, x) })

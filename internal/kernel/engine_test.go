@@ -113,7 +113,7 @@ func TestMisfitsPanic(t *testing.T) {
 		"block":       func() { wide.Sub(1, 1, 1, 3) },
 		"target":      func() { CrossEntropy(e, nil, six, 3, Targets{IDs: []int32{0, 3}, Ignore: -1}, 1) },
 		"no velocity": func() { StepSGD(e, SGD{Momentum: 0.9}, six, six, nil) },
-		"no logSumExp": func() {
+		"no stats": func() {
 			var h Heads[float32]
 			AttendGrad(e, Attention[float32]{Batch: 1, Heads: 1, Queries: 1}, h, h, h, h)
 		},

@@ -39,13 +39,13 @@ func Multiply[T Float](e *Engine, c, a, b Matrix[T], ep Epilogue[T]) {
 	case c.Rows == 0 || c.Cols == 0:
 	case a.Cols == 0:
 		ep.start(loops, c, 0)
-	case pluggedBLAS[T](e):
+	case pluggedBLAS[T](e) && suitsBLAS(e, a, b):
 		multiplyPlugged(e, c, a, b, ep)
 	case suitsVectors(a, b):
 		multiplyVectors(e, c, a, b, ep)
 	case c.Cols == 1 && c.RowStride == 1 && len(ep.Bias) == 0 && suitsVectors(b.T(), a.T()):
 		multiplyVectors(e, RowMajor(c.Data, 1, c.Rows), b.T(), a.T(), ep)
-	case !hasTiles[T](e):
+	case !hasTiles[T](e) && suitsBLAS(e, a, b):
 		multiplyGonum(e, c, a, b, ep)
 	default:
 		p := product[T]{loops: loops, c: c, a: a, b: b, ep: ep}

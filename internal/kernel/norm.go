@@ -5,12 +5,15 @@ import (
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 )
 
-// Norm describes layer or RMS normalization. Stats has two values for each row, which [Normalize]
+// Norm describes layer or RMS normalization. Stats has [NormStats] values for each row, which [Normalize]
 // writes unless it is nil and [NormalizeGrad] reads.
 type Norm[T Float] = simd.Norm[T]
 
+// NormStats is how many values a normalization saves for each row.
+const NormStats = simd.NormStats
+
 func normRows[T Float](n Norm[T], lo, hi int) Norm[T] {
-	n.Stats = window(n.Stats, 2*lo, 2*hi)
+	n.Stats = window(n.Stats, NormStats*lo, NormStats*hi)
 	return n
 }
 
@@ -19,7 +22,7 @@ func Normalize[T Float](e *Engine, n Norm[T], y, x []T) {
 	const op = "Normalize"
 	rows, loops := rowsOf(op, len(x), n.Cols), simd.For[T](e.set)
 	sameLength(op, len(x), len(y))
-	optionalLength(op, 2*rows, len(n.Stats))
+	optionalLength(op, NormStats*rows, len(n.Stats))
 	e.Split(rows, rowGrain(heavyGrain, n.Cols), func(lo, hi int) {
 		loops.NormRows(normRows(n, lo, hi), y[lo*n.Cols:hi*n.Cols], x[lo*n.Cols:hi*n.Cols])
 	})
@@ -32,7 +35,7 @@ func NormalizeGrad[T Float](e *Engine, n Norm[T], dx, dGain, dBias, dy, x []T, a
 	cols := n.Cols
 	rows, loops := rowsOf(op, len(x), cols), simd.For[T](e.set)
 	sameLength(op, len(x), len(dy))
-	sameLength(op, 2*rows, len(n.Stats))
+	sameLength(op, NormStats*rows, len(n.Stats))
 	optionalLength(op, len(x), len(dx))
 	optionalLength(op, cols, len(dGain), len(dBias))
 

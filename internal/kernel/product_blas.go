@@ -20,6 +20,15 @@ func hasTiles[T Float](e *Engine) bool { return isFloat32[T]() && e.set.Name != 
 
 func pluggedBLAS[T Float](e *Engine) bool { return isFloat32[T]() && e.blas != nil }
 
+// suitsBLAS reports whether a BLAS can be trusted with a·b. Some, such as gonum, skip the zeros of a,
+// and so lose the NaN of 0·NaN or 0·Inf.
+func suitsBLAS[T Float](e *Engine, a, b Matrix[T]) bool {
+	if a.Rows < b.Cols { // The smaller operand mostly settles it.
+		return !hasZero(e, a) || Finite(e, b)
+	}
+	return Finite(e, b) || !hasZero(e, a)
+}
+
 // multiplyPlugged leaves the whole product, and its threading, to the user's BLAS.
 func multiplyPlugged[T Float](e *Engine, c, a, b Matrix[T], ep Epilogue[T]) {
 	for _, m := range []*Matrix[T]{&a, &b} {

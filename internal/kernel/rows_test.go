@@ -170,7 +170,7 @@ func normalizes[T Float](t *rapid.T, r rig) {
 	}
 
 	near(t, "y without stats", agreed(t, r, x, func(e *Engine, y []T) { Normalize(e, n, y, y) }), want, 1)
-	n.Stats = nans[T](2 * rows)
+	n.Stats = nans[T](NormStats * rows)
 	near(t, "y", agreed(t, r, nans[T](len(x)), func(e *Engine, y []T) { Normalize(e, n, y, x) }), want, 1)
 	got := agreed(t, r, slices.Concat(dx, dGain, dBias), func(e *Engine, out []T) {
 		NormalizeGrad(e, n, out[:len(dx)], out[len(dx):][:len(dGain)], out[len(dx)+len(dGain):], dy, x, add)

@@ -134,8 +134,9 @@ func crossEntropyRow[T Float](loops *simd.Loops[T], exps, logits []T, id int32, 
 	largest := loops.Max(logits)
 	gap := float64(largest) - float64(logits[id])
 	if smoothing != 0 {
-		mean := float64(loops.Sum(logits)) / float64(len(logits))
-		gap = (1-smoothing)*gap + smoothing*(float64(largest)-mean)
+		loops.Shift(exps, logits, -largest) // first, or the sum of large logits would round their differences away
+		logits, largest = exps, 0
+		gap = (1-smoothing)*gap - smoothing*float64(loops.Sum(logits))/float64(len(logits))
 	}
 	sum = expSum(loops, exps, logits, largest)
 	return gap + math.Log(sum), sum

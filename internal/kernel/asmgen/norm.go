@@ -18,15 +18,25 @@ func normRows(k *vec.Kernel) {
 	y, x, stats, cols, perCol := k.Ptr("y"), k.Ptr("x"), k.Ptr("stats"), k.Int("cols"), k.Float("perCol")
 	k.Repeat(k.Int("rows"), func() {
 		mean := k.Zero()
-		k.If(k.Flag("center"), func() { mean.Set(sumOf(k, cols, x).Mul(perCol)) })
+		k.If(k.Flag("center"), func() {
+			first := x.At(0).Broadcast()
+			sum := total(k, cols, func(at vec.Span, sum vec.Vec) { sum.Set(sum.Add(at.Pad(at.Load(x).Sub(first), 0))) })
+			mean.Set(sum.MulAdd(perCol, first))
+		})
+		sums := k.Zeros(2)
 		squares := total(k, cols, func(at vec.Span, sum vec.Vec) {
 			deviation := at.Pad(at.Load(x).Sub(mean), 0)
 			sum.Accumulate(deviation, deviation)
+			sums[at.Slot%2].Set(sums[at.Slot%2].Add(deviation))
 		})
-		inverse := k.Const(1).Div(squares.MulAdd(perCol, k.Float("epsilon")).Sqrt())
+		rest := k.Zero() // what rounding took from the mean
+		k.If(k.Flag("center"), func() { rest.Set(pairwise(sums, vec.Vec.Add).SumLanes().Mul(perCol)) })
+		variance := squares.Mul(perCol).SubProduct(rest, rest).Max(k.Zero())
+		inverse := k.Const(1).Div(variance.Add(k.Float("epsilon")).Sqrt())
+		offset := rest.Mul(inverse).Neg()
 		gain, bias, hasGain, hasBias := k.Ptr("gain"), k.Ptr("bias"), k.Given("gain"), k.Given("bias")
 		k.Each(cols, func(at vec.Span) {
-			v := at.Load(x).Sub(mean).Mul(inverse)
+			v := at.Load(x).Sub(mean).MulAdd(inverse, offset)
 			k.If(hasGain, func() { v.Set(v.Mul(at.Load(gain))) })
 			k.If(hasBias, func() { v.Set(v.Add(at.Load(bias))) })
 			at.Store(y, v)
@@ -34,7 +44,8 @@ func normRows(k *vec.Kernel) {
 		k.If(k.Given("stats"), func() {
 			stats.At(0).StoreFirst(mean)
 			stats.At(1).StoreFirst(inverse)
-			stats.Advance(2)
+			stats.At(2).StoreFirst(offset)
+			stats.Advance(3)
 		})
 		x.Advance(cols)
 		y.Advance(cols)
@@ -45,8 +56,8 @@ func normGradRows(k *vec.Kernel) {
 	dy, x, stats, cols := k.Ptr("dy"), k.Ptr("x"), k.Ptr("stats"), k.Int("cols")
 	gain, hasGain := k.Ptr("gain"), k.Given("gain")
 	k.For(0, k.Int("rows"), 1, func(row vec.Int) {
-		mean, inverse := stats.At(0).Broadcast(), stats.At(1).Broadcast()
-		unitAt := func(at vec.Span) vec.Vec { return at.Load(x).Sub(mean).Mul(inverse) }
+		mean, inverse, offset := stats.At(0).Broadcast(), stats.At(1).Broadcast(), stats.At(2).Broadcast()
+		unitAt := func(at vec.Span) vec.Vec { return at.Load(x).Sub(mean).MulAdd(inverse, offset) }
 		applyGain := func(at vec.Span, grad vec.Vec) { k.If(hasGain, func() { grad.Set(grad.Mul(at.Load(gain))) }) }
 
 		sum, dot := k.Zero(), k.Zero()
@@ -71,6 +82,6 @@ func normGradRows(k *vec.Kernel) {
 		})
 		dy.Advance(cols)
 		x.Advance(cols)
-		stats.Advance(2)
+		stats.Advance(3)
 	})
 }

@@ -5,8 +5,8 @@ import "github.com/gradus-ml/gradus/internal/kernel/asmgen/vec"
 func softmaxKernels(t *vec.Target) {
 	const block = "rows, cols, stride, visible int, scale float32"
 	t.Func("expSum", "func(y, x []float32, scale, shift float32) float32", expSum)
-	t.Func("softmaxRows", "func(y, x, logSumExp []float32, "+block+")", softmaxRows)
-	t.Func("expRows", "func(y, x, shifts []float32, "+block+")", expRows)
+	t.Func("softmaxRows", "func(y, x, stats []float32, "+block+")", softmaxRows)
+	t.Func("expRows", "func(y, x, stats []float32, "+block+")", expRows)
 	t.Func("softmaxGradRows", "func(dx, dy, y, dots []float32, "+block+", add bool)", softmaxGradRows)
 }
 
@@ -58,6 +58,9 @@ func (r scoreRow) sees(at vec.Span) vec.Mask {
 	return r.k.LaneNumbers().IntAdd(at.Start().Broadcast()).IntLess(r.visible)
 }
 
+// stats names the first of the row's two statistics.
+func (r scoreRow) stats() vec.Mem { return r.k.Ptr("stats").Index(r.index.Plus(r.index)) }
+
 func (r scoreRow) clearRest(y vec.Ptr) {
 	rest, zero := y.Plus(r.span), r.k.Zero()
 	r.k.Each(r.k.Int("cols").Minus(r.span), func(at vec.Span) { at.Store(rest, zero) })
@@ -81,16 +84,21 @@ func softmaxRows(k *vec.Kernel) {
 		inverse := k.Const(1).Div(sum).ZeroIf(sum.Equal(k.Zero()))
 		k.Each(row.span, func(at vec.Span) { at.Store(y, at.Load(y).Mul(inverse)) })
 		row.clearRest(y)
-		k.If(k.Given("logSumExp"), func() { k.Ptr("logSumExp").Index(row.index).StoreFirst(shift.Add(log(sum))) })
+		k.If(k.Given("stats"), func() {
+			stats := row.stats()
+			stats.StoreFirst(shift)
+			stats.Plus(1).StoreFirst(inverse)
+		})
 	})
 }
 
 func expRows(k *vec.Kernel) {
 	y, x, scale := k.Ptr("y"), k.Ptr("x"), k.Float("scale")
 	eachScoreRow(k, []vec.Ptr{y, x}, func(row scoreRow) {
-		shift := finiteShift(k.Ptr("shifts").Index(row.index).Broadcast())
+		stats := row.stats()
+		shift, inverse := stats.Broadcast(), stats.Plus(1).Broadcast()
 		k.EachPaired(row.span, func(at vec.Span) vec.Vec { return shiftedExp(at.Load(x), scale, shift) },
-			func(at vec.Span, e vec.Vec) { at.Store(y, row.sees(at).Choose(e, k.Zero())) })
+			func(at vec.Span, e vec.Vec) { at.Store(y, row.sees(at).Choose(e.Mul(inverse), k.Zero())) })
 		row.clearRest(y)
 	})
 }

@@ -28,12 +28,11 @@ func greatest(k *vec.Kernel, n vec.Int, value func(at vec.Span) vec.Vec) vec.Vec
 	return pairwise(best, vec.Vec.Max).MaxLanes()
 }
 
-func sumOf(k *vec.Kernel, n vec.Int, x vec.Ptr) vec.Vec {
-	return total(k, n, func(at vec.Span, sum vec.Vec) { sum.Set(sum.Add(at.Load(x))) })
-}
-
 func sumKernels(t *vec.Target) {
-	t.Func("sum", "func(x []float32) float32", func(k *vec.Kernel) { k.Result(sumOf(k, k.Len("x"), k.Ptr("x"))) })
+	t.Func("sum", "func(x []float32) float32", func(k *vec.Kernel) {
+		n, x := k.Len("x"), k.Ptr("x")
+		k.Result(total(k, n, func(at vec.Span, sum vec.Vec) { sum.Set(sum.Add(at.Load(x))) }))
+	})
 	t.Func("sumSquares", "func(x []float32) float32", func(k *vec.Kernel) {
 		x := k.Ptr("x")
 		k.Result(total(k, k.Len("x"), func(at vec.Span, sum vec.Vec) {

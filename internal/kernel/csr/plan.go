@@ -22,7 +22,8 @@ type Plan struct {
 	Kernels *Kernels
 	// RowBuckets and ColumnBuckets are the pieces into which W is cut, and BatchSlices those of the batch. Each is at least 1.
 	RowBuckets, ColumnBuckets, BatchSlices int
-	// Dense expands W, a window at a time, for the engine's matrix product.
+	// Dense expands W, a window at a time, for the engine's matrix product. Activations that are not finite
+	// still take the sparse kernels, since a NaN would spread through the zeros that stand for absent blocks.
 	Dense bool
 	// Budget is the most values in a dense window, at least 1.
 	Budget int
@@ -32,7 +33,7 @@ type Plan struct {
 func (p *Plan) Forward(y, x Matrix, index *Index, values, bias []float32) {
 	s := index.shape
 	checkOperands(index, values, y, x)
-	if p.Dense {
+	if p.Dense && kernel.Finite(p.Engine, x) {
 		p.denseForward(y, x, index, values, bias)
 		return
 	}
@@ -49,7 +50,7 @@ func (p *Plan) Forward(y, x Matrix, index *Index, values, bias []float32) {
 func (p *Plan) InputGradient(dx, dy Matrix, index *Index, values []float32, add bool) {
 	s := index.shape
 	checkOperands(index, values, dy, dx)
-	if p.Dense {
+	if p.Dense && kernel.Finite(p.Engine, dy) {
 		p.denseInputGradient(dx, dy, index, values, add)
 		return
 	}

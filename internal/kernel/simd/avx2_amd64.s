@@ -4690,7 +4690,7 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func softmaxRowsAVX2(y []float32, x []float32, logSumExp []float32, rows int, cols int, stride int, visible int, scale float32)
+// func softmaxRowsAVX2(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·softmaxRowsAVX2(SB), NOSPLIT, $0-108
 	MOVQ y_base+0(FP), AX
@@ -4998,8 +4998,8 @@ skip15:
 	VBROADCASTSS constants<>+44(SB), Y2
 	VDIVPS       Y1, Y2, Y2
 	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x00, Y3, Y1, Y3
-	VANDNPS      Y2, Y3, Y2
+	VCMPPS       $0x00, Y3, Y1, Y1
+	VANDNPS      Y2, Y1, Y1
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
 	ANDQ         $-8, R8
@@ -5007,9 +5007,9 @@ skip15:
 	JGE          skip16
 
 loop17:
-	VMOVUPS (AX)(SI*4), Y3
-	VMULPS  Y2, Y3, Y3
-	VMOVUPS Y3, (AX)(SI*4)
+	VMOVUPS (AX)(SI*4), Y2
+	VMULPS  Y1, Y2, Y2
+	VMOVUPS Y2, (AX)(SI*4)
 	ADDQ    $+8, SI
 	CMPQ    SI, R8
 	JLT     loop17
@@ -5019,13 +5019,13 @@ skip16:
 	JGE          skip18
 	MOVQ         DI, R8
 	SUBQ         SI, R8
-	VMOVUPS      constants<>+52(SB), Y3
-	VMOVQ        R8, X4
-	VPBROADCASTD X4, Y4
-	VPCMPGTD     Y3, Y4, Y3
-	VMASKMOVPS   (AX)(SI*4), Y3, Y4
-	VMULPS       Y2, Y4, Y2
-	VMASKMOVPS   Y2, Y3, (AX)(SI*4)
+	VMOVUPS      constants<>+52(SB), Y2
+	VMOVQ        R8, X3
+	VPBROADCASTD X3, Y3
+	VPCMPGTD     Y2, Y3, Y2
+	VMASKMOVPS   (AX)(SI*4), Y2, Y3
+	VMULPS       Y1, Y3, Y3
+	VMASKMOVPS   Y3, Y2, (AX)(SI*4)
 
 skip18:
 	LEAQ   (AX)(DI*4), SI
@@ -5055,60 +5055,14 @@ skip19:
 	VMASKMOVPS   Y2, Y3, (SI)(DI*4)
 
 skip21:
-	MOVQ         logSumExp_len+56(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip22
-	MOVQ         logSumExp_base+48(FP), SI
-	VBROADCASTSS constants<>+84(SB), Y2
-	VCMPPS       $0x11, Y2, Y1, Y2
-	VBROADCASTSS constants<>+88(SB), Y3
-	VMULPS       Y3, Y1, Y3
-	VBLENDVPS    Y2, Y3, Y1, Y3
-	VBROADCASTSS constants<>+92(SB), Y4
-	VPADDD       Y4, Y3, Y3
-	VPSRLD       $0x17, Y3, Y4
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS constants<>+96(SB), Y5
-	VBROADCASTSS constants<>+100(SB), Y6
-	VBLENDVPS    Y2, Y5, Y6, Y2
-	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+104(SB), Y4
-	VANDPS       Y4, Y3, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
-	VPADDD       Y4, Y3, Y3
-	VBROADCASTSS constants<>+44(SB), Y4
-	VSUBPS       Y4, Y3, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VADDPS       Y5, Y3, Y3
-	VDIVPS       Y3, Y4, Y3
-	VMULPS       Y3, Y3, Y4
-	VBROADCASTSS constants<>+112(SB), Y5
-	VBROADCASTSS constants<>+116(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+120(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VBROADCASTSS constants<>+124(SB), Y6
-	VFMADD231PS  Y4, Y5, Y6
-	VBROADCASTSS constants<>+128(SB), Y5
-	VFMADD231PS  Y4, Y6, Y5
-	VMULPS       Y5, Y3, Y3
-	VBROADCASTSS constants<>+16(SB), Y4
-	VBROADCASTSS constants<>+20(SB), Y5
-	VFMADD231PS  Y5, Y2, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constants<>+132(SB), Y2
-	VCMPPS       $0x11, Y2, Y1, Y2
-	VBLENDVPS    Y2, Y3, Y1, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x11, Y3, Y1, Y3
-	VBROADCASTSS constants<>+136(SB), Y4
-	VBLENDVPS    Y3, Y4, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x00, Y3, Y1, Y1
-	VBROADCASTSS constants<>+140(SB), Y3
-	VBLENDVPS    Y1, Y3, Y2, Y1
-	VADDPS       Y1, Y0, Y0
-	VMOVSS       X0, (SI)(BX*4)
+	MOVQ   stats_len+56(FP), SI
+	CMPQ   SI, $+0
+	JEQ    skip22
+	MOVQ   stats_base+48(FP), SI
+	MOVQ   BX, DI
+	ADDQ   BX, DI
+	VMOVSS X0, (SI)(DI*4)
+	VMOVSS X1, 4(SI)(DI*4)
 
 skip22:
 	MOVQ stride+88(FP), SI
@@ -5122,7 +5076,7 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func expRowsAVX2(y []float32, x []float32, shifts []float32, rows int, cols int, stride int, visible int, scale float32)
+// func expRowsAVX2(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·expRowsAVX2(SB), NOSPLIT, $0-108
 	MOVQ         y_base+0(FP), AX
@@ -5156,11 +5110,11 @@ skip4:
 	MOVQ         SI, DI
 
 skip5:
-	MOVQ         shifts_base+48(FP), SI
-	VBROADCASTSS (SI)(BX*4), Y2
-	VBROADCASTSS constants<>+140(SB), Y3
-	VCMPPS       $0x00, Y3, Y2, Y3
-	VANDNPS      Y2, Y3, Y2
+	MOVQ         stats_base+48(FP), SI
+	MOVQ         BX, R8
+	ADDQ         BX, R8
+	VBROADCASTSS (SI)(R8*4), Y2
+	VBROADCASTSS 4(SI)(R8*4), Y3
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
 	ANDQ         $-16, R8
@@ -5168,88 +5122,90 @@ skip5:
 	JGE          skip6
 
 loop7:
-	VMOVUPS      (CX)(SI*4), Y3
-	VMOVUPS      32(CX)(SI*4), Y4
-	VMULPS       Y0, Y3, Y3
+	VMOVUPS      (CX)(SI*4), Y4
+	VMOVUPS      32(CX)(SI*4), Y5
 	VMULPS       Y0, Y4, Y4
-	VSUBPS       Y2, Y3, Y3
+	VMULPS       Y0, Y5, Y5
 	VSUBPS       Y2, Y4, Y4
-	VBROADCASTSS constants<>+0(SB), Y5
+	VSUBPS       Y2, Y5, Y5
 	VBROADCASTSS constants<>+0(SB), Y6
-	VMINPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+0(SB), Y7
 	VMINPS       Y4, Y6, Y4
-	VBROADCASTSS constants<>+168(SB), Y5
+	VMINPS       Y5, Y7, Y5
 	VBROADCASTSS constants<>+168(SB), Y6
-	VBROADCASTSS constants<>+8(SB), Y7
+	VBROADCASTSS constants<>+168(SB), Y7
 	VBROADCASTSS constants<>+8(SB), Y8
-	VCMPPS       $0x11, Y5, Y3, Y9
+	VBROADCASTSS constants<>+8(SB), Y9
 	VCMPPS       $0x11, Y6, Y4, Y10
-	VMAXPS       Y3, Y5, Y3
+	VCMPPS       $0x11, Y7, Y5, Y11
 	VMAXPS       Y4, Y6, Y4
-	VBROADCASTSS constants<>+12(SB), Y5
+	VMAXPS       Y5, Y7, Y5
 	VBROADCASTSS constants<>+12(SB), Y6
-	VMOVAPS      Y7, Y11
+	VBROADCASTSS constants<>+12(SB), Y7
 	VMOVAPS      Y8, Y12
-	VFMADD231PS  Y5, Y3, Y11
+	VMOVAPS      Y9, Y13
 	VFMADD231PS  Y6, Y4, Y12
-	VSUBPS       Y7, Y11, Y5
+	VFMADD231PS  Y7, Y5, Y13
 	VSUBPS       Y8, Y12, Y6
-	VBROADCASTSS constants<>+16(SB), Y7
+	VSUBPS       Y9, Y13, Y7
 	VBROADCASTSS constants<>+16(SB), Y8
-	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+16(SB), Y9
 	VFNMADD231PS Y8, Y6, Y4
-	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y9, Y7, Y5
 	VBROADCASTSS constants<>+20(SB), Y8
-	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y9
 	VFNMADD231PS Y8, Y6, Y4
-	VBROADCASTSS constants<>+24(SB), Y5
+	VFNMADD231PS Y9, Y7, Y5
 	VBROADCASTSS constants<>+24(SB), Y6
-	VBROADCASTSS constants<>+28(SB), Y7
+	VBROADCASTSS constants<>+24(SB), Y7
 	VBROADCASTSS constants<>+28(SB), Y8
-	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+28(SB), Y9
 	VFMADD231PS  Y4, Y6, Y8
-	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y5, Y7, Y9
 	VBROADCASTSS constants<>+32(SB), Y6
-	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+32(SB), Y7
 	VFMADD231PS  Y4, Y8, Y6
-	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y5, Y9, Y7
 	VBROADCASTSS constants<>+36(SB), Y8
-	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+36(SB), Y9
 	VFMADD231PS  Y4, Y6, Y8
-	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y5, Y7, Y9
 	VBROADCASTSS constants<>+40(SB), Y6
-	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+40(SB), Y7
 	VFMADD231PS  Y4, Y8, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y5, Y9, Y7
 	VBROADCASTSS constants<>+44(SB), Y8
-	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+44(SB), Y9
 	VFMADD231PS  Y4, Y6, Y8
-	VANDNPS      Y7, Y9, Y3
+	VFMADD231PS  Y5, Y7, Y9
 	VANDNPS      Y8, Y10, Y4
-	VPSLLD       $0x17, Y11, Y5
+	VANDNPS      Y9, Y11, Y5
 	VPSLLD       $0x17, Y12, Y6
-	VMULPS       Y5, Y3, Y3
+	VPSLLD       $0x17, Y13, Y7
 	VMULPS       Y6, Y4, Y4
-	VMOVUPS      constants<>+52(SB), Y5
+	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constants<>+52(SB), Y6
 	MOVQ         SI, R9
 	ADDQ         $+0, R9
-	VMOVQ        R9, X6
-	VPBROADCASTD X6, Y6
-	VPADDD       Y6, Y5, Y5
-	VPCMPGTD     Y5, Y1, Y5
-	VXORPS       Y6, Y6, Y6
-	VBLENDVPS    Y5, Y3, Y6, Y3
-	VMOVUPS      Y3, (AX)(SI*4)
-	VMOVUPS      constants<>+52(SB), Y3
+	VMOVQ        R9, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPCMPGTD     Y6, Y1, Y6
+	VMULPS       Y3, Y4, Y4
+	VXORPS       Y7, Y7, Y7
+	VBLENDVPS    Y6, Y4, Y7, Y4
+	VMOVUPS      Y4, (AX)(SI*4)
+	VMOVUPS      constants<>+52(SB), Y4
 	MOVQ         SI, R9
 	ADDQ         $+8, R9
-	VMOVQ        R9, X5
-	VPBROADCASTD X5, Y5
-	VPADDD       Y5, Y3, Y3
-	VPCMPGTD     Y3, Y1, Y3
-	VXORPS       Y5, Y5, Y5
-	VBLENDVPS    Y3, Y4, Y5, Y3
-	VMOVUPS      Y3, 32(AX)(SI*4)
+	VMOVQ        R9, X6
+	VPBROADCASTD X6, Y6
+	VPADDD       Y6, Y4, Y4
+	VPCMPGTD     Y4, Y1, Y4
+	VMULPS       Y3, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y4, Y5, Y6, Y4
+	VMOVUPS      Y4, 32(AX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, R8
 	JLT          loop7
@@ -5261,47 +5217,48 @@ skip6:
 	JGE  skip8
 
 loop9:
-	VMOVUPS      (CX)(SI*4), Y3
-	VMULPS       Y0, Y3, Y3
-	VSUBPS       Y2, Y3, Y3
-	VBROADCASTSS constants<>+0(SB), Y4
-	VMINPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+168(SB), Y4
-	VBROADCASTSS constants<>+8(SB), Y5
-	VCMPPS       $0x11, Y4, Y3, Y6
-	VMAXPS       Y3, Y4, Y3
-	VBROADCASTSS constants<>+12(SB), Y4
-	VMOVAPS      Y5, Y7
-	VFMADD231PS  Y4, Y3, Y7
-	VSUBPS       Y5, Y7, Y4
-	VBROADCASTSS constants<>+16(SB), Y5
-	VFNMADD231PS Y5, Y4, Y3
-	VBROADCASTSS constants<>+20(SB), Y5
-	VFNMADD231PS Y5, Y4, Y3
-	VBROADCASTSS constants<>+24(SB), Y4
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+32(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+36(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VBROADCASTSS constants<>+40(SB), Y4
-	VFMADD231PS  Y3, Y5, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD231PS  Y3, Y4, Y5
-	VANDNPS      Y5, Y6, Y3
-	VPSLLD       $0x17, Y7, Y4
-	VMULPS       Y4, Y3, Y3
-	VMOVUPS      constants<>+52(SB), Y4
+	VMOVUPS      (CX)(SI*4), Y4
+	VMULPS       Y0, Y4, Y4
+	VSUBPS       Y2, Y4, Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	VMINPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VCMPPS       $0x11, Y5, Y4, Y7
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y8
+	VFMADD231PS  Y5, Y4, Y8
+	VSUBPS       Y6, Y8, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VBROADCASTSS constants<>+20(SB), Y6
+	VFNMADD231PS Y6, Y5, Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y4, Y6, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD231PS  Y4, Y5, Y6
+	VANDNPS      Y6, Y7, Y4
+	VPSLLD       $0x17, Y8, Y5
+	VMULPS       Y5, Y4, Y4
+	VMOVUPS      constants<>+52(SB), Y5
 	MOVQ         SI, R9
 	ADDQ         $+0, R9
-	VMOVQ        R9, X5
-	VPBROADCASTD X5, Y5
-	VPADDD       Y5, Y4, Y4
-	VPCMPGTD     Y4, Y1, Y4
-	VXORPS       Y5, Y5, Y5
-	VBLENDVPS    Y4, Y3, Y5, Y3
-	VMOVUPS      Y3, (AX)(SI*4)
+	VMOVQ        R9, X6
+	VPBROADCASTD X6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPCMPGTD     Y5, Y1, Y5
+	VMULPS       Y3, Y4, Y4
+	VXORPS       Y6, Y6, Y6
+	VBLENDVPS    Y5, Y4, Y6, Y4
+	VMOVUPS      Y4, (AX)(SI*4)
 	ADDQ         $+8, SI
 	CMPQ         SI, R8
 	JLT          loop9
@@ -5311,51 +5268,52 @@ skip8:
 	JGE          skip10
 	MOVQ         DI, R8
 	SUBQ         SI, R8
-	VMOVUPS      constants<>+52(SB), Y3
-	VMOVQ        R8, X4
-	VPBROADCASTD X4, Y4
-	VPCMPGTD     Y3, Y4, Y3
-	VMASKMOVPS   (CX)(SI*4), Y3, Y4
-	VMULPS       Y0, Y4, Y4
-	VSUBPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+0(SB), Y4
-	VMINPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+168(SB), Y4
-	VBROADCASTSS constants<>+8(SB), Y5
-	VCMPPS       $0x11, Y4, Y2, Y6
-	VMAXPS       Y2, Y4, Y2
-	VBROADCASTSS constants<>+12(SB), Y4
-	VMOVAPS      Y5, Y7
-	VFMADD231PS  Y4, Y2, Y7
-	VSUBPS       Y5, Y7, Y4
-	VBROADCASTSS constants<>+16(SB), Y5
-	VFNMADD231PS Y5, Y4, Y2
-	VBROADCASTSS constants<>+20(SB), Y5
-	VFNMADD231PS Y5, Y4, Y2
-	VBROADCASTSS constants<>+24(SB), Y4
-	VBROADCASTSS constants<>+28(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+32(SB), Y4
-	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+36(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
-	VBROADCASTSS constants<>+40(SB), Y4
-	VFMADD231PS  Y2, Y5, Y4
-	VBROADCASTSS constants<>+44(SB), Y5
-	VFMADD231PS  Y2, Y4, Y5
-	VANDNPS      Y5, Y6, Y2
-	VPSLLD       $0x17, Y7, Y4
-	VMULPS       Y4, Y2, Y2
 	VMOVUPS      constants<>+52(SB), Y4
-	MOVQ         SI, R8
-	ADDQ         $+0, R8
 	VMOVQ        R8, X5
 	VPBROADCASTD X5, Y5
-	VPADDD       Y5, Y4, Y4
-	VPCMPGTD     Y4, Y1, Y1
-	VXORPS       Y4, Y4, Y4
-	VBLENDVPS    Y1, Y2, Y4, Y1
-	VMASKMOVPS   Y1, Y3, (AX)(SI*4)
+	VPCMPGTD     Y4, Y5, Y4
+	VMASKMOVPS   (CX)(SI*4), Y4, Y5
+	VMULPS       Y0, Y5, Y5
+	VSUBPS       Y2, Y5, Y2
+	VBROADCASTSS constants<>+0(SB), Y5
+	VMINPS       Y2, Y5, Y2
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VCMPPS       $0x11, Y5, Y2, Y7
+	VMAXPS       Y2, Y5, Y2
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y8
+	VFMADD231PS  Y5, Y2, Y8
+	VSUBPS       Y6, Y8, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VFNMADD231PS Y6, Y5, Y2
+	VBROADCASTSS constants<>+20(SB), Y6
+	VFNMADD231PS Y6, Y5, Y2
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VFMADD231PS  Y2, Y5, Y6
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VFMADD231PS  Y2, Y5, Y6
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD231PS  Y2, Y5, Y6
+	VANDNPS      Y6, Y7, Y2
+	VPSLLD       $0x17, Y8, Y5
+	VMULPS       Y5, Y2, Y2
+	VMOVUPS      constants<>+52(SB), Y5
+	MOVQ         SI, R8
+	ADDQ         $+0, R8
+	VMOVQ        R8, X6
+	VPBROADCASTD X6, Y6
+	VPADDD       Y6, Y5, Y5
+	VPCMPGTD     Y5, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBLENDVPS    Y1, Y2, Y3, Y1
+	VMASKMOVPS   Y1, Y4, (AX)(SI*4)
 
 skip10:
 	LEAQ   (AX)(DI*4), SI
@@ -5616,29 +5574,34 @@ TEXT ·normRowsAVX2(SB), NOSPLIT, $0-145
 	JLE          skip1
 
 loop2:
-	VXORPS  Y1, Y1, Y1
-	MOVBQZX center+144(FP), DI
-	CMPQ    DI, $+0
-	JEQ     skip3
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	MOVQ    $+0, DI
-	MOVQ    BX, R8
-	ANDQ    $-32, R8
-	CMPQ    DI, R8
-	JGE     skip4
+	VXORPS       Y1, Y1, Y1
+	MOVBQZX      center+144(FP), DI
+	CMPQ         DI, $+0
+	JEQ          skip3
+	VBROADCASTSS (CX), Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	MOVQ         $+0, DI
+	MOVQ         BX, R8
+	ANDQ         $-32, R8
+	CMPQ         DI, R8
+	JGE          skip4
 
 loop5:
-	VMOVUPS (CX)(DI*4), Y6
-	VADDPS  Y6, Y2, Y2
-	VMOVUPS 32(CX)(DI*4), Y6
-	VADDPS  Y6, Y3, Y3
-	VMOVUPS 64(CX)(DI*4), Y6
-	VADDPS  Y6, Y4, Y4
-	VMOVUPS 96(CX)(DI*4), Y6
-	VADDPS  Y6, Y5, Y5
+	VMOVUPS (CX)(DI*4), Y7
+	VSUBPS  Y2, Y7, Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS 32(CX)(DI*4), Y7
+	VSUBPS  Y2, Y7, Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS 64(CX)(DI*4), Y7
+	VSUBPS  Y2, Y7, Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS 96(CX)(DI*4), Y7
+	VSUBPS  Y2, Y7, Y7
+	VADDPS  Y7, Y6, Y6
 	ADDQ    $+32, DI
 	CMPQ    DI, R8
 	JLT     loop5
@@ -5650,8 +5613,9 @@ skip4:
 	JGE  skip6
 
 loop7:
-	VMOVUPS (CX)(DI*4), Y6
-	VADDPS  Y6, Y2, Y2
+	VMOVUPS (CX)(DI*4), Y7
+	VSUBPS  Y2, Y7, Y7
+	VADDPS  Y7, Y3, Y3
 	ADDQ    $+8, DI
 	CMPQ    DI, R8
 	JLT     loop7
@@ -5661,30 +5625,40 @@ skip6:
 	JGE          skip8
 	MOVQ         BX, R8
 	SUBQ         DI, R8
-	VMOVUPS      constants<>+52(SB), Y6
-	VMOVQ        R8, X7
-	VPBROADCASTD X7, Y7
-	VPCMPGTD     Y6, Y7, Y6
-	VMASKMOVPS   (CX)(DI*4), Y6, Y6
-	VADDPS       Y6, Y2, Y2
+	VMOVUPS      constants<>+52(SB), Y7
+	VMOVQ        R8, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     Y7, Y8, Y7
+	VMASKMOVPS   (CX)(DI*4), Y7, Y7
+	VSUBPS       Y2, Y7, Y7
+	VMOVUPS      constants<>+52(SB), Y8
+	VMOVQ        R8, X9
+	VPBROADCASTD X9, Y9
+	VPCMPGTD     Y8, Y9, Y8
+	VXORPS       Y9, Y9, Y9
+	VBLENDVPS    Y8, Y7, Y9, Y7
+	VADDPS       Y7, Y3, Y3
 
 skip8:
-	VADDPS     Y3, Y2, Y2
-	VADDPS     Y5, Y4, Y3
-	VADDPS     Y3, Y2, Y2
-	VPERM2F128 $0x01, Y2, Y2, Y3
-	VADDPS     Y3, Y2, Y2
-	VPERMILPS  $0x4e, Y2, Y3
-	VADDPS     Y3, Y2, Y2
-	VPERMILPS  $0xb1, Y2, Y3
-	VADDPS     Y3, Y2, Y2
-	VMULPS     Y0, Y2, Y1
+	VADDPS      Y4, Y3, Y3
+	VADDPS      Y6, Y5, Y4
+	VADDPS      Y4, Y3, Y3
+	VPERM2F128  $0x01, Y3, Y3, Y4
+	VADDPS      Y4, Y3, Y3
+	VPERMILPS   $0x4e, Y3, Y4
+	VADDPS      Y4, Y3, Y3
+	VPERMILPS   $0xb1, Y3, Y4
+	VADDPS      Y4, Y3, Y3
+	VFMADD231PS Y0, Y3, Y2
+	VMOVAPS     Y2, Y1
 
 skip3:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
 	MOVQ   $+0, DI
 	MOVQ   BX, R8
 	ANDQ   $-32, R8
@@ -5692,18 +5666,22 @@ skip3:
 	JGE    skip9
 
 loop10:
-	VMOVUPS     (CX)(DI*4), Y6
-	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS Y6, Y6, Y2
-	VMOVUPS     32(CX)(DI*4), Y6
-	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS Y6, Y6, Y3
-	VMOVUPS     64(CX)(DI*4), Y6
-	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS Y6, Y6, Y4
-	VMOVUPS     96(CX)(DI*4), Y6
-	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS Y6, Y6, Y5
+	VMOVUPS     (CX)(DI*4), Y8
+	VSUBPS      Y1, Y8, Y8
+	VFMADD231PS Y8, Y8, Y4
+	VADDPS      Y8, Y2, Y2
+	VMOVUPS     32(CX)(DI*4), Y8
+	VSUBPS      Y1, Y8, Y8
+	VFMADD231PS Y8, Y8, Y5
+	VADDPS      Y8, Y3, Y3
+	VMOVUPS     64(CX)(DI*4), Y8
+	VSUBPS      Y1, Y8, Y8
+	VFMADD231PS Y8, Y8, Y6
+	VADDPS      Y8, Y2, Y2
+	VMOVUPS     96(CX)(DI*4), Y8
+	VSUBPS      Y1, Y8, Y8
+	VFMADD231PS Y8, Y8, Y7
+	VADDPS      Y8, Y3, Y3
 	ADDQ        $+32, DI
 	CMPQ        DI, R8
 	JLT         loop10
@@ -5715,9 +5693,10 @@ skip9:
 	JGE  skip11
 
 loop12:
-	VMOVUPS     (CX)(DI*4), Y6
-	VSUBPS      Y1, Y6, Y6
-	VFMADD231PS Y6, Y6, Y2
+	VMOVUPS     (CX)(DI*4), Y8
+	VSUBPS      Y1, Y8, Y8
+	VFMADD231PS Y8, Y8, Y4
+	VADDPS      Y8, Y2, Y2
 	ADDQ        $+8, DI
 	CMPQ        DI, R8
 	JLT         loop12
@@ -5727,35 +5706,57 @@ skip11:
 	JGE          skip13
 	MOVQ         BX, R8
 	SUBQ         DI, R8
-	VMOVUPS      constants<>+52(SB), Y6
-	VMOVQ        R8, X7
-	VPBROADCASTD X7, Y7
-	VPCMPGTD     Y6, Y7, Y6
-	VMASKMOVPS   (CX)(DI*4), Y6, Y6
-	VSUBPS       Y1, Y6, Y6
-	VMOVUPS      constants<>+52(SB), Y7
-	VMOVQ        R8, X8
-	VPBROADCASTD X8, Y8
-	VPCMPGTD     Y7, Y8, Y7
-	VXORPS       Y8, Y8, Y8
-	VBLENDVPS    Y7, Y6, Y8, Y6
-	VFMADD231PS  Y6, Y6, Y2
+	VMOVUPS      constants<>+52(SB), Y8
+	VMOVQ        R8, X9
+	VPBROADCASTD X9, Y9
+	VPCMPGTD     Y8, Y9, Y8
+	VMASKMOVPS   (CX)(DI*4), Y8, Y8
+	VSUBPS       Y1, Y8, Y8
+	VMOVUPS      constants<>+52(SB), Y9
+	VMOVQ        R8, X10
+	VPBROADCASTD X10, Y10
+	VPCMPGTD     Y9, Y10, Y9
+	VXORPS       Y10, Y10, Y10
+	VBLENDVPS    Y9, Y8, Y10, Y8
+	VFMADD231PS  Y8, Y8, Y4
+	VADDPS       Y8, Y2, Y2
 
 skip13:
-	VADDPS       Y3, Y2, Y2
-	VADDPS       Y5, Y4, Y3
-	VADDPS       Y3, Y2, Y2
-	VPERM2F128   $0x01, Y2, Y2, Y3
-	VADDPS       Y3, Y2, Y2
-	VPERMILPS    $0x4e, Y2, Y3
-	VADDPS       Y3, Y2, Y2
-	VPERMILPS    $0xb1, Y2, Y3
-	VADDPS       Y3, Y2, Y2
+	VADDPS     Y5, Y4, Y4
+	VADDPS     Y7, Y6, Y5
+	VADDPS     Y5, Y4, Y4
+	VPERM2F128 $0x01, Y4, Y4, Y5
+	VADDPS     Y5, Y4, Y4
+	VPERMILPS  $0x4e, Y4, Y5
+	VADDPS     Y5, Y4, Y4
+	VPERMILPS  $0xb1, Y4, Y5
+	VADDPS     Y5, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	MOVBQZX    center+144(FP), DI
+	CMPQ       DI, $+0
+	JEQ        skip14
+	VADDPS     Y3, Y2, Y2
+	VPERM2F128 $0x01, Y2, Y2, Y3
+	VADDPS     Y3, Y2, Y2
+	VPERMILPS  $0x4e, Y2, Y3
+	VADDPS     Y3, Y2, Y2
+	VPERMILPS  $0xb1, Y2, Y3
+	VADDPS     Y3, Y2, Y2
+	VMULPS     Y0, Y2, Y5
+
+skip14:
+	VMULPS       Y0, Y4, Y2
+	VFNMADD231PS Y5, Y5, Y2
+	VXORPS       Y3, Y3, Y3
+	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS constants<>+44(SB), Y3
 	VBROADCASTSS epsilon+140(FP), Y4
-	VFMADD231PS  Y0, Y2, Y4
-	VSQRTPS      Y4, Y2
+	VADDPS       Y4, Y2, Y2
+	VSQRTPS      Y2, Y2
 	VDIVPS       Y2, Y3, Y2
+	VMULPS       Y2, Y5, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VXORPS       Y4, Y3, Y3
 	MOVQ         gain_base+48(FP), DI
 	MOVQ         bias_base+72(FP), R8
 	MOVQ         gain_len+56(FP), R9
@@ -5764,64 +5765,67 @@ skip13:
 	MOVQ         BX, R12
 	ANDQ         $-8, R12
 	CMPQ         R11, R12
-	JGE          skip14
+	JGE          skip15
 
-loop15:
-	VMOVUPS (CX)(R11*4), Y3
-	VSUBPS  Y1, Y3, Y3
-	VMULPS  Y2, Y3, Y3
-	CMPQ    R9, $+0
-	JEQ     skip16
-	VMOVUPS (DI)(R11*4), Y4
-	VMULPS  Y4, Y3, Y3
-
-skip16:
-	CMPQ    R10, $+0
-	JEQ     skip17
-	VMOVUPS (R8)(R11*4), Y4
-	VADDPS  Y4, Y3, Y3
+loop16:
+	VMOVUPS     (CX)(R11*4), Y4
+	VSUBPS      Y1, Y4, Y4
+	VMOVAPS     Y3, Y5
+	VFMADD231PS Y2, Y4, Y5
+	CMPQ        R9, $+0
+	JEQ         skip17
+	VMOVUPS     (DI)(R11*4), Y4
+	VMULPS      Y4, Y5, Y5
 
 skip17:
-	VMOVUPS Y3, (AX)(R11*4)
-	ADDQ    $+8, R11
-	CMPQ    R11, R12
-	JLT     loop15
-
-skip14:
-	CMPQ         R11, BX
-	JGE          skip18
-	MOVQ         BX, R12
-	SUBQ         R11, R12
-	VMOVUPS      constants<>+52(SB), Y3
-	VMOVQ        R12, X4
-	VPBROADCASTD X4, Y4
-	VPCMPGTD     Y3, Y4, Y3
-	VMASKMOVPS   (CX)(R11*4), Y3, Y4
-	VSUBPS       Y1, Y4, Y4
-	VMULPS       Y2, Y4, Y4
-	CMPQ         R9, $+0
-	JEQ          skip19
-	VMASKMOVPS   (DI)(R11*4), Y3, Y5
-	VMULPS       Y5, Y4, Y4
-
-skip19:
-	CMPQ       R10, $+0
-	JEQ        skip20
-	VMASKMOVPS (R8)(R11*4), Y3, Y5
-	VADDPS     Y5, Y4, Y4
-
-skip20:
-	VMASKMOVPS Y4, Y3, (AX)(R11*4)
+	CMPQ    R10, $+0
+	JEQ     skip18
+	VMOVUPS (R8)(R11*4), Y4
+	VADDPS  Y4, Y5, Y5
 
 skip18:
-	MOVQ   stats_len+104(FP), DI
-	CMPQ   DI, $+0
-	JEQ    skip21
-	VMOVSS X1, (DX)
-	VMOVSS X2, 4(DX)
-	LEAQ   8(DX), DX
+	VMOVUPS Y5, (AX)(R11*4)
+	ADDQ    $+8, R11
+	CMPQ    R11, R12
+	JLT     loop16
+
+skip15:
+	CMPQ         R11, BX
+	JGE          skip19
+	MOVQ         BX, R12
+	SUBQ         R11, R12
+	VMOVUPS      constants<>+52(SB), Y4
+	VMOVQ        R12, X5
+	VPBROADCASTD X5, Y5
+	VPCMPGTD     Y4, Y5, Y4
+	VMASKMOVPS   (CX)(R11*4), Y4, Y5
+	VSUBPS       Y1, Y5, Y5
+	VMOVAPS      Y3, Y6
+	VFMADD231PS  Y2, Y5, Y6
+	CMPQ         R9, $+0
+	JEQ          skip20
+	VMASKMOVPS   (DI)(R11*4), Y4, Y5
+	VMULPS       Y5, Y6, Y6
+
+skip20:
+	CMPQ       R10, $+0
+	JEQ        skip21
+	VMASKMOVPS (R8)(R11*4), Y4, Y5
+	VADDPS     Y5, Y6, Y6
 
 skip21:
+	VMASKMOVPS Y6, Y4, (AX)(R11*4)
+
+skip19:
+	MOVQ   stats_len+104(FP), DI
+	CMPQ   DI, $+0
+	JEQ    skip22
+	VMOVSS X1, (DX)
+	VMOVSS X2, 4(DX)
+	VMOVSS X3, 8(DX)
+	LEAQ   12(DX), DX
+
+skip22:
 	LEAQ (CX)(BX*4), CX
 	LEAQ (AX)(BX*4), AX
 	ADDQ $-1, SI
@@ -5849,8 +5853,9 @@ TEXT ·normGradRowsAVX2(SB), NOSPLIT, $0-190
 loop2:
 	VBROADCASTSS (DX), Y0
 	VBROADCASTSS 4(DX), Y1
-	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS 8(DX), Y2
 	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
 	MOVQ         $+0, R10
 	MOVQ         BX, R11
 	ANDQ         $-8, R11
@@ -5858,16 +5863,17 @@ loop2:
 	JGE          skip3
 
 loop4:
-	VMOVUPS     (AX)(R10*4), Y4
-	VMOVUPS     (CX)(R10*4), Y5
-	VSUBPS      Y0, Y5, Y5
-	VMULPS      Y1, Y5, Y5
+	VMOVUPS     (AX)(R10*4), Y5
+	VMOVUPS     (CX)(R10*4), Y6
+	VSUBPS      Y0, Y6, Y6
+	VMOVAPS     Y2, Y7
+	VFMADD231PS Y1, Y6, Y7
 	MOVQ        dGain_len+32(FP), R12
 	CMPQ        R12, $+0
 	JEQ         skip5
 	MOVQ        dGain_base+24(FP), R12
 	VMOVUPS     (R12)(R10*4), Y6
-	VFMADD231PS Y5, Y4, Y6
+	VFMADD231PS Y7, Y5, Y6
 	VMOVUPS     Y6, (R12)(R10*4)
 
 skip5:
@@ -5876,18 +5882,18 @@ skip5:
 	JEQ     skip6
 	MOVQ    dBias_base+48(FP), R12
 	VMOVUPS (R12)(R10*4), Y6
-	VADDPS  Y6, Y4, Y6
+	VADDPS  Y6, Y5, Y6
 	VMOVUPS Y6, (R12)(R10*4)
 
 skip6:
 	CMPQ    DI, $+0
 	JEQ     skip7
 	VMOVUPS (SI)(R10*4), Y6
-	VMULPS  Y6, Y4, Y4
+	VMULPS  Y6, Y5, Y5
 
 skip7:
-	VADDPS      Y4, Y2, Y2
-	VFMADD231PS Y5, Y4, Y3
+	VADDPS      Y5, Y3, Y3
+	VFMADD231PS Y7, Y5, Y4
 	ADDQ        $+8, R10
 	CMPQ        R10, R11
 	JLT         loop4
@@ -5897,46 +5903,47 @@ skip3:
 	JGE          skip8
 	MOVQ         BX, R11
 	SUBQ         R10, R11
-	VMOVUPS      constants<>+52(SB), Y4
-	VMOVQ        R11, X5
-	VPBROADCASTD X5, Y5
-	VPCMPGTD     Y4, Y5, Y4
-	VMASKMOVPS   (AX)(R10*4), Y4, Y5
-	VMASKMOVPS   (CX)(R10*4), Y4, Y6
-	VSUBPS       Y0, Y6, Y6
-	VMULPS       Y1, Y6, Y6
+	VMOVUPS      constants<>+52(SB), Y5
+	VMOVQ        R11, X6
+	VPBROADCASTD X6, Y6
+	VPCMPGTD     Y5, Y6, Y5
+	VMASKMOVPS   (AX)(R10*4), Y5, Y6
+	VMASKMOVPS   (CX)(R10*4), Y5, Y7
+	VSUBPS       Y0, Y7, Y7
+	VMOVAPS      Y2, Y8
+	VFMADD231PS  Y1, Y7, Y8
 	VMOVUPS      constants<>+52(SB), Y7
-	VMOVQ        R11, X8
-	VPBROADCASTD X8, Y8
-	VPCMPGTD     Y7, Y8, Y7
-	VXORPS       Y8, Y8, Y8
-	VBLENDVPS    Y7, Y6, Y8, Y6
+	VMOVQ        R11, X9
+	VPBROADCASTD X9, Y9
+	VPCMPGTD     Y7, Y9, Y7
+	VXORPS       Y9, Y9, Y9
+	VBLENDVPS    Y7, Y8, Y9, Y7
 	MOVQ         dGain_len+32(FP), R11
 	CMPQ         R11, $+0
 	JEQ          skip9
 	MOVQ         dGain_base+24(FP), R11
-	VMASKMOVPS   (R11)(R10*4), Y4, Y7
-	VFMADD231PS  Y6, Y5, Y7
-	VMASKMOVPS   Y7, Y4, (R11)(R10*4)
+	VMASKMOVPS   (R11)(R10*4), Y5, Y8
+	VFMADD231PS  Y7, Y6, Y8
+	VMASKMOVPS   Y8, Y5, (R11)(R10*4)
 
 skip9:
 	MOVQ       dBias_len+56(FP), R11
 	CMPQ       R11, $+0
 	JEQ        skip10
 	MOVQ       dBias_base+48(FP), R11
-	VMASKMOVPS (R11)(R10*4), Y4, Y7
-	VADDPS     Y7, Y5, Y7
-	VMASKMOVPS Y7, Y4, (R11)(R10*4)
+	VMASKMOVPS (R11)(R10*4), Y5, Y8
+	VADDPS     Y8, Y6, Y8
+	VMASKMOVPS Y8, Y5, (R11)(R10*4)
 
 skip10:
 	CMPQ       DI, $+0
 	JEQ        skip11
-	VMASKMOVPS (SI)(R10*4), Y4, Y4
-	VMULPS     Y4, Y5, Y5
+	VMASKMOVPS (SI)(R10*4), Y5, Y5
+	VMULPS     Y5, Y6, Y6
 
 skip11:
-	VADDPS      Y5, Y2, Y2
-	VFMADD231PS Y6, Y5, Y3
+	VADDPS      Y6, Y3, Y3
+	VFMADD231PS Y7, Y6, Y4
 
 skip8:
 	MOVQ         dx_len+8(FP), R10
@@ -5946,25 +5953,25 @@ skip8:
 	MOVQ         R9, R11
 	IMULQ        BX, R11
 	LEAQ         (R10)(R11*4), R10
-	VBROADCASTSS perCol+184(FP), Y4
-	VPERM2F128   $0x01, Y2, Y2, Y5
-	VADDPS       Y5, Y2, Y2
-	VPERMILPS    $0x4e, Y2, Y5
-	VADDPS       Y5, Y2, Y2
-	VPERMILPS    $0xb1, Y2, Y5
-	VADDPS       Y5, Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VPERM2F128   $0x01, Y3, Y3, Y5
-	VADDPS       Y5, Y3, Y3
-	VPERMILPS    $0x4e, Y3, Y5
-	VADDPS       Y5, Y3, Y3
-	VPERMILPS    $0xb1, Y3, Y5
-	VADDPS       Y5, Y3, Y3
-	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS perCol+184(FP), Y5
+	VPERM2F128   $0x01, Y3, Y3, Y6
+	VADDPS       Y6, Y3, Y3
+	VPERMILPS    $0x4e, Y3, Y6
+	VADDPS       Y6, Y3, Y3
+	VPERMILPS    $0xb1, Y3, Y6
+	VADDPS       Y6, Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VPERM2F128   $0x01, Y4, Y4, Y6
+	VADDPS       Y6, Y4, Y4
+	VPERMILPS    $0x4e, Y4, Y6
+	VADDPS       Y6, Y4, Y4
+	VPERMILPS    $0xb1, Y4, Y6
+	VADDPS       Y6, Y4, Y4
+	VMULPS       Y5, Y4, Y4
 	MOVBQZX      center+188(FP), R11
 	CMPQ         R11, $+0
 	JNE          skip13
-	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
 
 skip13:
 	MOVQ $+0, R11
@@ -5974,27 +5981,28 @@ skip13:
 	JGE  skip14
 
 loop15:
-	VMOVUPS (AX)(R11*4), Y4
+	VMOVUPS (AX)(R11*4), Y5
 	CMPQ    DI, $+0
 	JEQ     skip16
-	VMOVUPS (SI)(R11*4), Y5
-	VMULPS  Y5, Y4, Y4
+	VMOVUPS (SI)(R11*4), Y6
+	VMULPS  Y6, Y5, Y5
 
 skip16:
-	VSUBPS       Y2, Y4, Y4
-	VMOVUPS      (CX)(R11*4), Y5
-	VSUBPS       Y0, Y5, Y5
+	VSUBPS       Y3, Y5, Y5
+	VMOVUPS      (CX)(R11*4), Y6
+	VSUBPS       Y0, Y6, Y6
+	VMOVAPS      Y2, Y7
+	VFMADD231PS  Y1, Y6, Y7
+	VFNMADD231PS Y4, Y7, Y5
 	VMULPS       Y1, Y5, Y5
-	VFNMADD231PS Y3, Y5, Y4
-	VMULPS       Y1, Y4, Y4
 	MOVBQZX      add+189(FP), R13
 	CMPQ         R13, $+0
 	JEQ          skip17
-	VMOVUPS      (R10)(R11*4), Y5
-	VADDPS       Y5, Y4, Y4
+	VMOVUPS      (R10)(R11*4), Y6
+	VADDPS       Y6, Y5, Y5
 
 skip17:
-	VMOVUPS Y4, (R10)(R11*4)
+	VMOVUPS Y5, (R10)(R11*4)
 	ADDQ    $+8, R11
 	CMPQ    R11, R12
 	JLT     loop15
@@ -6004,37 +6012,37 @@ skip14:
 	JGE          skip18
 	MOVQ         BX, R12
 	SUBQ         R11, R12
-	VMOVUPS      constants<>+52(SB), Y4
-	VMOVQ        R12, X5
-	VPBROADCASTD X5, Y5
-	VPCMPGTD     Y4, Y5, Y4
-	VMASKMOVPS   (AX)(R11*4), Y4, Y5
+	VMOVUPS      constants<>+52(SB), Y5
+	VMOVQ        R12, X6
+	VPBROADCASTD X6, Y6
+	VPCMPGTD     Y5, Y6, Y5
+	VMASKMOVPS   (AX)(R11*4), Y5, Y6
 	CMPQ         DI, $+0
 	JEQ          skip19
-	VMASKMOVPS   (SI)(R11*4), Y4, Y6
-	VMULPS       Y6, Y5, Y5
+	VMASKMOVPS   (SI)(R11*4), Y5, Y7
+	VMULPS       Y7, Y6, Y6
 
 skip19:
-	VSUBPS       Y2, Y5, Y2
-	VMASKMOVPS   (CX)(R11*4), Y4, Y5
-	VSUBPS       Y0, Y5, Y0
-	VMULPS       Y1, Y0, Y0
-	VFNMADD231PS Y3, Y0, Y2
-	VMULPS       Y1, Y2, Y0
+	VSUBPS       Y3, Y6, Y3
+	VMASKMOVPS   (CX)(R11*4), Y5, Y6
+	VSUBPS       Y0, Y6, Y0
+	VFMADD231PS  Y1, Y0, Y2
+	VFNMADD231PS Y4, Y2, Y3
+	VMULPS       Y1, Y3, Y0
 	MOVBQZX      add+189(FP), R12
 	CMPQ         R12, $+0
 	JEQ          skip20
-	VMASKMOVPS   (R10)(R11*4), Y4, Y1
+	VMASKMOVPS   (R10)(R11*4), Y5, Y1
 	VADDPS       Y1, Y0, Y0
 
 skip20:
-	VMASKMOVPS Y0, Y4, (R10)(R11*4)
+	VMASKMOVPS Y0, Y5, (R10)(R11*4)
 
 skip18:
 skip12:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (CX)(BX*4), CX
-	LEAQ 8(DX), DX
+	LEAQ 12(DX), DX
 	ADDQ $+1, R9
 	CMPQ R9, R8
 	JLT  loop2

@@ -4724,7 +4724,7 @@ skip5:
 	VZEROUPPER
 	RET
 
-// func softmaxRowsAVX512(y []float32, x []float32, logSumExp []float32, rows int, cols int, stride int, visible int, scale float32)
+// func softmaxRowsAVX512(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·softmaxRowsAVX512(SB), NOSPLIT, $0-108
 	MOVQ y_base+0(FP), AX
@@ -5038,8 +5038,8 @@ skip15:
 	VDIVPS       Z1, Z2, Z2
 	VXORPS       Z3, Z3, Z3
 	VCMPPS       $0x00, Z3, Z1, K1
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z3, Z2, K1, Z2
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z2, K1, Z1
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
 	ANDQ         $-16, R8
@@ -5047,9 +5047,9 @@ skip15:
 	JGE          skip16
 
 loop17:
-	VMOVUPS (AX)(SI*4), Z3
-	VMULPS  Z2, Z3, Z3
-	VMOVUPS Z3, (AX)(SI*4)
+	VMOVUPS (AX)(SI*4), Z2
+	VMULPS  Z1, Z2, Z2
+	VMOVUPS Z2, (AX)(SI*4)
 	ADDQ    $+16, SI
 	CMPQ    SI, R8
 	JLT     loop17
@@ -5061,8 +5061,8 @@ skip16:
 	SUBQ      SI, R8
 	LEAQ      constants<>+52(SB), R9
 	KMOVW     (R9)(R8*4), K1
-	VMOVUPS.Z (AX)(SI*4), K1, Z3
-	VMULPS    Z2, Z3, Z2
+	VMOVUPS.Z (AX)(SI*4), K1, Z2
+	VMULPS    Z1, Z2, Z2
 	VMOVUPS   Z2, K1, (AX)(SI*4)
 
 skip18:
@@ -5091,60 +5091,14 @@ skip19:
 	VMOVUPS Z2, K1, (SI)(DI*4)
 
 skip21:
-	MOVQ         logSumExp_len+56(FP), SI
-	CMPQ         SI, $+0
-	JEQ          skip22
-	MOVQ         logSumExp_base+48(FP), SI
-	VBROADCASTSS constants<>+116(SB), Z2
-	VCMPPS       $0x11, Z2, Z1, K1
-	VBROADCASTSS constants<>+120(SB), Z2
-	VMULPS       Z2, Z1, Z2
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VBROADCASTSS constants<>+124(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSRLD       $0x17, Z2, Z3
-	VCVTDQ2PS    Z3, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VBROADCASTSS constants<>+132(SB), Z5
-	VBLENDMPS    Z4, Z5, K1, Z4
-	VSUBPS       Z4, Z3, Z3
-	VBROADCASTSS constants<>+136(SB), Z4
-	VANDPS       Z4, Z2, Z2
-	VBROADCASTSS constants<>+140(SB), Z4
-	VPADDD       Z4, Z2, Z2
-	VBROADCASTSS constants<>+44(SB), Z4
-	VSUBPS       Z4, Z2, Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VADDPS       Z5, Z2, Z2
-	VDIVPS       Z2, Z4, Z2
-	VMULPS       Z2, Z2, Z4
-	VBROADCASTSS constants<>+144(SB), Z5
-	VBROADCASTSS constants<>+148(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VBROADCASTSS constants<>+152(SB), Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VBROADCASTSS constants<>+156(SB), Z6
-	VFMADD231PS  Z4, Z5, Z6
-	VBROADCASTSS constants<>+160(SB), Z5
-	VFMADD231PS  Z4, Z6, Z5
-	VMULPS       Z5, Z2, Z2
-	VBROADCASTSS constants<>+16(SB), Z4
-	VBROADCASTSS constants<>+20(SB), Z5
-	VFMADD231PS  Z5, Z3, Z2
-	VFMADD231PS  Z4, Z3, Z2
-	VBROADCASTSS constants<>+164(SB), Z3
-	VCMPPS       $0x11, Z3, Z1, K1
-	VBLENDMPS    Z2, Z1, K1, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x11, Z3, Z1, K1
-	VBROADCASTSS constants<>+168(SB), Z3
-	VBLENDMPS    Z3, Z2, K1, Z2
-	VXORPS       Z3, Z3, Z3
-	VCMPPS       $0x00, Z3, Z1, K1
-	VBROADCASTSS constants<>+172(SB), Z1
-	VBLENDMPS    Z1, Z2, K1, Z1
-	VADDPS       Z1, Z0, Z0
-	VMOVSS       X0, (SI)(BX*4)
+	MOVQ   stats_len+56(FP), SI
+	CMPQ   SI, $+0
+	JEQ    skip22
+	MOVQ   stats_base+48(FP), SI
+	MOVQ   BX, DI
+	ADDQ   BX, DI
+	VMOVSS X0, (SI)(DI*4)
+	VMOVSS X1, 4(SI)(DI*4)
 
 skip22:
 	MOVQ stride+88(FP), SI
@@ -5158,7 +5112,7 @@ skip1:
 	VZEROUPPER
 	RET
 
-// func expRowsAVX512(y []float32, x []float32, shifts []float32, rows int, cols int, stride int, visible int, scale float32)
+// func expRowsAVX512(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·expRowsAVX512(SB), NOSPLIT, $0-108
 	MOVQ         y_base+0(FP), AX
@@ -5192,12 +5146,11 @@ skip4:
 	MOVQ         SI, DI
 
 skip5:
-	MOVQ         shifts_base+48(FP), SI
-	VBROADCASTSS (SI)(BX*4), Z2
-	VBROADCASTSS constants<>+172(SB), Z3
-	VCMPPS       $0x00, Z3, Z2, K1
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z3, Z2, K1, Z2
+	MOVQ         stats_base+48(FP), SI
+	MOVQ         BX, R8
+	ADDQ         BX, R8
+	VBROADCASTSS (SI)(R8*4), Z2
+	VBROADCASTSS 4(SI)(R8*4), Z3
 	MOVQ         $+0, SI
 	MOVQ         DI, R8
 	ANDQ         $-32, R8
@@ -5205,90 +5158,92 @@ skip5:
 	JGE          skip6
 
 loop7:
-	VMOVUPS      (CX)(SI*4), Z3
-	VMOVUPS      64(CX)(SI*4), Z4
-	VMULPS       Z0, Z3, Z3
+	VMOVUPS      (CX)(SI*4), Z4
+	VMOVUPS      64(CX)(SI*4), Z5
 	VMULPS       Z0, Z4, Z4
-	VSUBPS       Z2, Z3, Z3
+	VMULPS       Z0, Z5, Z5
 	VSUBPS       Z2, Z4, Z4
-	VBROADCASTSS constants<>+0(SB), Z5
+	VSUBPS       Z2, Z5, Z5
 	VBROADCASTSS constants<>+0(SB), Z6
-	VMINPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+0(SB), Z7
 	VMINPS       Z4, Z6, Z4
-	VBROADCASTSS constants<>+200(SB), Z5
+	VMINPS       Z5, Z7, Z5
 	VBROADCASTSS constants<>+200(SB), Z6
-	VBROADCASTSS constants<>+8(SB), Z7
+	VBROADCASTSS constants<>+200(SB), Z7
 	VBROADCASTSS constants<>+8(SB), Z8
-	VCMPPS       $0x11, Z5, Z3, K1
-	VCMPPS       $0x11, Z6, Z4, K2
-	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+8(SB), Z9
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z7, Z5, K2
 	VMAXPS       Z4, Z6, Z4
-	VBROADCASTSS constants<>+12(SB), Z5
+	VMAXPS       Z5, Z7, Z5
 	VBROADCASTSS constants<>+12(SB), Z6
-	VMOVAPS      Z7, Z9
+	VBROADCASTSS constants<>+12(SB), Z7
 	VMOVAPS      Z8, Z10
-	VFMADD231PS  Z5, Z3, Z9
+	VMOVAPS      Z9, Z11
 	VFMADD231PS  Z6, Z4, Z10
-	VSUBPS       Z7, Z9, Z5
+	VFMADD231PS  Z7, Z5, Z11
 	VSUBPS       Z8, Z10, Z6
-	VBROADCASTSS constants<>+16(SB), Z7
+	VSUBPS       Z9, Z11, Z7
 	VBROADCASTSS constants<>+16(SB), Z8
-	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+16(SB), Z9
 	VFNMADD231PS Z8, Z6, Z4
-	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z9, Z7, Z5
 	VBROADCASTSS constants<>+20(SB), Z8
-	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z9
 	VFNMADD231PS Z8, Z6, Z4
-	VBROADCASTSS constants<>+24(SB), Z5
+	VFNMADD231PS Z9, Z7, Z5
 	VBROADCASTSS constants<>+24(SB), Z6
-	VBROADCASTSS constants<>+28(SB), Z7
+	VBROADCASTSS constants<>+24(SB), Z7
 	VBROADCASTSS constants<>+28(SB), Z8
-	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+28(SB), Z9
 	VFMADD231PS  Z4, Z6, Z8
-	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z5, Z7, Z9
 	VBROADCASTSS constants<>+32(SB), Z6
-	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+32(SB), Z7
 	VFMADD231PS  Z4, Z8, Z6
-	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z5, Z9, Z7
 	VBROADCASTSS constants<>+36(SB), Z8
-	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+36(SB), Z9
 	VFMADD231PS  Z4, Z6, Z8
-	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z5, Z7, Z9
 	VBROADCASTSS constants<>+40(SB), Z6
-	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+40(SB), Z7
 	VFMADD231PS  Z4, Z8, Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z5, Z9, Z7
 	VBROADCASTSS constants<>+44(SB), Z8
-	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+44(SB), Z9
 	VFMADD231PS  Z4, Z6, Z8
-	VXORPS       Z3, Z3, Z3
+	VFMADD231PS  Z5, Z7, Z9
 	VXORPS       Z4, Z4, Z4
-	VBLENDMPS    Z3, Z7, K1, Z3
-	VBLENDMPS    Z4, Z8, K2, Z4
-	VPSLLD       $0x17, Z9, Z5
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z4, Z8, K1, Z4
+	VBLENDMPS    Z5, Z9, K2, Z5
 	VPSLLD       $0x17, Z10, Z6
-	VMULPS       Z5, Z3, Z3
+	VPSLLD       $0x17, Z11, Z7
 	VMULPS       Z6, Z4, Z4
-	VMOVUPS      constants<>+292(SB), Z5
+	VMULPS       Z7, Z5, Z5
+	VMOVUPS      constants<>+292(SB), Z6
 	MOVQ         SI, R9
 	ADDQ         $+0, R9
-	VMOVQ        R9, X6
-	VPBROADCASTD X6, Z6
-	VPADDD       Z6, Z5, Z5
-	VPCMPGTD     Z5, Z1, K1
-	VXORPS       Z5, Z5, Z5
-	VBLENDMPS    Z3, Z5, K1, Z3
-	VMOVUPS      Z3, (AX)(SI*4)
-	VMOVUPS      constants<>+292(SB), Z3
+	VMOVQ        R9, X7
+	VPBROADCASTD X7, Z7
+	VPADDD       Z7, Z6, Z6
+	VPCMPGTD     Z6, Z1, K1
+	VMULPS       Z3, Z4, Z4
+	VXORPS       Z6, Z6, Z6
+	VBLENDMPS    Z4, Z6, K1, Z4
+	VMOVUPS      Z4, (AX)(SI*4)
+	VMOVUPS      constants<>+292(SB), Z4
 	MOVQ         SI, R9
 	ADDQ         $+16, R9
-	VMOVQ        R9, X5
-	VPBROADCASTD X5, Z5
-	VPADDD       Z5, Z3, Z3
-	VPCMPGTD     Z3, Z1, K1
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z4, Z3, K1, Z3
-	VMOVUPS      Z3, 64(AX)(SI*4)
+	VMOVQ        R9, X6
+	VPBROADCASTD X6, Z6
+	VPADDD       Z6, Z4, Z4
+	VPCMPGTD     Z4, Z1, K1
+	VMULPS       Z3, Z5, Z4
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z4, Z5, K1, Z4
+	VMOVUPS      Z4, 64(AX)(SI*4)
 	ADDQ         $+32, SI
 	CMPQ         SI, R8
 	JLT          loop7
@@ -5300,48 +5255,49 @@ skip6:
 	JGE  skip8
 
 loop9:
-	VMOVUPS      (CX)(SI*4), Z3
-	VMULPS       Z0, Z3, Z3
-	VSUBPS       Z2, Z3, Z3
-	VBROADCASTSS constants<>+0(SB), Z4
-	VMINPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+200(SB), Z4
-	VBROADCASTSS constants<>+8(SB), Z5
-	VCMPPS       $0x11, Z4, Z3, K1
-	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS constants<>+12(SB), Z4
-	VMOVAPS      Z5, Z6
-	VFMADD231PS  Z4, Z3, Z6
-	VSUBPS       Z5, Z6, Z4
-	VBROADCASTSS constants<>+16(SB), Z5
-	VFNMADD231PS Z5, Z4, Z3
-	VBROADCASTSS constants<>+20(SB), Z5
-	VFNMADD231PS Z5, Z4, Z3
-	VBROADCASTSS constants<>+24(SB), Z4
-	VBROADCASTSS constants<>+28(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+32(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+36(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VBROADCASTSS constants<>+40(SB), Z4
-	VFMADD231PS  Z3, Z5, Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VFMADD231PS  Z3, Z4, Z5
-	VXORPS       Z3, Z3, Z3
-	VBLENDMPS    Z3, Z5, K1, Z3
-	VPSLLD       $0x17, Z6, Z4
-	VMULPS       Z4, Z3, Z3
-	VMOVUPS      constants<>+292(SB), Z4
+	VMOVUPS      (CX)(SI*4), Z4
+	VMULPS       Z0, Z4, Z4
+	VSUBPS       Z2, Z4, Z4
+	VBROADCASTSS constants<>+0(SB), Z5
+	VMINPS       Z4, Z5, Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VCMPPS       $0x11, Z5, Z4, K1
+	VMAXPS       Z4, Z5, Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  Z5, Z4, Z7
+	VSUBPS       Z6, Z7, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS constants<>+20(SB), Z6
+	VFNMADD231PS Z6, Z5, Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z4, Z6, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z4, Z6, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD231PS  Z4, Z5, Z6
+	VXORPS       Z4, Z4, Z4
+	VBLENDMPS    Z4, Z6, K1, Z4
+	VPSLLD       $0x17, Z7, Z5
+	VMULPS       Z5, Z4, Z4
+	VMOVUPS      constants<>+292(SB), Z5
 	MOVQ         SI, R9
 	ADDQ         $+0, R9
-	VMOVQ        R9, X5
-	VPBROADCASTD X5, Z5
-	VPADDD       Z5, Z4, Z4
-	VPCMPGTD     Z4, Z1, K1
-	VXORPS       Z4, Z4, Z4
-	VBLENDMPS    Z3, Z4, K1, Z3
-	VMOVUPS      Z3, (AX)(SI*4)
+	VMOVQ        R9, X6
+	VPBROADCASTD X6, Z6
+	VPADDD       Z6, Z5, Z5
+	VPCMPGTD     Z5, Z1, K1
+	VMULPS       Z3, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VBLENDMPS    Z4, Z5, K1, Z4
+	VMOVUPS      Z4, (AX)(SI*4)
 	ADDQ         $+16, SI
 	CMPQ         SI, R8
 	JLT          loop9
@@ -5353,47 +5309,48 @@ skip8:
 	SUBQ         SI, R8
 	LEAQ         constants<>+52(SB), R9
 	KMOVW        (R9)(R8*4), K1
-	VMOVUPS.Z    (CX)(SI*4), K1, Z3
-	VMULPS       Z0, Z3, Z3
-	VSUBPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+0(SB), Z3
-	VMINPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+200(SB), Z3
-	VBROADCASTSS constants<>+8(SB), Z4
-	VCMPPS       $0x11, Z3, Z2, K2
-	VMAXPS       Z2, Z3, Z2
-	VBROADCASTSS constants<>+12(SB), Z3
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z2, Z5
-	VSUBPS       Z4, Z5, Z3
-	VBROADCASTSS constants<>+16(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+20(SB), Z4
-	VFNMADD231PS Z4, Z3, Z2
-	VBROADCASTSS constants<>+24(SB), Z3
-	VBROADCASTSS constants<>+28(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+32(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+36(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
-	VBROADCASTSS constants<>+40(SB), Z3
-	VFMADD231PS  Z2, Z4, Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VFMADD231PS  Z2, Z3, Z4
+	VMOVUPS.Z    (CX)(SI*4), K1, Z4
+	VMULPS       Z0, Z4, Z4
+	VSUBPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+0(SB), Z4
+	VMINPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VCMPPS       $0x11, Z4, Z2, K2
+	VMAXPS       Z2, Z4, Z2
+	VBROADCASTSS constants<>+12(SB), Z4
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z2, Z6
+	VSUBPS       Z5, Z6, Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VFNMADD231PS Z5, Z4, Z2
+	VBROADCASTSS constants<>+20(SB), Z5
+	VFNMADD231PS Z5, Z4, Z2
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+32(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VBROADCASTSS constants<>+36(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
 	VXORPS       Z2, Z2, Z2
-	VBLENDMPS    Z2, Z4, K2, Z2
-	VPSLLD       $0x17, Z5, Z3
-	VMULPS       Z3, Z2, Z2
-	VMOVUPS      constants<>+292(SB), Z3
+	VBLENDMPS    Z2, Z5, K2, Z2
+	VPSLLD       $0x17, Z6, Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      constants<>+292(SB), Z4
 	MOVQ         SI, R8
 	ADDQ         $+0, R8
-	VMOVQ        R8, X4
-	VPBROADCASTD X4, Z4
-	VPADDD       Z4, Z3, Z3
-	VPCMPGTD     Z3, Z1, K2
-	VXORPS       Z1, Z1, Z1
-	VBLENDMPS    Z2, Z1, K2, Z1
+	VMOVQ        R8, X5
+	VPBROADCASTD X5, Z5
+	VPADDD       Z5, Z4, Z4
+	VPCMPGTD     Z4, Z1, K2
+	VMULPS       Z3, Z2, Z1
+	VXORPS       Z2, Z2, Z2
+	VBLENDMPS    Z1, Z2, K2, Z1
 	VMOVUPS      Z1, K1, (AX)(SI*4)
 
 skip10:
@@ -5649,29 +5606,34 @@ TEXT ·normRowsAVX512(SB), NOSPLIT, $0-145
 	JLE          skip1
 
 loop2:
-	VXORPS  Z1, Z1, Z1
-	MOVBQZX center+144(FP), DI
-	CMPQ    DI, $+0
-	JEQ     skip3
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	MOVQ    $+0, DI
-	MOVQ    BX, R8
-	ANDQ    $-64, R8
-	CMPQ    DI, R8
-	JGE     skip4
+	VXORPS       Z1, Z1, Z1
+	MOVBQZX      center+144(FP), DI
+	CMPQ         DI, $+0
+	JEQ          skip3
+	VBROADCASTSS (CX), Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	MOVQ         $+0, DI
+	MOVQ         BX, R8
+	ANDQ         $-64, R8
+	CMPQ         DI, R8
+	JGE          skip4
 
 loop5:
-	VMOVUPS (CX)(DI*4), Z6
-	VADDPS  Z6, Z2, Z2
-	VMOVUPS 64(CX)(DI*4), Z6
-	VADDPS  Z6, Z3, Z3
-	VMOVUPS 128(CX)(DI*4), Z6
-	VADDPS  Z6, Z4, Z4
-	VMOVUPS 192(CX)(DI*4), Z6
-	VADDPS  Z6, Z5, Z5
+	VMOVUPS (CX)(DI*4), Z7
+	VSUBPS  Z2, Z7, Z7
+	VADDPS  Z7, Z3, Z3
+	VMOVUPS 64(CX)(DI*4), Z7
+	VSUBPS  Z2, Z7, Z7
+	VADDPS  Z7, Z4, Z4
+	VMOVUPS 128(CX)(DI*4), Z7
+	VSUBPS  Z2, Z7, Z7
+	VADDPS  Z7, Z5, Z5
+	VMOVUPS 192(CX)(DI*4), Z7
+	VSUBPS  Z2, Z7, Z7
+	VADDPS  Z7, Z6, Z6
 	ADDQ    $+64, DI
 	CMPQ    DI, R8
 	JLT     loop5
@@ -5683,41 +5645,52 @@ skip4:
 	JGE  skip6
 
 loop7:
-	VMOVUPS (CX)(DI*4), Z6
-	VADDPS  Z6, Z2, Z2
+	VMOVUPS (CX)(DI*4), Z7
+	VSUBPS  Z2, Z7, Z7
+	VADDPS  Z7, Z3, Z3
 	ADDQ    $+16, DI
 	CMPQ    DI, R8
 	JLT     loop7
 
 skip6:
-	CMPQ      DI, BX
-	JGE       skip8
-	MOVQ      BX, R8
-	SUBQ      DI, R8
-	LEAQ      constants<>+52(SB), R9
-	KMOVW     (R9)(R8*4), K1
-	VMOVUPS.Z (CX)(DI*4), K1, Z6
-	VADDPS    Z6, Z2, Z2
+	CMPQ         DI, BX
+	JGE          skip8
+	MOVQ         BX, R8
+	SUBQ         DI, R8
+	LEAQ         constants<>+52(SB), R9
+	KMOVW        (R9)(R8*4), K1
+	VMOVUPS.Z    (CX)(DI*4), K1, Z7
+	VSUBPS       Z2, Z7, Z7
+	VMOVUPS      constants<>+292(SB), Z8
+	VMOVQ        R8, X9
+	VPBROADCASTD X9, Z9
+	VPCMPGTD     Z8, Z9, K1
+	VXORPS       Z8, Z8, Z8
+	VBLENDMPS    Z7, Z8, K1, Z7
+	VADDPS       Z7, Z3, Z3
 
 skip8:
-	VADDPS     Z3, Z2, Z2
-	VADDPS     Z5, Z4, Z3
-	VADDPS     Z3, Z2, Z2
-	VSHUFF32X4 $0x4e, Z2, Z2, Z3
-	VADDPS     Z3, Z2, Z2
-	VSHUFF32X4 $0xb1, Z2, Z2, Z3
-	VADDPS     Z3, Z2, Z2
-	VPERMILPS  $0x4e, Z2, Z3
-	VADDPS     Z3, Z2, Z2
-	VPERMILPS  $0xb1, Z2, Z3
-	VADDPS     Z3, Z2, Z2
-	VMULPS     Z0, Z2, Z1
+	VADDPS      Z4, Z3, Z3
+	VADDPS      Z6, Z5, Z4
+	VADDPS      Z4, Z3, Z3
+	VSHUFF32X4  $0x4e, Z3, Z3, Z4
+	VADDPS      Z4, Z3, Z3
+	VSHUFF32X4  $0xb1, Z3, Z3, Z4
+	VADDPS      Z4, Z3, Z3
+	VPERMILPS   $0x4e, Z3, Z4
+	VADDPS      Z4, Z3, Z3
+	VPERMILPS   $0xb1, Z3, Z4
+	VADDPS      Z4, Z3, Z3
+	VFMADD231PS Z0, Z3, Z2
+	VMOVAPS     Z2, Z1
 
 skip3:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
 	MOVQ   $+0, DI
 	MOVQ   BX, R8
 	ANDQ   $-64, R8
@@ -5725,18 +5698,22 @@ skip3:
 	JGE    skip9
 
 loop10:
-	VMOVUPS     (CX)(DI*4), Z6
-	VSUBPS      Z1, Z6, Z6
-	VFMADD231PS Z6, Z6, Z2
-	VMOVUPS     64(CX)(DI*4), Z6
-	VSUBPS      Z1, Z6, Z6
-	VFMADD231PS Z6, Z6, Z3
-	VMOVUPS     128(CX)(DI*4), Z6
-	VSUBPS      Z1, Z6, Z6
-	VFMADD231PS Z6, Z6, Z4
-	VMOVUPS     192(CX)(DI*4), Z6
-	VSUBPS      Z1, Z6, Z6
-	VFMADD231PS Z6, Z6, Z5
+	VMOVUPS     (CX)(DI*4), Z8
+	VSUBPS      Z1, Z8, Z8
+	VFMADD231PS Z8, Z8, Z4
+	VADDPS      Z8, Z2, Z2
+	VMOVUPS     64(CX)(DI*4), Z8
+	VSUBPS      Z1, Z8, Z8
+	VFMADD231PS Z8, Z8, Z5
+	VADDPS      Z8, Z3, Z3
+	VMOVUPS     128(CX)(DI*4), Z8
+	VSUBPS      Z1, Z8, Z8
+	VFMADD231PS Z8, Z8, Z6
+	VADDPS      Z8, Z2, Z2
+	VMOVUPS     192(CX)(DI*4), Z8
+	VSUBPS      Z1, Z8, Z8
+	VFMADD231PS Z8, Z8, Z7
+	VADDPS      Z8, Z3, Z3
 	ADDQ        $+64, DI
 	CMPQ        DI, R8
 	JLT         loop10
@@ -5748,9 +5725,10 @@ skip9:
 	JGE  skip11
 
 loop12:
-	VMOVUPS     (CX)(DI*4), Z6
-	VSUBPS      Z1, Z6, Z6
-	VFMADD231PS Z6, Z6, Z2
+	VMOVUPS     (CX)(DI*4), Z8
+	VSUBPS      Z1, Z8, Z8
+	VFMADD231PS Z8, Z8, Z4
+	VADDPS      Z8, Z2, Z2
 	ADDQ        $+16, DI
 	CMPQ        DI, R8
 	JLT         loop12
@@ -5762,33 +5740,57 @@ skip11:
 	SUBQ         DI, R8
 	LEAQ         constants<>+52(SB), R9
 	KMOVW        (R9)(R8*4), K1
-	VMOVUPS.Z    (CX)(DI*4), K1, Z6
-	VSUBPS       Z1, Z6, Z6
-	VMOVUPS      constants<>+292(SB), Z7
-	VMOVQ        R8, X8
-	VPBROADCASTD X8, Z8
-	VPCMPGTD     Z7, Z8, K1
-	VXORPS       Z7, Z7, Z7
-	VBLENDMPS    Z6, Z7, K1, Z6
-	VFMADD231PS  Z6, Z6, Z2
+	VMOVUPS.Z    (CX)(DI*4), K1, Z8
+	VSUBPS       Z1, Z8, Z8
+	VMOVUPS      constants<>+292(SB), Z9
+	VMOVQ        R8, X10
+	VPBROADCASTD X10, Z10
+	VPCMPGTD     Z9, Z10, K1
+	VXORPS       Z9, Z9, Z9
+	VBLENDMPS    Z8, Z9, K1, Z8
+	VFMADD231PS  Z8, Z8, Z4
+	VADDPS       Z8, Z2, Z2
 
 skip13:
-	VADDPS       Z3, Z2, Z2
-	VADDPS       Z5, Z4, Z3
-	VADDPS       Z3, Z2, Z2
-	VSHUFF32X4   $0x4e, Z2, Z2, Z3
-	VADDPS       Z3, Z2, Z2
-	VSHUFF32X4   $0xb1, Z2, Z2, Z3
-	VADDPS       Z3, Z2, Z2
-	VPERMILPS    $0x4e, Z2, Z3
-	VADDPS       Z3, Z2, Z2
-	VPERMILPS    $0xb1, Z2, Z3
-	VADDPS       Z3, Z2, Z2
+	VADDPS     Z5, Z4, Z4
+	VADDPS     Z7, Z6, Z5
+	VADDPS     Z5, Z4, Z4
+	VSHUFF32X4 $0x4e, Z4, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VSHUFF32X4 $0xb1, Z4, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VPERMILPS  $0x4e, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VPERMILPS  $0xb1, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVBQZX    center+144(FP), DI
+	CMPQ       DI, $+0
+	JEQ        skip14
+	VADDPS     Z3, Z2, Z2
+	VSHUFF32X4 $0x4e, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VPERMILPS  $0x4e, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VPERMILPS  $0xb1, Z2, Z3
+	VADDPS     Z3, Z2, Z2
+	VMULPS     Z0, Z2, Z5
+
+skip14:
+	VMULPS       Z0, Z4, Z2
+	VFNMADD231PS Z5, Z5, Z2
+	VXORPS       Z3, Z3, Z3
+	VMAXPS       Z2, Z3, Z2
 	VBROADCASTSS constants<>+44(SB), Z3
 	VBROADCASTSS epsilon+140(FP), Z4
-	VFMADD231PS  Z0, Z2, Z4
-	VSQRTPS      Z4, Z2
+	VADDPS       Z4, Z2, Z2
+	VSQRTPS      Z2, Z2
 	VDIVPS       Z2, Z3, Z2
+	VMULPS       Z2, Z5, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VXORPS       Z4, Z3, Z3
 	MOVQ         gain_base+48(FP), DI
 	MOVQ         bias_base+72(FP), R8
 	MOVQ         gain_len+56(FP), R9
@@ -5797,62 +5799,65 @@ skip13:
 	MOVQ         BX, R12
 	ANDQ         $-16, R12
 	CMPQ         R11, R12
-	JGE          skip14
+	JGE          skip15
 
-loop15:
-	VMOVUPS (CX)(R11*4), Z3
-	VSUBPS  Z1, Z3, Z3
-	VMULPS  Z2, Z3, Z3
-	CMPQ    R9, $+0
-	JEQ     skip16
-	VMOVUPS (DI)(R11*4), Z4
-	VMULPS  Z4, Z3, Z3
-
-skip16:
-	CMPQ    R10, $+0
-	JEQ     skip17
-	VMOVUPS (R8)(R11*4), Z4
-	VADDPS  Z4, Z3, Z3
+loop16:
+	VMOVUPS     (CX)(R11*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMOVAPS     Z3, Z5
+	VFMADD231PS Z2, Z4, Z5
+	CMPQ        R9, $+0
+	JEQ         skip17
+	VMOVUPS     (DI)(R11*4), Z4
+	VMULPS      Z4, Z5, Z5
 
 skip17:
-	VMOVUPS Z3, (AX)(R11*4)
-	ADDQ    $+16, R11
-	CMPQ    R11, R12
-	JLT     loop15
-
-skip14:
-	CMPQ      R11, BX
-	JGE       skip18
-	MOVQ      BX, R12
-	SUBQ      R11, R12
-	LEAQ      constants<>+52(SB), R13
-	KMOVW     (R13)(R12*4), K1
-	VMOVUPS.Z (CX)(R11*4), K1, Z3
-	VSUBPS    Z1, Z3, Z3
-	VMULPS    Z2, Z3, Z3
-	CMPQ      R9, $+0
-	JEQ       skip19
-	VMOVUPS.Z (DI)(R11*4), K1, Z4
-	VMULPS    Z4, Z3, Z3
-
-skip19:
-	CMPQ      R10, $+0
-	JEQ       skip20
-	VMOVUPS.Z (R8)(R11*4), K1, Z4
-	VADDPS    Z4, Z3, Z3
-
-skip20:
-	VMOVUPS Z3, K1, (AX)(R11*4)
+	CMPQ    R10, $+0
+	JEQ     skip18
+	VMOVUPS (R8)(R11*4), Z4
+	VADDPS  Z4, Z5, Z5
 
 skip18:
-	MOVQ   stats_len+104(FP), DI
-	CMPQ   DI, $+0
-	JEQ    skip21
-	VMOVSS X1, (DX)
-	VMOVSS X2, 4(DX)
-	LEAQ   8(DX), DX
+	VMOVUPS Z5, (AX)(R11*4)
+	ADDQ    $+16, R11
+	CMPQ    R11, R12
+	JLT     loop16
+
+skip15:
+	CMPQ        R11, BX
+	JGE         skip19
+	MOVQ        BX, R12
+	SUBQ        R11, R12
+	LEAQ        constants<>+52(SB), R13
+	KMOVW       (R13)(R12*4), K1
+	VMOVUPS.Z   (CX)(R11*4), K1, Z4
+	VSUBPS      Z1, Z4, Z4
+	VMOVAPS     Z3, Z5
+	VFMADD231PS Z2, Z4, Z5
+	CMPQ        R9, $+0
+	JEQ         skip20
+	VMOVUPS.Z   (DI)(R11*4), K1, Z4
+	VMULPS      Z4, Z5, Z5
+
+skip20:
+	CMPQ      R10, $+0
+	JEQ       skip21
+	VMOVUPS.Z (R8)(R11*4), K1, Z4
+	VADDPS    Z4, Z5, Z5
 
 skip21:
+	VMOVUPS Z5, K1, (AX)(R11*4)
+
+skip19:
+	MOVQ   stats_len+104(FP), DI
+	CMPQ   DI, $+0
+	JEQ    skip22
+	VMOVSS X1, (DX)
+	VMOVSS X2, 4(DX)
+	VMOVSS X3, 8(DX)
+	LEAQ   12(DX), DX
+
+skip22:
 	LEAQ (CX)(BX*4), CX
 	LEAQ (AX)(BX*4), AX
 	ADDQ $-1, SI
@@ -5880,8 +5885,9 @@ TEXT ·normGradRowsAVX512(SB), NOSPLIT, $0-190
 loop2:
 	VBROADCASTSS (DX), Z0
 	VBROADCASTSS 4(DX), Z1
-	VXORPS       Z2, Z2, Z2
+	VBROADCASTSS 8(DX), Z2
 	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
 	MOVQ         $+0, R10
 	MOVQ         BX, R11
 	ANDQ         $-16, R11
@@ -5889,16 +5895,17 @@ loop2:
 	JGE          skip3
 
 loop4:
-	VMOVUPS     (AX)(R10*4), Z4
-	VMOVUPS     (CX)(R10*4), Z5
-	VSUBPS      Z0, Z5, Z5
-	VMULPS      Z1, Z5, Z5
+	VMOVUPS     (AX)(R10*4), Z5
+	VMOVUPS     (CX)(R10*4), Z6
+	VSUBPS      Z0, Z6, Z6
+	VMOVAPS     Z2, Z7
+	VFMADD231PS Z1, Z6, Z7
 	MOVQ        dGain_len+32(FP), R12
 	CMPQ        R12, $+0
 	JEQ         skip5
 	MOVQ        dGain_base+24(FP), R12
 	VMOVUPS     (R12)(R10*4), Z6
-	VFMADD231PS Z5, Z4, Z6
+	VFMADD231PS Z7, Z5, Z6
 	VMOVUPS     Z6, (R12)(R10*4)
 
 skip5:
@@ -5907,18 +5914,18 @@ skip5:
 	JEQ     skip6
 	MOVQ    dBias_base+48(FP), R12
 	VMOVUPS (R12)(R10*4), Z6
-	VADDPS  Z6, Z4, Z6
+	VADDPS  Z6, Z5, Z6
 	VMOVUPS Z6, (R12)(R10*4)
 
 skip6:
 	CMPQ    DI, $+0
 	JEQ     skip7
 	VMOVUPS (SI)(R10*4), Z6
-	VMULPS  Z6, Z4, Z4
+	VMULPS  Z6, Z5, Z5
 
 skip7:
-	VADDPS      Z4, Z2, Z2
-	VFMADD231PS Z5, Z4, Z3
+	VADDPS      Z5, Z3, Z3
+	VFMADD231PS Z7, Z5, Z4
 	ADDQ        $+16, R10
 	CMPQ        R10, R11
 	JLT         loop4
@@ -5930,42 +5937,43 @@ skip3:
 	SUBQ         R10, R11
 	LEAQ         constants<>+52(SB), R12
 	KMOVW        (R12)(R11*4), K1
-	VMOVUPS.Z    (AX)(R10*4), K1, Z4
-	VMOVUPS.Z    (CX)(R10*4), K1, Z5
-	VSUBPS       Z0, Z5, Z5
-	VMULPS       Z1, Z5, Z5
+	VMOVUPS.Z    (AX)(R10*4), K1, Z5
+	VMOVUPS.Z    (CX)(R10*4), K1, Z6
+	VSUBPS       Z0, Z6, Z6
+	VMOVAPS      Z2, Z7
+	VFMADD231PS  Z1, Z6, Z7
 	VMOVUPS      constants<>+292(SB), Z6
-	VMOVQ        R11, X7
-	VPBROADCASTD X7, Z7
-	VPCMPGTD     Z6, Z7, K2
+	VMOVQ        R11, X8
+	VPBROADCASTD X8, Z8
+	VPCMPGTD     Z6, Z8, K2
 	VXORPS       Z6, Z6, Z6
-	VBLENDMPS    Z5, Z6, K2, Z5
+	VBLENDMPS    Z7, Z6, K2, Z6
 	MOVQ         dGain_len+32(FP), R11
 	CMPQ         R11, $+0
 	JEQ          skip9
 	MOVQ         dGain_base+24(FP), R11
-	VMOVUPS.Z    (R11)(R10*4), K1, Z6
-	VFMADD231PS  Z5, Z4, Z6
-	VMOVUPS      Z6, K1, (R11)(R10*4)
+	VMOVUPS.Z    (R11)(R10*4), K1, Z7
+	VFMADD231PS  Z6, Z5, Z7
+	VMOVUPS      Z7, K1, (R11)(R10*4)
 
 skip9:
 	MOVQ      dBias_len+56(FP), R11
 	CMPQ      R11, $+0
 	JEQ       skip10
 	MOVQ      dBias_base+48(FP), R11
-	VMOVUPS.Z (R11)(R10*4), K1, Z6
-	VADDPS    Z6, Z4, Z6
-	VMOVUPS   Z6, K1, (R11)(R10*4)
+	VMOVUPS.Z (R11)(R10*4), K1, Z7
+	VADDPS    Z7, Z5, Z7
+	VMOVUPS   Z7, K1, (R11)(R10*4)
 
 skip10:
 	CMPQ      DI, $+0
 	JEQ       skip11
-	VMOVUPS.Z (SI)(R10*4), K1, Z6
-	VMULPS    Z6, Z4, Z4
+	VMOVUPS.Z (SI)(R10*4), K1, Z7
+	VMULPS    Z7, Z5, Z5
 
 skip11:
-	VADDPS      Z4, Z2, Z2
-	VFMADD231PS Z5, Z4, Z3
+	VADDPS      Z5, Z3, Z3
+	VFMADD231PS Z6, Z5, Z4
 
 skip8:
 	MOVQ         dx_len+8(FP), R10
@@ -5975,29 +5983,29 @@ skip8:
 	MOVQ         R9, R11
 	IMULQ        BX, R11
 	LEAQ         (R10)(R11*4), R10
-	VBROADCASTSS perCol+184(FP), Z4
-	VSHUFF32X4   $0x4e, Z2, Z2, Z5
-	VADDPS       Z5, Z2, Z2
-	VSHUFF32X4   $0xb1, Z2, Z2, Z5
-	VADDPS       Z5, Z2, Z2
-	VPERMILPS    $0x4e, Z2, Z5
-	VADDPS       Z5, Z2, Z2
-	VPERMILPS    $0xb1, Z2, Z5
-	VADDPS       Z5, Z2, Z2
-	VMULPS       Z4, Z2, Z2
-	VSHUFF32X4   $0x4e, Z3, Z3, Z5
-	VADDPS       Z5, Z3, Z3
-	VSHUFF32X4   $0xb1, Z3, Z3, Z5
-	VADDPS       Z5, Z3, Z3
-	VPERMILPS    $0x4e, Z3, Z5
-	VADDPS       Z5, Z3, Z3
-	VPERMILPS    $0xb1, Z3, Z5
-	VADDPS       Z5, Z3, Z3
-	VMULPS       Z4, Z3, Z3
+	VBROADCASTSS perCol+184(FP), Z5
+	VSHUFF32X4   $0x4e, Z3, Z3, Z6
+	VADDPS       Z6, Z3, Z3
+	VSHUFF32X4   $0xb1, Z3, Z3, Z6
+	VADDPS       Z6, Z3, Z3
+	VPERMILPS    $0x4e, Z3, Z6
+	VADDPS       Z6, Z3, Z3
+	VPERMILPS    $0xb1, Z3, Z6
+	VADDPS       Z6, Z3, Z3
+	VMULPS       Z5, Z3, Z3
+	VSHUFF32X4   $0x4e, Z4, Z4, Z6
+	VADDPS       Z6, Z4, Z4
+	VSHUFF32X4   $0xb1, Z4, Z4, Z6
+	VADDPS       Z6, Z4, Z4
+	VPERMILPS    $0x4e, Z4, Z6
+	VADDPS       Z6, Z4, Z4
+	VPERMILPS    $0xb1, Z4, Z6
+	VADDPS       Z6, Z4, Z4
+	VMULPS       Z5, Z4, Z4
 	MOVBQZX      center+188(FP), R11
 	CMPQ         R11, $+0
 	JNE          skip13
-	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
 
 skip13:
 	MOVQ $+0, R11
@@ -6007,27 +6015,28 @@ skip13:
 	JGE  skip14
 
 loop15:
-	VMOVUPS (AX)(R11*4), Z4
+	VMOVUPS (AX)(R11*4), Z5
 	CMPQ    DI, $+0
 	JEQ     skip16
-	VMOVUPS (SI)(R11*4), Z5
-	VMULPS  Z5, Z4, Z4
+	VMOVUPS (SI)(R11*4), Z6
+	VMULPS  Z6, Z5, Z5
 
 skip16:
-	VSUBPS       Z2, Z4, Z4
-	VMOVUPS      (CX)(R11*4), Z5
-	VSUBPS       Z0, Z5, Z5
+	VSUBPS       Z3, Z5, Z5
+	VMOVUPS      (CX)(R11*4), Z6
+	VSUBPS       Z0, Z6, Z6
+	VMOVAPS      Z2, Z7
+	VFMADD231PS  Z1, Z6, Z7
+	VFNMADD231PS Z4, Z7, Z5
 	VMULPS       Z1, Z5, Z5
-	VFNMADD231PS Z3, Z5, Z4
-	VMULPS       Z1, Z4, Z4
 	MOVBQZX      add+189(FP), R13
 	CMPQ         R13, $+0
 	JEQ          skip17
-	VMOVUPS      (R10)(R11*4), Z5
-	VADDPS       Z5, Z4, Z4
+	VMOVUPS      (R10)(R11*4), Z6
+	VADDPS       Z6, Z5, Z5
 
 skip17:
-	VMOVUPS Z4, (R10)(R11*4)
+	VMOVUPS Z5, (R10)(R11*4)
 	ADDQ    $+16, R11
 	CMPQ    R11, R12
 	JLT     loop15
@@ -6039,19 +6048,19 @@ skip14:
 	SUBQ      R11, R12
 	LEAQ      constants<>+52(SB), R13
 	KMOVW     (R13)(R12*4), K1
-	VMOVUPS.Z (AX)(R11*4), K1, Z4
+	VMOVUPS.Z (AX)(R11*4), K1, Z5
 	CMPQ      DI, $+0
 	JEQ       skip19
-	VMOVUPS.Z (SI)(R11*4), K1, Z5
-	VMULPS    Z5, Z4, Z4
+	VMOVUPS.Z (SI)(R11*4), K1, Z6
+	VMULPS    Z6, Z5, Z5
 
 skip19:
-	VSUBPS       Z2, Z4, Z2
-	VMOVUPS.Z    (CX)(R11*4), K1, Z4
-	VSUBPS       Z0, Z4, Z0
-	VMULPS       Z1, Z0, Z0
-	VFNMADD231PS Z3, Z0, Z2
-	VMULPS       Z1, Z2, Z0
+	VSUBPS       Z3, Z5, Z3
+	VMOVUPS.Z    (CX)(R11*4), K1, Z5
+	VSUBPS       Z0, Z5, Z0
+	VFMADD231PS  Z1, Z0, Z2
+	VFNMADD231PS Z4, Z2, Z3
+	VMULPS       Z1, Z3, Z0
 	MOVBQZX      add+189(FP), R12
 	CMPQ         R12, $+0
 	JEQ          skip20
@@ -6065,7 +6074,7 @@ skip18:
 skip12:
 	LEAQ (AX)(BX*4), AX
 	LEAQ (CX)(BX*4), CX
-	LEAQ 8(DX), DX
+	LEAQ 12(DX), DX
 	ADDQ $+1, R9
 	CMPQ R9, R8
 	JLT  loop2

@@ -53,21 +53,21 @@ func BenchmarkProduct(b *testing.B) {
 func BenchmarkLoops(b *testing.B) {
 	const side, n = 64, 64 * 64
 	set, values := benchmarkSet(b)
-	x, y, z, stats := values(n), values(n), values(n), values(2*side)
+	x, y, z, stats := values(n), values(n), values(n), values(4*side)
 	rate := func(name string, run func()) { measure(b, name, "Gvalue/s", n, run) }
 	for _, ref := range references() {
 		rate(ref.name, func() { set.Map(ref.f, z, x) })
 		rate(ref.name+"Grad", func() { set.MapGrad(ref.f, z, y, x, false) })
 	}
 	causal := Block{Rows: side, Cols: side, Stride: side, Causal: true, Visible: 1}
-	norm := Norm[float32]{Cols: 2 * side, Epsilon: 1e-5, Gain: values(2 * side), Bias: values(2 * side), Stats: stats[:side]}
-	dGain, dBias := values(2*side), values(2*side)
+	norm := Norm[float32]{Cols: 2 * side, Epsilon: 1e-5, Gain: values(2 * side), Bias: values(2 * side), Stats: stats[:NormStats*side/2]}
+	dGain, dBias := values(2*side), values(4*side)
 	rate("Add", func() { set.Add(z, x, y) })
 	rate("Max", func() { set.Max(x) })
 	rate("ExpSum", func() { set.ExpSum(z, x, 1, 2) })
 	rate("Drop", func() { set.Drop(z, x, Mask{Rate: 0.1}, false) })
-	rate("SoftmaxRows", func() { set.SoftmaxRows(causal, z, x, stats[side:], 1) })
-	rate("ExpRows", func() { set.ExpRows(causal, z, x, stats[side:], 1) })
+	rate("SoftmaxRows", func() { set.SoftmaxRows(causal, z, x, stats[2*side:], 1) })
+	rate("ExpRows", func() { set.ExpRows(causal, z, x, stats[2*side:], 1) })
 	rate("SoftmaxGradRows", func() { set.SoftmaxGradRows(causal, z, x, y, nil, 1, false) })
 	rate("NormRows", func() { set.NormRows(norm, z, x) })
 	rate("NormGradRows", func() { set.NormGradRows(norm, z, dGain, dBias, y, x, false) })

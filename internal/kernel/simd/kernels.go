@@ -17,8 +17,8 @@ type kernels[T Float] struct {
 	expSum                   func(y, x []T, scale, shift T) T
 
 	// Row i of a block has min(cols, visible+i) visible values, or none if that is negative.
-	softmaxRows     func(y, x, logSumExp []T, rows, cols, stride, visible int, scale T)
-	expRows         func(y, x, shifts []T, rows, cols, stride, visible int, scale T)
+	softmaxRows     func(y, x, stats []T, rows, cols, stride, visible int, scale T)
+	expRows         func(y, x, stats []T, rows, cols, stride, visible int, scale T)
 	softmaxGradRows func(dx, dy, y, dots []T, rows, cols, stride, visible int, scale T, add bool)
 
 	// In these an empty gain, bias, stats, dx, dGain or dBias is absent. perCol is 1/cols.

@@ -36,7 +36,7 @@ func finiteShift[T Float](shift T) T {
 	return shift
 }
 
-func softmaxRowsPortable[T Float](y, x, logSumExp []T, rows, cols, stride, visible int, scale T) {
+func softmaxRowsPortable[T Float](y, x, stats []T, rows, cols, stride, visible int, scale T) {
 	for i := range rows {
 		in, _ := seen(x, i, cols, stride, visible)
 		out, hidden := seen(y, i, cols, stride, visible)
@@ -45,22 +45,24 @@ func softmaxRowsPortable[T Float](y, x, logSumExp []T, rows, cols, stride, visib
 			shift = max(shift, v*scale)
 		}
 		shift = finiteShift(shift)
-		sum := expSumPortable(out, in, scale, shift)
-		if sum != 0 {
-			scalePortable(out, out, 1/sum)
+		var inverse T
+		if sum := expSumPortable(out, in, scale, shift); sum != 0 {
+			inverse = 1 / sum
 		}
+		scalePortable(out, out, inverse)
 		clear(hidden)
-		if len(logSumExp) > 0 {
-			logSumExp[i] = shift + T(math.Log(float64(sum)))
+		if len(stats) > 0 {
+			stats[SoftmaxStats*i], stats[SoftmaxStats*i+1] = shift, inverse
 		}
 	}
 }
 
-func expRowsPortable[T Float](y, x, shifts []T, rows, cols, stride, visible int, scale T) {
+func expRowsPortable[T Float](y, x, stats []T, rows, cols, stride, visible int, scale T) {
 	for i := range rows {
 		in, _ := seen(x, i, cols, stride, visible)
 		out, hidden := seen(y, i, cols, stride, visible)
-		expSumPortable(out, in, scale, finiteShift(shifts[i]))
+		expSumPortable(out, in, scale, stats[SoftmaxStats*i])
+		scalePortable(out, out, stats[SoftmaxStats*i+1])
 		clear(hidden)
 	}
 }
@@ -90,15 +92,23 @@ func normRowsPortable[T Float](y, x, gain, bias, stats []T, rows, cols int, perC
 		in, out := x[i*cols:][:cols], y[i*cols:][:cols]
 		var mean T
 		if center {
-			mean = sumPortable(in) * perCol
+			sum := 0.0
+			for _, v := range in {
+				sum += float64(v - in[0])
+			}
+			mean = in[0] + T(sum)*perCol
 		}
-		squares := 0.0
+		var sum, squares, rest float64
 		for _, v := range in {
-			squares += float64(v-mean) * float64(v-mean)
+			sum, squares = sum+float64(v-mean), squares+float64(v-mean)*float64(v-mean)
 		}
-		inverse := T(1 / math.Sqrt(squares*float64(perCol)+float64(epsilon)))
+		if center {
+			rest = sum * float64(perCol)
+		}
+		inverse := T(1 / math.Sqrt(max(squares*float64(perCol)-rest*rest, 0)+float64(epsilon)))
+		offset := -T(rest) * inverse
 		for j, v := range in {
-			out[j] = (v - mean) * inverse
+			out[j] = (v-mean)*inverse + offset
 		}
 		if len(gain) > 0 {
 			mulPortable(out, out, gain)
@@ -107,14 +117,15 @@ func normRowsPortable[T Float](y, x, gain, bias, stats []T, rows, cols int, perC
 			addPortable(out, out, bias)
 		}
 		if len(stats) > 0 {
-			stats[2*i], stats[2*i+1] = mean, inverse
+			copy(stats[NormStats*i:], []T{mean, inverse, offset})
 		}
 	}
 }
 
 func normGradRowsPortable[T Float](dx, dGain, dBias, dy, x, gain, stats []T, rows, cols int, perCol T, center, add bool) {
 	for i := range rows {
-		in, grad, mean, inverse := x[i*cols:][:cols], dy[i*cols:][:cols], stats[2*i], stats[2*i+1]
+		in, grad := x[i*cols:][:cols], dy[i*cols:][:cols]
+		mean, inverse, offset := stats[NormStats*i], stats[NormStats*i+1], stats[NormStats*i+2]
 		gained := func(j int) T {
 			if len(gain) > 0 {
 				return grad[j] * gain[j]
@@ -123,7 +134,7 @@ func normGradRowsPortable[T Float](dx, dGain, dBias, dy, x, gain, stats []T, row
 		}
 		var sum, dot float64
 		for j, v := range in {
-			unit := (v - mean) * inverse
+			unit := (v-mean)*inverse + offset
 			sum += float64(gained(j))
 			dot += float64(gained(j) * unit)
 			if len(dGain) > 0 {
@@ -140,7 +151,7 @@ func normGradRowsPortable[T Float](dx, dGain, dBias, dy, x, gain, stats []T, row
 			sum = 0
 		}
 		for j, v := range in {
-			unit := (v - mean) * inverse
+			unit := (v-mean)*inverse + offset
 			put(&dx[i*cols+j], (gained(j)-T(sum)*perCol-unit*T(dot)*perCol)*inverse, add)
 		}
 	}

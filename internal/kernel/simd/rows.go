@@ -26,20 +26,23 @@ func (b Block) check(op string, lenX, lenY, lenZ int) (visible int) {
 	return min(b.Visible, b.Cols)
 }
 
-// SoftmaxRows sets each row of y to the softmax of x·scale, where scale may be any finite value. logSumExp is nil, or
-// gets log Σexp(x·scale) for each row. A row that sees nothing, or only −Inf, gives zeros and a logSumExp of −Inf.
-func (l *Loops[T]) SoftmaxRows(b Block, y, x, logSumExp []T, scale T) {
+// SoftmaxStats is how many values describe a row's softmax: its largest score, and 1/Σexp(score − largest).
+// One log-sum-exp would not do, since adding a score of −1e9 rounds the logarithm away.
+const SoftmaxStats = 2
+
+// SoftmaxRows sets each row of y to the softmax of x·scale, where scale may be any finite value. stats is nil, or
+// gets each row's [SoftmaxStats]. A row that sees nothing, or only −Inf, gives zeros, in stats too.
+func (l *Loops[T]) SoftmaxRows(b Block, y, x, stats []T, scale T) {
 	visible := b.check("SoftmaxRows", len(y), len(x), len(x))
-	optional("SoftmaxRows", len(logSumExp), b.Rows)
-	l.softmaxRows(y, x, logSumExp, b.Rows, b.Cols, b.Stride, visible, scale)
+	optional("SoftmaxRows", len(stats), SoftmaxStats*b.Rows)
+	l.softmaxRows(y, x, stats, b.Rows, b.Cols, b.Stride, visible, scale)
 }
 
-// ExpRows sets row i of y to exp(x·scale − shifts[i]), which rebuilds a softmax from its logSumExp.
-// A shift of −Inf counts as 0, so that a row that was all −Inf gives zeros again.
-func (l *Loops[T]) ExpRows(b Block, y, x, shifts []T, scale T) {
+// ExpRows rebuilds any columns of a softmax, from the stats that SoftmaxRows wrote.
+func (l *Loops[T]) ExpRows(b Block, y, x, stats []T, scale T) {
 	visible := b.check("ExpRows", len(y), len(x), len(x))
-	sameLength("ExpRows", len(shifts), b.Rows, b.Rows)
-	l.expRows(y, x, shifts, b.Rows, b.Cols, b.Stride, visible, scale)
+	sameLength("ExpRows", len(stats), SoftmaxStats*b.Rows, len(stats))
+	l.expRows(y, x, stats, b.Rows, b.Cols, b.Stride, visible, scale)
 }
 
 // SoftmaxGradRows sets row i of dx to scale·y·(dy − dots[i]). With nil dots it takes each row's own Σdy·y, which is
@@ -50,13 +53,18 @@ func (l *Loops[T]) SoftmaxGradRows(b Block, dx, dy, y, dots []T, scale T, add bo
 	l.softmaxGradRows(dx, dy, y, dots, b.Rows, b.Cols, b.Stride, visible, scale, add)
 }
 
+// NormStats is how many values describe a row's normalization, (x − mean)·inverse + offset. The mean is 0 with RMS.
+// It is summed as distances from the row's first value, so that a constant row's is exact, and the offset makes up
+// for its rounding, which shows where it is far larger than the deviation.
+const NormStats = 3
+
 // Norm describes layer normalization over rows of Cols values, or RMS normalization.
 type Norm[T Float] struct {
 	Cols       int
 	Epsilon    T
 	RMS        bool
 	Gain, Bias []T // either may be nil
-	Stats      []T // each row's mean (0 with RMS) and 1/deviation; NormRows writes them unless this is nil
+	Stats      []T // each row's [NormStats]; NormRows writes them unless this is nil
 }
 
 // rows checks n against a matrix of the given length, and returns its number of rows.
@@ -65,7 +73,7 @@ func (n *Norm[T]) rows(op string, length int) int {
 	sameLength(op, length, rows*n.Cols, length)
 	optional(op, len(n.Gain), n.Cols)
 	optional(op, len(n.Bias), n.Cols)
-	optional(op, len(n.Stats), 2*rows)
+	optional(op, len(n.Stats), NormStats*rows)
 	return rows
 }
 
@@ -81,7 +89,7 @@ func (l *Loops[T]) NormGradRows(n Norm[T], dx, dGain, dBias, dy, x []T, addX boo
 	const op = "NormGradRows"
 	rows := n.rows(op, len(x))
 	sameLength(op, len(dy), len(x), len(x))
-	sameLength(op, len(n.Stats), 2*rows, 2*rows)
+	sameLength(op, len(n.Stats), NormStats*rows, NormStats*rows)
 	optional(op, len(dx), len(x))
 	optional(op, len(dGain), n.Cols)
 	optional(op, len(dBias), n.Cols)

@@ -54,21 +54,20 @@ func TestSoftmaxRows(t *testing.T) { eachSet(t, testSoftmaxRows, testSoftmaxRows
 func testSoftmaxRows[T Float](r *rig[T]) {
 	for n, b := range blocks() {
 		scale := []float64{0.75, -0.5, 1}[n%3]
-		x, logSumExp, sums := r.scores(b), r.values(b.Rows), make([]float64, b.Rows)
+		x, stats, sums := r.scores(b), r.values(SoftmaxStats*b.Rows), make([]float64, b.Rows)
 		y, base := r.output(len(x), false)
 		old := slices.Clone(y)
-		r.SoftmaxRows(b, y, x, logSumExp, T(scale))
+		r.SoftmaxRows(b, y, x, stats, T(scale))
 		for i := range b.Rows {
 			for _, v := range widen(x[i*b.Stride:][:b.sees(i)]) {
 				sums[i] += math.Exp(v * scale)
 			}
-			r.near("logSumExp", i, logSumExp[i], math.Log(sums[i]), 1)
 		}
 		want := func(i, at int) float64 { return math.Exp(float64(x[at])*scale) / sums[i] }
 		r.nearBlock("SoftmaxRows", b, y, old, base, 0, want)
 
 		again, _ := r.output(len(x), false)
-		r.ExpRows(b, again, x, logSumExp, T(scale))
+		r.ExpRows(b, again, x, stats, T(scale))
 		r.nearBlock("ExpRows", b, again, old, base, 0.01, want)
 
 		r.SoftmaxRows(b, x, x, nil, T(scale))
@@ -82,15 +81,15 @@ func testSoftmaxEdges[T Float](r *rig[T]) {
 	inf, nan := math.Inf(1), math.NaN()
 	b := Block{Rows: 4, Cols: 3, Stride: 3}
 	x := []T{T(-inf), T(-inf), T(-inf), T(-inf), 7, 7, 1e4, -1e4, 0, 1, T(nan), 2}
-	y, again, logSumExp := r.values(12), r.values(12), r.values(4)
-	r.SoftmaxRows(b, y, x, logSumExp, 1)
-	r.ExpRows(b, again, x, logSumExp, 1)
+	y, again, stats := r.values(12), r.values(12), r.values(SoftmaxStats*4)
+	r.SoftmaxRows(b, y, x, stats, 1)
+	r.ExpRows(b, again, x, stats, 1)
 	for i, want := range []float64{0, 0, 0, 0, 0.5, 0.5, 1, 0, 0, nan, nan, nan} {
 		r.near("SoftmaxRows", i, y[i], want, 0)
 		r.near("ExpRows", i, again[i], want, 0)
 	}
-	for i, want := range []float64{-inf, 7 + math.Ln2, 1e4, nan} {
-		r.near("logSumExp", i, logSumExp[i], want, 0)
+	for i, want := range []float64{0, 0, 7, 0.5, 1e4, 1} {
+		r.near("stats", i, stats[i], want, 0)
 	}
 	r.near("ExpSum of −Inf", 0, r.ExpSum(y[:3], x[:3], 1, 0), 0, 0)
 	r.near("ExpSum past its range", 0, r.ExpSum(y[:3], x[6:9], 1, 0), inf, 0)
@@ -147,7 +146,7 @@ func checkNorm[T Float](r *rig[T], rows, cols int) {
 	}
 	n := Norm[T]{
 		Cols: cols, Epsilon: 0.25, RMS: r.random.IntN(3) == 0,
-		Gain: maybe(r.values(cols)), Bias: maybe(r.values(cols)), Stats: r.values(2 * rows),
+		Gain: maybe(r.values(cols)), Bias: maybe(r.values(cols)), Stats: r.values(NormStats * rows),
 	}
 	add, what := r.random.IntN(2) == 0, fmt.Sprintf(" of %d columns", cols)
 	x, dy := r.uniform(rows*cols, -1, 3), r.values(rows*cols)
@@ -172,8 +171,8 @@ func checkNorm[T Float](r *rig[T], rows, cols int) {
 		}
 		variance += 0.25
 		deviation := math.Sqrt(variance)
-		r.near("mean"+what, i, n.Stats[2*i], mean, 1)
-		r.near("inverse deviation"+what, i, n.Stats[2*i+1], 1/deviation, 0)
+		r.near("mean"+what, i, n.Stats[NormStats*i], mean, 1)
+		r.near("inverse deviation"+what, i, n.Stats[NormStats*i+1], 1/deviation, 0)
 		for j, v := range row {
 			at, unit := i*cols+j, (v-mean)/deviation
 			r.near("y"+what, at, y[at], unit*or(n.Gain, j, 1)+or(n.Bias, j, 0), 2)

@@ -46,7 +46,7 @@ func probes(a, b []float32) []probe {
 	shiftPortable(signed, x, -1.2501)
 	block := Block{Rows: rows, Cols: cols, Stride: cols, Causal: true, Visible: 15}
 	norm := func(out []float32) Norm[float32] {
-		return Norm[float32]{Cols: cols, Epsilon: 1e-5, Gain: y[:cols], Bias: x[:cols], Stats: out[n:][:2*rows]}
+		return Norm[float32]{Cols: cols, Epsilon: 1e-5, Gain: y[:cols], Bias: x[:cols], Stats: out[n:][:NormStats*rows]}
 	}
 	list := []probe{
 		{"Add", func(l loops, out []float32) { l.Add(out[:n], x, y) }},
@@ -68,8 +68,8 @@ func probes(a, b []float32) []probe {
 			l.StepAdamW(h, out[:n], signed, out[n:2*n], out[2*n:3*n])
 		}},
 		{"ExpSum", func(l loops, out []float32) { out[n] = l.ExpSum(out[:n], x, 2, 3) }},
-		{"SoftmaxRows", func(l loops, out []float32) { l.SoftmaxRows(block, out, x, out[n:][:rows], 2) }},
-		{"ExpRows", func(l loops, out []float32) { l.ExpRows(block, out, x, y[:rows], 2) }},
+		{"SoftmaxRows", func(l loops, out []float32) { l.SoftmaxRows(block, out, x, out[n:][:SoftmaxStats*rows], 2) }},
+		{"ExpRows", func(l loops, out []float32) { l.ExpRows(block, out, x, y[:SoftmaxStats*rows], 2) }},
 		{"SoftmaxGradRows", func(l loops, out []float32) { l.SoftmaxGradRows(block, out, x, y, nil, 2, false) }},
 		{"NormRows", func(l loops, out []float32) { l.NormRows(norm(out), out[:n], x) }},
 		{"NormGradRows", func(l loops, out []float32) {

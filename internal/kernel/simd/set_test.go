@@ -97,7 +97,7 @@ func TestSelfCheckCoversEveryKernel(t *testing.T) {
 func TestLengthsAreCheckedFirst(t *testing.T) {
 	l := &Loops[float32]{Tile: Tile{Rows: 6, Cols: 16}}
 	x, short, one := make([]float32, 64), make([]float32, 63), make([]float32, 1)
-	block, norm := Block{Rows: 4, Cols: 16, Stride: 16}, Norm[float32]{Cols: 16, Stats: x[:8]}
+	block, norm := Block{Rows: 4, Cols: 16, Stride: 16}, Norm[float32]{Cols: 16, Stats: x[:4*NormStats]}
 	product := func(change func(*Product[float32])) func() {
 		p := Product[float32]{Rows: 4, Cols: 16, Depth: 4, C: x, CStride: 16, A: x[:16], ARowStride: 4, ADepthStride: 1, B: x, BDepthStride: 16}
 		change(&p)

@@ -252,10 +252,10 @@ func largestAVX2(x []float32) float32
 func expSumAVX2(y []float32, x []float32, scale float32, shift float32) float32
 
 //go:noescape
-func softmaxRowsAVX2(y []float32, x []float32, logSumExp []float32, rows int, cols int, stride int, visible int, scale float32)
+func softmaxRowsAVX2(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 
 //go:noescape
-func expRowsAVX2(y []float32, x []float32, shifts []float32, rows int, cols int, stride int, visible int, scale float32)
+func expRowsAVX2(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 
 //go:noescape
 func softmaxGradRowsAVX2(dx []float32, dy []float32, y []float32, dots []float32, rows int, cols int, stride int, visible int, scale float32, add bool)
@@ -432,10 +432,10 @@ func largestAVX512(x []float32) float32
 func expSumAVX512(y []float32, x []float32, scale float32, shift float32) float32
 
 //go:noescape
-func softmaxRowsAVX512(y []float32, x []float32, logSumExp []float32, rows int, cols int, stride int, visible int, scale float32)
+func softmaxRowsAVX512(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 
 //go:noescape
-func expRowsAVX512(y []float32, x []float32, shifts []float32, rows int, cols int, stride int, visible int, scale float32)
+func expRowsAVX512(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 
 //go:noescape
 func softmaxGradRowsAVX512(dx []float32, dy []float32, y []float32, dots []float32, rows int, cols int, stride int, visible int, scale float32, add bool)

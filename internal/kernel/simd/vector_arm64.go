@@ -182,10 +182,10 @@ func largestNEON(x []float32) float32
 func expSumNEON(y []float32, x []float32, scale float32, shift float32) float32
 
 //go:noescape
-func softmaxRowsNEON(y []float32, x []float32, logSumExp []float32, rows int, cols int, stride int, visible int, scale float32)
+func softmaxRowsNEON(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 
 //go:noescape
-func expRowsNEON(y []float32, x []float32, shifts []float32, rows int, cols int, stride int, visible int, scale float32)
+func expRowsNEON(y []float32, x []float32, stats []float32, rows int, cols int, stride int, visible int, scale float32)
 
 //go:noescape
 func softmaxGradRowsNEON(dx []float32, dy []float32, y []float32, dots []float32, rows int, cols int, stride int, visible int, scale float32, add bool)
