@@ -27,6 +27,7 @@ func end(c *tape.Call) *Var { return (*Var)(c.End()[0]) }
 // apply runs the instance of a generic operation that suits its first input.
 func apply[A any](name string, args A, single, double func(*tape.Call, A), inputs ...*Var) *Var {
 	c := begin(name, inputs...)
+	defer c.Close()
 	switch c.DType(0) {
 	case array.Float32:
 		single(c, args)
@@ -44,6 +45,7 @@ func applyAny[A any](name string, args A, single, double, integer func(*tape.Cal
 		return apply(name, args, single, double, inputs...)
 	}
 	c := begin(name, inputs...)
+	defer c.Close()
 	integer(c, args)
 	return end(c)
 }

@@ -36,7 +36,7 @@ func broadcast(op string, x, y *Var) (*Var, *Var) {
 }
 
 // Add returns x + y. The shapes broadcast, as in NumPy. Like Sub, Mul and Neg it
-// takes int32 too, as long as the result fits.
+// takes int32 too, and fails if the result doesn't fit.
 func (x *Var) Add(y *Var) *Var {
 	x, y = operands("Add", x, y)
 	return applyExact("Add", none{}, add[float32], add[float64], x, y)
@@ -155,16 +155,19 @@ func (x *Var) Constant(value float64) *Var {
 }
 
 // Convert returns x in another element type. Floats become integers by
-// truncation, and the gradient flows only between float types.
+// truncation, and it fails on one that doesn't fit. The gradient flows only between float types.
 func (x *Var) Convert(dtype tensor.DType) *Var {
 	if x.layout("Convert"); dtype == x.DType() {
 		return x
 	}
 	c := begin("Convert", x)
+	defer c.Close()
 	if dtype != tensor.Int32 && !array.DType(dtype).IsFloat() {
 		c.Fail("%v is not an element type", dtype)
 	}
-	array.Convert(c.OutBuffer(array.DType(dtype), c.Shape(0)...), c.InBuffer(0))
+	values := c.InBuffer(0)
+	c.Check(values.Fits(array.DType(dtype)))
+	array.Convert(c.OutBuffer(array.DType(dtype), c.Shape(0)...), values)
 	c.OnBackward(func(c *tape.Call) {
 		if dtype == tensor.Float64 {
 			array.Convert(array.Wrap(tape.InGradBlank[float32](c, 0)), array.Wrap(tape.OutGrad[float64](c, 0)))

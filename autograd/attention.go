@@ -21,8 +21,8 @@ type AttentionOptions struct {
 	// Dropout is the rate at which attention weights are dropped in training.
 	Dropout float64
 	// Cache, if set, takes this call's keys and values, and the queries attend
-	// to all that it then holds. It is for [Tape.Predict] alone. After a pass
-	// that failed, Truncate each layer's cache to the length that it had before.
+	// to all that it then holds. It is for [Tape.Predict] alone. A pass
+	// that fails takes back what it added.
 	Cache *KeyValueCache
 }
 
@@ -114,6 +114,8 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	a := sizes
 	a.Q, a.K, a.V = layout.inputs(c)
 	if options.Cache != nil {
+		options.Cache.enter(c)
+		defer options.Cache.busy.Store(false)
 		extendCache(c, options.Cache, &a)
 	}
 	a.Mask, a.Out = maskHeads(c, mask, a), layout.out(tape.Out[T](c, layout.outShape...))
@@ -122,7 +124,7 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	}
 	kernel.Attend(c.Engine(), a)
 	if options.Cache != nil {
-		options.Cache.length = a.Keys
+		c.Grow(&options.Cache.length, a.Keys)
 	}
 	pairs := float64(a.Batch*a.Heads) * float64(a.Queries) * float64(a.Keys)
 	if a.Causal {

@@ -1,6 +1,8 @@
 package autograd
 
 import (
+	"sync/atomic"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
@@ -9,10 +11,50 @@ import (
 // KeyValueCache holds one attention layer's keys and values from pass to pass,
 // so that generating a token costs one position's work. The zero value is an
 // empty cache. See [AttentionOptions].
+//
+// It serves one sequence with one set of weights: a pass fails if it is given a copy of a cache
+// that holds anything, one that is in use, or one that was filled before the weights changed.
 type KeyValueCache struct {
 	keys, values     array.Buffer // [batch, heads, capacity, size]
 	shape            [4]int       // batch, heads, key size, value size
 	length, capacity int
+
+	weights tape.Weights // that the first keys came from
+	busy    atomic.Bool
+	owner   *cacheOwner
+	writes  int
+}
+
+// cacheOwner is shared by a cache's copies, as its buffers are.
+type cacheOwner struct {
+	cache  *KeyValueCache
+	writes int // tells the cache from an older copy that was assigned back to it
+}
+
+// enter checks that the cache may be extended, and marks it busy.
+func (cache *KeyValueCache) enter(c *tape.Call) {
+	if cache.busy.Swap(true) {
+		c.Fail("the key-value cache is in use by another goroutine: give each sequence its own")
+	}
+	copied := cache.owner == nil || cache.owner.cache != cache || cache.owner.writes != cache.writes
+	fault := ""
+	switch {
+	case cache.length > 0 && copied:
+		fault = "the key-value cache is a copy, which shares its memory with the original: pass a pointer to that, and Truncate it to go back"
+	case cache.length > 0 && cache.weights.Changed():
+		fault = "the weights have changed since the key-value cache was filled: Truncate it to 0, or make a new decoder"
+	case copied:
+		cache.keys, cache.values, cache.weights, cache.owner = array.Buffer{}, array.Buffer{}, nil, &cacheOwner{cache: cache}
+	}
+	if fault != "" {
+		cache.busy.Store(false)
+		c.Fail("%s", fault)
+	}
+	if cache.length == 0 {
+		cache.weights = c.AppendWeights(cache.weights[:0])
+	}
+	cache.owner.writes++
+	cache.writes = cache.owner.writes
 }
 
 // Len returns the number of positions held.
@@ -31,7 +73,7 @@ func extendCache[T float](c *tape.Call, cache *KeyValueCache, a *kernel.Attentio
 		if cache.length > 0 {
 			c.Fail("the cache holds %v with the batch, heads and sizes %v: Truncate it first", cache.keys.DType(), cache.shape)
 		}
-		*cache = KeyValueCache{shape: shape}
+		cache.keys, cache.values, cache.shape, cache.capacity = array.Buffer{}, array.Buffer{}, shape, 0
 	}
 	capacity := cache.capacity
 	for capacity < cache.length+a.Keys {

@@ -69,13 +69,19 @@ type Call[T Float] struct {
 // lendTo runs fn, and closes c however fn ends.
 func (c *Call[T]) lendTo(fn func(*Call[T])) {
 	defer func() { c.call = nil }()
-	fn(c)
+	c.call.Lend(func() { fn(c) })
 }
 
 func (c *Call[T]) open() *tape.Call {
 	if c.call == nil {
 		tape.Fail("Call", nil, "it was used after its function returned")
 	}
+	return c.call
+}
+
+// enter is open for a method that takes memory from the tape. The caller defers Leave.
+func (c *Call[T]) enter() *tape.Call {
+	c.open().Enter()
 	return c.call
 }
 
@@ -91,19 +97,22 @@ func (c *Call[T]) Shape(i int) []int { return slices.Clone(c.open().Shape(i)) }
 
 // Input returns input i.
 func (c *Call[T]) Input(i int) []T {
-	c.open().Layout(i)
+	defer c.enter().Leave()
+	c.call.Layout(i)
 	return tape.In[T](c.call, i)
 }
 
 // Ints returns input i, which is int32.
 func (c *Call[T]) Ints(i int) []int32 {
-	c.open().Layout(i)
+	defer c.enter().Leave()
+	c.call.Layout(i)
 	return tape.In[int32](c.call, i)
 }
 
 // NewOutput makes the output, filled with zeros. Forward calls it once.
 func (c *Call[T]) NewOutput(shape ...int) []T {
-	if c.open(); c.hasOutput {
+	defer c.enter().Leave()
+	if c.hasOutput {
 		c.Fail("NewOutput is called once, in the forward")
 	}
 	c.hasOutput = true
@@ -113,7 +122,10 @@ func (c *Call[T]) NewOutput(shape ...int) []T {
 }
 
 // Output returns to backward what forward computed.
-func (c *Call[T]) Output() []T { return tape.Output[T](c.inBackward("Output"), 0) }
+func (c *Call[T]) Output() []T {
+	defer c.enter().Leave()
+	return tape.Output[T](c.inBackward("Output"), 0)
+}
 
 // OutputGrad returns to backward the gradient of the output.
 func (c *Call[T]) OutputGrad() []T { return tape.OutGrad[T](c.inBackward("OutputGrad"), 0) }
@@ -123,6 +135,7 @@ func (c *Call[T]) NeedsGrad(i int) bool { return i >= 0 && c.open().NeedsGrad(i)
 
 // InputGrad returns zeros, for backward to fill with the gradient of input i.
 func (c *Call[T]) InputGrad(i int) []T {
+	defer c.enter().Leave()
 	size := c.inBackward("InputGrad").Layout(i).Size()
 	if c.gradients[i] == nil {
 		gradient := tape.InGradBlank[T](c.call, i)

@@ -13,6 +13,7 @@ func Concat(axis int, values ...*Var) *Var {
 		tape.Fail("Concat", nil, "there are no values")
 	}
 	c := begin("Concat", values...)
+	defer c.Close()
 	axis, err := array.Axis(axis, len(c.Shape(0)))
 	c.Check(err)
 	shape := slices.Clone(c.Shape(0))

@@ -13,6 +13,7 @@ import (
 // Param is a value that outlives passes and collects gradients: a weight. It
 // has no arithmetic of its own, and joins a pass through [Tape.Use]. Modules
 // make theirs with nn.NewParam. To tie two weights, put one Param in both fields.
+// A copy of a Param is the same parameter, so a module may also hold one by value.
 //
 // For a model placed on replicas, Value and Grad are collective: every replica calls them.
 type Param opaqueParam
@@ -20,12 +21,13 @@ type Param opaqueParam
 // opaqueParam keeps the internal type out of the documentation. Pointers to the two convert freely.
 type opaqueParam = param.Param
 
-func (p *Param) inner() *param.Param { return (*param.Param)(p) }
+func (p *Param) inner() *param.Param { return (*param.Param)(p).Original() }
 
 // ParamOf returns a parameter that holds a copy of value. nn.Init leaves it as it is.
 func ParamOf(value *tensor.Tensor) *Param {
 	p := param.New(array.DType(value.DType()), nil, value.Shape()...)
 	array.Convert(p.Memory(param.Values), (*array.Array)(value).Flat())
+	p.SetOrigin(param.Loaded)
 	p.Touch()
 	return (*Param)(p)
 }
@@ -55,6 +57,8 @@ func (p *Param) Grad() (*tensor.Tensor, error) {
 			return nil, err
 		}
 	}
+	p.inner().GradientLock.Lock()
+	defer p.inner().GradientLock.Unlock()
 	if !p.inner().HasGrad() {
 		return nil, ErrNoGradient
 	}
@@ -74,5 +78,9 @@ func (p *Param) Set(value *tensor.Tensor) error {
 	if !slices.Equal(value.Shape(), p.inner().Shape()) {
 		return fmt.Errorf("a parameter of shape %v can't be set from a tensor of shape %v", p.Shape(), value.Shape())
 	}
-	return p.inner().Write(param.Values, (*array.Array)(value).Flat())
+	values := (*array.Array)(value).Flat()
+	if err := values.Fits(p.inner().DType()); err != nil {
+		return err
+	}
+	return p.inner().Write(param.Values, values)
 }

@@ -26,8 +26,9 @@
 //
 // # Goroutines
 //
-// A tape belongs to one goroutine at a time. Any number of tapes may predict
-// with one model at once, as long as nothing is changing its weights.
+// A tape belongs to one goroutine at a time, and a pass in which two meet fails.
+// Any number of tapes may use one model at once: their gradients add up, in the
+// order in which they come. A pass fails if a weight changes while it runs.
 package autograd
 
 import (
@@ -59,7 +60,7 @@ type TapeOptions struct {
 }
 
 // NewTape returns a tape. Keep it for the whole run: a new one has no memory to reuse,
-// and draws the dropout masks of step 0 again unless [Tape.Seek] says otherwise.
+// and has to guess the step of its dropout masks, as [Tape.Seek] says.
 func NewTape(options TapeOptions) *Tape {
 	if options.Runtime == nil {
 		options.Runtime = tensor.DefaultRuntime()
@@ -72,14 +73,14 @@ func NewTape(options TapeOptions) *Tape {
 	}))
 }
 
-func (t *Tape) inner() *tape.Tape { return (*tape.Tape)(t) }
+func (t *Tape) inner() *tape.Tape { return (*tape.Tape)(t).Original() }
 
 // Backward runs forward in training mode and returns its result, the loss,
 // which must be a single number. It adds the loss's gradient to that of every
 // parameter used; an optimizer's step clears them.
 //
 // If it fails, also by ctx ending, it discards all the gradients that this tape
-// has made since the last step.
+// has made since the last step, and other passes that are adding to them fail too.
 func (t *Tape) Backward(ctx context.Context, forward func() *Var) (float64, error) {
 	return t.inner().Backward(ctx, func() *tape.Var { return forward().inner() })
 }
@@ -107,4 +108,5 @@ func (t *Tape) Training() bool { return t.inner().Training() }
 // the seed: the step, and the place of its first row in the step's whole batch.
 // A row then gets the same masks however the batch is cut into passes or among
 // replicas. Without it, each successful Backward counts as one more step.
+// The first counts as the number of updates of the weights used before its first dropout.
 func (t *Tape) Seek(step, firstRow int) { t.inner().Seek(uint64(step), firstRow) }

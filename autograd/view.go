@@ -18,6 +18,7 @@ func (x *Var) Reshape(shape ...int) *Var {
 		return (*Var)(x.inner().Alias("Reshape", to, false))
 	}
 	c := begin("Reshape", x)
+	defer c.Close()
 	tape.CopyStrided(c.Engine(), c.OutBuffer(c.DType(0), resolved...), array.RowMajor(from.Shape...), c.Memory(0), from)
 	c.OnBackward(func(c *tape.Call) { c.PassGrad(0) })
 	return end(c)
@@ -58,6 +59,7 @@ func (x *Var) Transpose(a, b int) *Var {
 // permuted applies arrange to x. Applied to x's gradient, it says where each element's gradient goes.
 func (x *Var) permuted(name string, arrange func(array.Layout) (array.Layout, error)) *Var {
 	c := begin(name, x)
+	defer c.Close()
 	layout, err := arrange(c.Layout(0))
 	c.Check(err)
 	if c.View(0, layout); c.Recording() {
@@ -79,6 +81,7 @@ func permuteBackward[T float](c *tape.Call, to array.Layout) {
 // Slice returns a view of positions start to end, end excluded, along one axis.
 func (x *Var) Slice(axis, start, end int) *Var {
 	c := begin("Slice", x)
+	defer c.Close()
 	layout, err := c.Layout(0).Slice(axis, start, end)
 	c.Check(err)
 	c.View(0, layout)
@@ -136,6 +139,7 @@ func (x *Var) Expand(shape ...int) *Var {
 	layout, err := from.Expand(shape)
 	check(err, "Expand", from.Shape, shape)
 	c := begin("Expand", x)
+	defer c.Close()
 	c.View(0, layout)
 	onBackward(c, none{}, expandBackward[float32], expandBackward[float64])
 	return end(c)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,23 +13,33 @@ import (
 	"github.com/gradus-ml/gradus/internal/fields"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/internal/random"
+	"github.com/gradus-ml/gradus/internal/tape"
 )
 
 // Init gives a module's parameters their initial values, which depend on the
 // seed and each one's name within the module alone, so give each of several calls
-// a seed of its own. Those from autograd.ParamOf stay as they are.
+// a seed of its own.
+//
+// It fills the parameters that have no values, and leaves the others. If all have
+// values, it starts again those that were not loaded or set, or all of them if all
+// were. The values of frozen parameters, and of those from autograd.ParamOf, always stay.
 func Init(module any, seed uint64) error {
 	tree, err := fields.Walk(module)
 	if err != nil {
 		return err
 	}
-	for _, p := range tree.Params {
-		if p.Param.Initializer() == nil && p.Param.Version() > 0 {
-			continue
-		}
+	params := slices.DeleteFunc(tree.Params, func(p fields.Named) bool {
+		return p.Param.Version() > 0 && (p.Param.Frozen() || p.Param.Initializer() == nil)
+	})
+	wanted := param.Loaded
+	for _, p := range params {
+		wanted = min(wanted, p.Param.Origin())
+	}
+	for _, p := range slices.DeleteFunc(params, func(p fields.Named) bool { return p.Param.Origin() != wanted }) {
 		if err := initialize(p.Param, random.NameKey(seed, p.Name)); err != nil {
 			return fmt.Errorf("%s: %w", p.Name, err)
 		}
+		p.Param.SetOrigin(param.Drawn)
 	}
 	return nil
 }
@@ -57,6 +68,7 @@ func initialize(p *param.Param, key uint64) error {
 }
 
 // Initializer says how [Init] fills a parameter. The zero value gives zeros.
+// The functions that make one panic with a *tensor.OpError if their numbers make no distribution.
 type Initializer struct{ fill param.Initializer }
 
 // drawing makes an Initializer from a distribution that may depend on the shape.
@@ -79,6 +91,8 @@ func uniform(low, high float64) func(*rand.Rand) float64 {
 	return func(r *rand.Rand) float64 { return low + float64((high-low)*r.Float64()) }
 }
 
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
 // Constant fills a parameter with one value.
 func Constant(value float64) Initializer {
 	return drawing(func([]int) func(*rand.Rand) float64 { return func(*rand.Rand) float64 { return value } })
@@ -86,11 +100,17 @@ func Constant(value float64) Initializer {
 
 // Normal draws from a normal distribution.
 func Normal(mean, std float64) Initializer {
+	if !finite(mean) || !finite(std) || std < 0 {
+		tape.Fail("Normal", nil, "the mean %v and the deviation %v must be finite, and the deviation 0 or more", mean, std)
+	}
 	return drawing(func([]int) func(*rand.Rand) float64 { return normal(mean, std) })
 }
 
 // Uniform draws evenly between low and high.
 func Uniform(low, high float64) Initializer {
+	if !finite(high-low) || high < low {
+		tape.Fail("Uniform", nil, "the bounds %v and %v must be finite, with the lower first", low, high)
+	}
 	return drawing(func([]int) func(*rand.Rand) float64 { return uniform(low, high) })
 }
 
@@ -107,6 +127,9 @@ func KaimingUniform(gain float64) Initializer { return scaled(centredUniform, ga
 func KaimingNormal(gain float64) Initializer { return scaled(centredNormal, gain, fanIn) }
 
 func scaled(distribution func(std float64) func(*rand.Rand) float64, gain float64, fan func([]int) float64) Initializer {
+	if !finite(gain) || gain < 0 {
+		tape.Fail("Initializer", nil, "the gain is %v, and must be a finite number, 0 or more", gain)
+	}
 	return drawing(func(shape []int) func(*rand.Rand) float64 { return distribution(gain / math.Sqrt(fan(shape))) })
 }
 

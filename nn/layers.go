@@ -81,10 +81,14 @@ type Dropout struct{ Rate float64 }
 func (d Dropout) Forward(x *autograd.Var) *autograd.Var { return x.Dropout(d.Rate) }
 
 // Func makes a layer of a function without parameters: nn.Func((*autograd.Var).ReLU).
+// If it does train some, and no other field holds them, the optimizer's step fails.
 type Func func(*autograd.Var) *autograd.Var
 
 // Forward calls f.
-func (f Func) Forward(x *autograd.Var) *autograd.Var { return f(x) }
+func (f Func) Forward(x *autograd.Var) (y *autograd.Var) {
+	tape.InFunc((*tape.Var)(x), func() { y = f(x) })
+	return y
+}
 
 // Sequential runs its layers in turn, each as a block: see [autograd.Var.Scope].
 // They are named by their positions.

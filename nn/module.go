@@ -69,7 +69,7 @@ func Parameters(module any) []NamedParam {
 	}
 	named := make([]NamedParam, len(tree.Params))
 	for i, p := range tree.Params {
-		named[i] = NamedParam{p.Name, (*Param)(p.Param)}
+		named[i] = NamedParam{p.Name, (*Param)(p.Field)}
 	}
 	return named
 }
@@ -94,7 +94,7 @@ func Unfreeze(module any) { setFrozen(module, false) }
 
 func setFrozen(module any, frozen bool) {
 	for _, p := range Parameters(module) {
-		(*param.Param)(p.Param).SetFrozen(frozen)
+		(*param.Param)(p.Param).Original().SetFrozen(frozen)
 	}
 }
 

@@ -46,6 +46,9 @@ func NewAdamW(module any, options AdamWOptions) (*Optimizer, error) {
 	if err := nonNegative("epsilon", rule.epsilon); err != nil {
 		return nil, err
 	}
+	if float32(rule.epsilon) == 0 { // A weight whose gradient is 0 would become 0/0.
+		return nil, fmt.Errorf("the epsilon %v is 0 in float32: give one such as 1e-8", rule.epsilon)
+	}
 	return newOptimizer(module, rule, common{options.Rate, options.WeightDecay, options.MaxNorm, options.Groups, options.Runtime})
 }
 

@@ -18,6 +18,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/fields"
@@ -31,6 +33,8 @@ import (
 // [NewSGD]. A parameter serves the newest optimizer that was made for it, but
 // several optimizers' modules may share a frozen one.
 type Optimizer struct {
+	module  any
+	newest  uint64 // the serial of the newest parameter when it was made
 	rule    rule
 	engine  *kernel.Engine
 	entries []*entry
@@ -47,6 +51,7 @@ type Optimizer struct {
 type entry struct {
 	name             string
 	param            *param.Param
+	group            int // or -1
 	rateScale, decay float64
 }
 
@@ -66,7 +71,7 @@ type update struct {
 // Group gives some parameters settings of their own.
 type Group struct {
 	// Match chooses the parameters. Each belongs to the first group that matches it.
-	// A tied one is offered once, under its first name.
+	// A tied one is offered once, under its first name. A group that gets none is an error, except [NoDecayOnVectors].
 	Match func(nn.NamedParam) bool
 	// RateScale, unless nil, multiplies the optimizer's rate: new(0.1) is a tenth.
 	RateScale *float64
@@ -78,10 +83,14 @@ type Group struct {
 // weight decay: the parameters with fewer than two axes, and those whose names
 // end in "bias", such as a GRU's, which has a vector for each gate.
 func NoDecayOnVectors() Group {
-	return Group{
-		Match:       func(p nn.NamedParam) bool { return len(p.Shape()) < 2 || strings.HasSuffix(p.Name, "bias") },
-		WeightDecay: new(0.0),
-	}
+	return Group{Match: isVector, WeightDecay: new(0.0)}
+}
+
+func isVector(p nn.NamedParam) bool { return len(p.Shape()) < 2 || strings.HasSuffix(p.Name, "bias") }
+
+// mayBeEmpty reports whether g matches as NoDecayOnVectors does, which suits models without vectors too.
+func (g Group) mayBeEmpty() bool {
+	return reflect.ValueOf(g.Match).Pointer() == reflect.ValueOf(isVector).Pointer()
 }
 
 // common is the options that every optimizer has.
@@ -126,6 +135,7 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 		options.runtime = tensor.DefaultRuntime()
 	}
 	o := &Optimizer{
+		module: module, newest: param.Newest(),
 		rule: rule, engine: (*kernel.Engine)(options.runtime), byParam: map[*param.Param]*entry{},
 		rate: options.rate, maxNorm: options.maxNorm,
 	}
@@ -137,6 +147,11 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 	}
 	if len(o.entries) == 0 {
 		return nil, fmt.Errorf("%T has no parameters to train: pass a pointer to a struct with exported fields that hold them", module)
+	}
+	for i, group := range options.groups {
+		if !group.mayBeEmpty() && !slices.ContainsFunc(o.entries, func(e *entry) bool { return e.group == i }) {
+			return nil, fmt.Errorf("Groups[%d] matches no parameter that an earlier group hasn't taken: nn.Parameters lists their names, such as %q", i, o.entries[0].name)
+		}
 	}
 	o.keeper = o.entries[0].param.Keeper()
 	for _, e := range o.entries {
@@ -153,9 +168,10 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 }
 
 func (c common) entryFor(p fields.Named) *entry {
-	e := &entry{name: p.Name, param: p.Param, rateScale: 1, decay: c.decay}
-	for _, group := range c.groups {
-		if group.Match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Param)}) {
+	e := &entry{name: p.Name, param: p.Param, group: -1, rateScale: 1, decay: c.decay}
+	for i, group := range c.groups {
+		if group.Match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Field)}) {
+			e.group = i
 			e.rateScale, e.decay = c.settingsOf(group)
 			break
 		}
@@ -171,7 +187,7 @@ func (o *Optimizer) owns(e *entry) bool { return e.param.Optimizer() == o }
 func (o *Optimizer) checkOwner() error {
 	for _, e := range o.entries {
 		if e.param.Trainable() && !o.owns(e) {
-			return fmt.Errorf("%s now belongs to a newer optimizer: use that one", e.name)
+			return fmt.Errorf("%s now belongs to a newer optimizer, or this one is a copy: use that one", e.name)
 		}
 		if e.param.Keeper() != o.keeper {
 			return fmt.Errorf("%s was placed or released after its optimizer was made: make a new optimizer", e.name)
@@ -196,7 +212,7 @@ func (o *Optimizer) GradNorm() float64 { return o.gradNorm }
 func (o *Optimizer) ClearGradients() {
 	for _, e := range o.entries {
 		if e.param.Trainable() { // Other goroutines may share a frozen one.
-			e.param.SetHasGrad(false)
+			e.param.DiscardGradient()
 		}
 	}
 }

@@ -39,21 +39,34 @@ func (s Schedule) Validate() error {
 	if s.Warmup < 0 || s.Steps < 0 {
 		return fmt.Errorf("a schedule of %d steps with a warm-up of %d: neither may be negative", s.Steps, s.Warmup)
 	}
-	if s.Steps == 0 && s.Decay != "" && s.Decay != Constant {
+	if s.Steps == 0 && s.decays() {
 		return fmt.Errorf("a %s schedule needs Steps, the length of its decay", s.Decay)
 	}
 	if err := nonNegative("rate", s.Peak); err != nil {
 		return err
 	}
-	return nonNegative("final rate", s.Floor)
+	if err := nonNegative("final rate", s.Floor); err != nil {
+		return err
+	}
+	if s.decays() && s.Floor > s.Peak {
+		return fmt.Errorf("the schedule's Floor %v is above its Peak %v: both are rates, not shares", s.Floor, s.Peak)
+	}
+	return nil
+}
+
+func (s Schedule) decays() bool {
+	return s.Decay != "" && s.Decay != Constant
 }
 
 // Rate returns the rate of the update that follows that many, as [Optimizer.Steps] counts them.
+// It is NaN, which a step refuses, if done is negative or the schedule fails [Schedule.Validate].
 func (s Schedule) Rate(done int) float64 {
 	switch {
+	case done < 0 || s.Validate() != nil:
+		return math.NaN()
 	case done < s.Warmup:
 		return s.Peak * float64(done+1) / float64(s.Warmup)
-	case s.Decay == "" || s.Decay == Constant:
+	case !s.decays():
 		return s.Peak
 	case done >= s.Steps:
 		return s.Floor
@@ -68,8 +81,6 @@ func (s Schedule) Rate(done int) float64 {
 	case WSD:
 		stable := s.Steps/5*4 + s.Steps%5*4/5 // without overflowing
 		left = 1 - math.Sqrt(float64(max(done-stable, 0))/float64(s.Steps-stable))
-	default:
-		return math.NaN() // which a step refuses
 	}
 	return s.Floor + (s.Peak-s.Floor)*left
 }

@@ -18,12 +18,26 @@ var ErrNotFinite = errors.New("the gradient is not finite")
 // Step updates every parameter that has a gradient, and clears the gradients.
 // If one is not finite it changes no weight, and returns [ErrNotFinite] with the
 // parameter's name. It fails too if there are no gradients at all.
+//
+// It fails, and keeps the gradients, while a Backward or another step runs on its parameters,
+// or if a weight of the model got a gradient that no optimizer would use: one that was added
+// after the optimizer was made, or that only a function leads to.
 func (o *Optimizer) Step() error {
+	defer o.endWrite()
+	if err := o.beginWrite(); err != nil {
+		return err
+	}
+	if math.IsNaN(o.rate) {
+		return errors.New("the rate is NaN, and must be a finite number: if it came from a Schedule, its Validate says what is wrong")
+	}
 	if err := cmp.Or(o.checkOwner(), nonNegative("rate", o.rate)); err != nil {
 		return err
 	}
 	if o.rate == 0 && !o.scheduled {
 		return errors.New("the optimizer has no learning rate: give its options a Rate, or call SetRate")
+	}
+	if err := o.checkStrays(); err != nil {
+		return err
 	}
 	defer o.ClearGradients()
 	if o.keeper != nil {
@@ -38,7 +52,7 @@ func (o *Optimizer) Step() error {
 		}
 	}
 	if len(params) == 0 {
-		return errors.New("there are no gradients to step with: run the tape's Backward first")
+		return errors.New("there are no gradients to step with: run the tape's Backward first, on the parameters that the optimizer was made for")
 	}
 	if err := o.measure(params); err != nil {
 		return err
@@ -56,6 +70,28 @@ func (o *Optimizer) Step() error {
 	}
 	o.steps++
 	return nil
+}
+
+// beginWrite makes passes fail rather than read half-changed weights, until endWrite.
+func (o *Optimizer) beginWrite() (err error) {
+	for _, e := range o.entries {
+		if !e.param.Trainable() { // Other goroutines may share a frozen one.
+			continue
+		}
+		alone := e.param.BeginWrite()
+		if err == nil && (!alone || e.param.InTraining()) {
+			err = fmt.Errorf("%s is in use by a Backward, a step or a load that has not ended: wait for those before the step", e.name)
+		}
+	}
+	return err
+}
+
+func (o *Optimizer) endWrite() {
+	for _, e := range o.entries {
+		if e.param.Trainable() {
+			e.param.EndWrite()
+		}
+	}
 }
 
 // measure sets gradNorm. The sums are grouped by parameter and by aligned piece,

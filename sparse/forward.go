@@ -31,6 +31,7 @@ func (l *Linear) Forward(x *autograd.Var) *autograd.Var {
 	t.Use(inner(l.Offsets))
 
 	c := tape.Begin(name, (*tape.Var)(x), t.Use(inner(l.Values)), t.Use(inner(l.Bias)))
+	defer c.Close()
 	shape := c.Shape(inputX)
 	if len(shape) == 0 || shape[len(shape)-1] != l.shape.Cols {
 		c.Fail("the input's last axis must have the layer's %d inputs", l.shape.Cols)

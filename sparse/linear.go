@@ -70,14 +70,17 @@ func NewLinear(in, out int, options LinearOptions) (*Linear, error) {
 	pattern := evenPattern{s, blocks}
 	inputs := param.New(array.Int32, nil, 0, in)
 	inputs.Touch() // Being empty, it has all its values.
-	return &Linear{
+	l := &Linear{
 		Values:  nn.NewParam(nn.Uniform(-bound, bound), capacity, s.BlockRows, s.BlockCols),
 		Columns: (*nn.Param)(param.New(array.Int32, pattern.fillColumns, capacity)),
 		Offsets: (*nn.Param)(param.New(array.Int32, pattern.fillOffsets, s.Down()+1)),
 		Bias:    nn.NewParam(nn.Uniform(-bound, bound), out),
 		stored:  stored{(*nn.Param)(inputs)},
 		shape:   s, density: options.Density, capacity: capacity,
-	}, nil
+	}
+	inner(l.Columns).Follow(inner(l.Values))
+	inner(l.Offsets).Follow(inner(l.Values))
+	return l, nil
 }
 
 // Sparsify returns a sparse layer to stand in for a dense one, which it leaves alone. If the dense layer has
@@ -109,10 +112,11 @@ func Sparsify(dense *nn.Linear, options LinearOptions) (*Linear, error) {
 	if err != nil {
 		return nil, err
 	}
+	inner(l.Values).SetOrigin(weight.Origin())
 	return l, nil
 }
 
-func inner(p *nn.Param) *param.Param { return (*param.Param)(p) }
+func inner(p *nn.Param) *param.Param { return (*param.Param)(p).Original() }
 
 func copyParam(p *nn.Param) (*nn.Param, error) {
 	if p == nil {
@@ -127,7 +131,9 @@ func copyParam(p *nn.Param) (*nn.Param, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*nn.Param)(clone), clone.Write(param.Values, values)
+	err = clone.Write(param.Values, values)
+	clone.SetOrigin(inner(p).Origin())
+	return (*nn.Param)(clone), err
 }
 
 func readFloats(p *param.Param) ([]float32, error) {

@@ -153,6 +153,7 @@ func (r *RigL) rewire(l *Linear, scores []float32) (moved int, err error) {
 	if len(moves) == len(before) {
 		return 0, nil
 	}
+	defer inner(l.Values).SetOrigin(inner(l.Values).Origin()) // To nn.Init this is training, not loading.
 	index, err := csr.IndexOf(l.shape, after)
 	if err == nil {
 		err = l.setPattern(index, moves)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/kernel/csr"
@@ -13,8 +14,10 @@ import (
 )
 
 // Weights holds one matrix for each group of a plan, in storage of the plan's capacity, and runs the plan's passes.
-// It is safe for concurrent use.
-type Weights[T Value] struct {
+// It is safe for concurrent use, and a copy of it is the same weights.
+type Weights[T Value] struct{ *sharedWeights[T] }
+
+type sharedWeights[T Value] struct {
 	plan *Plan
 
 	mu      sync.RWMutex
@@ -32,7 +35,7 @@ func NewWeights[T Value](plan *Plan, matrices ...*Matrix) (*Weights[T], error) {
 		return nil, err
 	}
 	s := plan.shape
-	w := &Weights[T]{plan: plan, values: allocate[T](plan.groups * plan.capacity * s.Area())}
+	w := &Weights[T]{&sharedWeights[T]{plan: plan, values: allocate[T](plan.groups * plan.capacity * s.Area())}}
 	for range matrices {
 		empty, err := csr.NewIndex(s, nil, make([]int32, s.Down()+1), plan.capacity)
 		if err != nil {
@@ -133,6 +136,17 @@ func checkLength[T Value](name string, values []T, want int) error {
 	return nil
 }
 
+func checkApart[T Value](result, input []T) error {
+	if len(result) == 0 || len(input) == 0 {
+		return nil
+	}
+	address := func(p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
+	if address(&result[0]) <= address(&input[len(input)-1]) && address(&input[0]) <= address(&result[len(result)-1]) {
+		return errors.New("sparse: the result overlaps an input; give it a slice of its own")
+	}
+	return nil
+}
+
 func (p *Plan) inputCount() int  { return p.batch * p.groups * p.shape.Cols }
 func (p *Plan) outputCount() int { return p.batch * p.groups * p.shape.Rows }
 
@@ -142,11 +156,11 @@ func (p *Plan) group(activations []float32, g int) csr.Matrix {
 	return kernel.RowMajor(activations, p.batch, p.groups*features).Sub(0, g*features, p.batch, features)
 }
 
-// Forward computes y = x·Wᵀ for each group. The two must not overlap.
+// Forward computes y = x·Wᵀ for each group. It fails if the two overlap.
 // The pass that it returns refers to x, which must not change while the pass is in use.
 func (w *Weights[T]) Forward(y, x []T) (*Pass[T], error) {
 	p := w.plan
-	if err := cmp.Or(checkLength("y", y, p.outputCount()), checkLength("x", x, p.inputCount())); err != nil {
+	if err := cmp.Or(checkLength("y", y, p.outputCount()), checkLength("x", x, p.inputCount()), checkApart(y, x)); err != nil {
 		return nil, err
 	}
 	w.mu.RLock()
@@ -181,12 +195,12 @@ func (f *Pass[T]) check(name string, planned bool, dy []T) error {
 	return checkLength("dy", dy, f.weights.plan.outputCount())
 }
 
-// InputGradient computes dx = dy·W for each group. The two must not overlap.
+// InputGradient computes dx = dy·W for each group. It fails if the two overlap.
 func (f *Pass[T]) InputGradient(dx, dy []T) error {
 	w, p := f.weights, f.weights.plan
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	if err := cmp.Or(f.check("input gradient", p.inputGradient, dy), checkLength("dx", dx, p.inputCount())); err != nil {
+	if err := cmp.Or(f.check("input gradient", p.inputGradient, dy), checkLength("dx", dx, p.inputCount()), checkApart(dx, dy)); err != nil {
 		return err
 	}
 	weights, releaseWeights := reading(p.engine, w.values)
@@ -206,7 +220,8 @@ func (f *Pass[T]) WeightGradient(dw, dy []T) error {
 	w, p := f.weights, f.weights.plan
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	if err := cmp.Or(f.check("weight gradient", p.weightGradient, dy), checkLength("dw", dw, len(w.values))); err != nil {
+	if err := cmp.Or(f.check("weight gradient", p.weightGradient, dy), checkLength("dw", dw, len(w.values)),
+		checkApart(dw, dy), checkApart(dw, f.x)); err != nil {
 		return err
 	}
 	left, releaseLeft := reading(p.engine, dy)

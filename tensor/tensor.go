@@ -76,7 +76,7 @@ func Zeros(dtype DType, shape ...int) *Tensor {
 // Values returns a copy of t's elements in row-major order, converted to T.
 func Values[T Element](t *Tensor) []T {
 	values := make([]T, t.Size())
-	array.Convert(array.Wrap(values), t.array().Flat())
+	t.convertTo(array.Wrap(values), "Values")
 	return values
 }
 
@@ -113,15 +113,21 @@ func (t *Tensor) At(index ...int) float64 {
 	return t.array().Buffer().At(offset)
 }
 
-// Convert returns the values in another element type. Floats become integers by truncation.
+// Convert returns the values in another element type. Floats become integers by truncation, and must fit.
 func (t *Tensor) Convert(dtype DType) *Tensor {
 	checkType(dtype, "Convert", t.layout().Shape)
 	if dtype == t.DType() {
 		return t
 	}
 	out := Zeros(dtype, t.layout().Shape...)
-	array.Convert(out.array().Buffer(), t.array().Flat())
+	t.convertTo(out.array().Buffer(), "Convert")
 	return out
+}
+
+func (t *Tensor) convertTo(dst array.Buffer, op string) {
+	values := t.array().Flat()
+	check(values.Fits(dst.DType()), op, t.layout().Shape)
+	array.Convert(dst, values)
 }
 
 // Reshape returns the same elements in another shape, of which one size may be -1.

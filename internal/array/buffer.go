@@ -5,6 +5,7 @@ package array
 
 import (
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/gradus-ml/gradus/internal/kernel/pool"
@@ -115,6 +116,26 @@ func (b Buffer) At(i int) float64 {
 		return float64(Elements[int32](b)[i])
 	}
 	return Elements[float64](b)[i]
+}
+
+// Fits returns an error if converting to dtype would turn an element into an unrelated integer.
+func (b Buffer) Fits(dtype DType) error {
+	switch {
+	case dtype != Int32 || b.dtype == Int32:
+		return nil
+	case b.dtype == Float32:
+		return fitInt32(Elements[float32](b))
+	}
+	return fitInt32(Elements[float64](b))
+}
+
+func fitInt32[T float32 | float64](values []T) error {
+	for _, v := range values {
+		if !(float64(v) > math.MinInt32-1 && float64(v) < math.MaxInt32+1) {
+			return fmt.Errorf("%v doesn't fit in an int32: compute in a float type", v)
+		}
+	}
+	return nil
 }
 
 // Convert copies src into dst, which has the same length and any element type.

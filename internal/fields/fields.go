@@ -18,6 +18,7 @@ type Named struct {
 	Name    string
 	Aliases []string // the other names of a tied parameter
 	Param   *param.Param
+	Field   *param.Param // what the module holds: Param, or a copy of it
 	// Block is the name of the outermost slice element that holds the
 	// parameter, such as "h.3". It is empty if there is none, or several.
 	Block string
@@ -27,6 +28,8 @@ type Named struct {
 type Tree struct {
 	Params  []Named        // in field order, each once
 	Modules map[any]string // the name of each pointer to a struct
+	// Opaque names a field that may lead to parameters in a way that no walk can follow, such as a function.
+	Opaque string
 }
 
 // Walk finds the parameters of module, which is a pointer to a struct, a
@@ -70,6 +73,19 @@ var paramType = reflect.TypeFor[*param.Param]()
 
 func isParam(t reflect.Type) bool { return t.Kind() == reflect.Pointer && t.ConvertibleTo(paramType) }
 
+// isParamValue reports whether t is a parameter that is held by value.
+func isParamValue(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.ConvertibleTo(paramType.Elem())
+}
+
+// paramIn returns the parameter that v, of such a type, is. v may have come through an unexported field.
+func paramIn(v reflect.Value) *param.Param {
+	if v.CanAddr() {
+		return (*param.Param)(v.Addr().UnsafePointer())
+	}
+	return (*param.Param)(v.FieldByName("self").UnsafePointer())
+}
+
 func (w *walker) walk(v reflect.Value, name, block string) {
 	if w.err != nil || !v.IsValid() || !mayHoldParams(v.Type()) {
 		return
@@ -85,8 +101,16 @@ func (w *walker) walk(v reflect.Value, name, block string) {
 		w.walk(v.Elem(), name, block)
 	case reflect.Pointer:
 		w.pointer(v, name, block)
+	case reflect.Func:
+		if !v.IsNil() && hides(v.Type()) {
+			w.tree.Opaque = name
+		}
 	case reflect.Struct:
-		w.fields(v, name, block)
+		if isParamValue(v.Type()) {
+			w.add(paramIn(v), name, block)
+		} else {
+			w.fields(v, name, block)
+		}
 	case reflect.Slice, reflect.Array:
 		for i := range v.Len() {
 			element := join(name, strconv.Itoa(i))
@@ -134,9 +158,12 @@ func (w *walker) fields(v reflect.Value, name, block string) {
 		field := v.Type().Field(i)
 		switch tag := field.Tag.Get("nn"); {
 		case tag == "-":
-		case field.Anonymous && tag == "" && !isParam(field.Type) && (field.IsExported() || isStruct(field.Type)):
+		case field.Anonymous && tag == "" && !isParam(field.Type) && !isParamValue(field.Type) && (field.IsExported() || isStruct(field.Type)):
 			w.walk(v.Field(i), name, block)
 		case !field.IsExported():
+			if hides(field.Type) {
+				w.tree.Opaque = join(name, field.Name)
+			}
 			w.hidden.search(v.Field(i), func() string {
 				return fmt.Sprintf("the field %s of %v holds parameters but is not exported: export it, or tag it `nn:\"-\"`", field.Name, v.Type())
 			})
@@ -148,9 +175,14 @@ func (w *walker) fields(v reflect.Value, name, block string) {
 	}
 }
 
-func (w *walker) add(p *param.Param, name, block string) {
+func (w *walker) add(field *param.Param, name, block string) {
 	if name == "" {
 		name = "weight"
+	}
+	p := field.Original()
+	if p == nil || p.Serial() == 0 {
+		w.err = fmt.Errorf("the parameter %q has no shape: make it with nn.NewParam", name)
+		return
 	}
 	if w.taken[name] {
 		w.err = fmt.Errorf("two parameters are named %q: give one field another `nn` tag", name)
@@ -159,7 +191,7 @@ func (w *walker) add(p *param.Param, name, block string) {
 	i, tied := w.index[p]
 	if !tied {
 		w.index[p] = len(w.tree.Params)
-		w.tree.Params = append(w.tree.Params, Named{Name: name, Param: p, Block: block})
+		w.tree.Params = append(w.tree.Params, Named{Name: name, Param: p, Field: field, Block: block})
 		return
 	}
 	first := &w.tree.Params[i]
@@ -180,7 +212,7 @@ func mayHoldParams(t reflect.Type) bool {
 		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 			t = t.Elem()
 		default:
-			return t.Kind() == reflect.Struct || t.Kind() == reflect.Interface
+			return t.Kind() == reflect.Struct || t.Kind() == reflect.Interface || t.Kind() == reflect.Func
 		}
 	}
 	return false

@@ -36,11 +36,15 @@ func (h *hiddenParams) search(v reflect.Value, problem func() string) {
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
 		if isParam(v.Type()) {
-			h.found = append(h.found, hiddenParam{(*param.Param)(v.UnsafePointer()), problem})
+			h.found = append(h.found, hiddenParam{(*param.Param)(v.UnsafePointer()).Original(), problem})
 		} else {
 			h.search(v.Elem(), problem)
 		}
 	case reflect.Struct:
+		if isParamValue(v.Type()) {
+			h.found = append(h.found, hiddenParam{paramIn(v).Original(), problem})
+			return
+		}
 		for i := range v.NumField() {
 			if v.Type().Field(i).Tag.Get("nn") != "-" {
 				h.search(v.Field(i), problem)
@@ -91,6 +95,9 @@ func leadsToParam(t reflect.Type, seen map[reflect.Type]bool) bool {
 	if isParam(t) {
 		return t != paramType
 	}
+	if isParamValue(t) {
+		return t != paramType.Elem()
+	}
 	if seen[t] {
 		return false
 	}
@@ -106,6 +113,25 @@ func leadsToParam(t reflect.Type, seen map[reflect.Type]bool) bool {
 			if field.Tag.Get("nn") != "-" && leadsToParam(field.Type, seen) {
 				return true
 			}
+		}
+	}
+	return false
+}
+
+// hides reports whether t is a function or an interface, or a collection of them, that a search doesn't enter.
+// It leaves out nn.Func, whose parameters the tape notices.
+func hides(t reflect.Type) bool {
+	for range maxDepth { // A type may be its own element.
+		switch t.Kind() {
+		case reflect.Slice, reflect.Array, reflect.Map:
+			t = t.Elem()
+		case reflect.Func:
+			return t.String() != "nn.Func"
+		case reflect.Interface:
+			_, isLayer := t.MethodByName("Forward")
+			return !isLayer
+		default:
+			return false
 		}
 	}
 	return false

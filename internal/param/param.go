@@ -39,23 +39,50 @@ type Initializer func(key uint64, shape []int, offset int, piece array.Buffer)
 // Param is one parameter. autograd.Param is this type under another name.
 // An int32 parameter is saved and loaded like any other, but never trained or kept.
 type Param struct {
+	self        *Param // see [Param.Original]
+	serial      uint64
 	shape       []int
 	dtype       array.DType
 	initializer Initializer
 	frozen      bool
+	leader      *Param // see [Param.Follow]
 
 	version   atomic.Uint64 // 0 until it has values
 	slots     []array.Buffer
-	hasGrad   bool
+	origin    Origin
+	hasGrad   atomic.Bool
+	strays    atomic.Pointer[[]Stray]
 	optimizer any
 	updates   int
 	keeper    Keeper
+
+	sharing
 }
+
+// made counts the parameters, so that they have an order.
+var made atomic.Uint64
+
+// Newest returns the [Param.Serial] of the newest parameter.
+func Newest() uint64 { return made.Load() }
 
 // New records a parameter's shape, and allocates nothing. The initializer may be nil.
 func New(dtype array.DType, initializer Initializer, shape ...int) *Param {
-	return &Param{shape: slices.Clone(shape), dtype: dtype, initializer: initializer, slots: make([]array.Buffer, firstState)}
+	p := &Param{serial: made.Add(1), shape: slices.Clone(shape), dtype: dtype, initializer: initializer, slots: make([]array.Buffer, firstState)}
+	p.self = p
+	return p
 }
+
+// Original returns the parameter that p is a copy of, or else p. Users may hold a
+// parameter by value, so whatever takes one from them goes on with this.
+func (p *Param) Original() *Param {
+	if p == nil || p.self == nil {
+		return p
+	}
+	return p.self
+}
+
+// Serial is larger for a parameter that was made later, and 0 unless [New] made it.
+func (p *Param) Serial() uint64 { return p.serial }
 
 // Shape returns the parameter's own slice: don't change it.
 func (p *Param) Shape() []int { return p.shape }
@@ -72,13 +99,41 @@ func (p *Param) Initializer() Initializer { return p.initializer }
 // SetInitializer changes what nn.Init runs.
 func (p *Param) SetInitializer(initializer Initializer) { p.initializer = initializer }
 
+// Origin says where a parameter's values came from, before any training.
+type Origin uint8
+
+// The origins, in the order in which nn.Init would rather replace them.
+const (
+	Empty  Origin = iota
+	Drawn         // by its initializer
+	Loaded        // or set
+)
+
+// Origin returns where the values came from. [Param.Fill] makes it Loaded.
+func (p *Param) Origin() Origin {
+	if p.leader != nil && p.origin != Empty && p.leader.origin != Empty {
+		return p.leader.origin
+	}
+	return p.origin
+}
+
+// SetOrigin changes what [Param.Origin] returns.
+func (p *Param) SetOrigin(origin Origin) { p.origin = origin }
+
+// Frozen reports whether the values are to stay as they are.
+func (p *Param) Frozen() bool { return p.frozen || p.leader != nil && p.leader.frozen }
+
+// Follow gives p the origin of leader's values, and freezes it with them, as suits their indices.
+func (p *Param) Follow(leader *Param) { p.leader = leader }
+
 // Trainable reports whether backward computes a gradient for it.
 func (p *Param) Trainable() bool { return !p.frozen && p.dtype.IsFloat() }
 
 // SetFrozen stops or restarts training it. Freezing drops its gradient.
 func (p *Param) SetFrozen(frozen bool) {
 	if p.frozen = frozen; frozen {
-		p.hasGrad, p.slots[Gradient] = false, array.Buffer{}
+		p.SetHasGrad(false)
+		p.slots[Gradient] = array.Buffer{}
 	}
 }
 
@@ -89,18 +144,35 @@ func (p *Param) Version() uint64 { return p.version.Load() }
 func (p *Param) Touch() { p.version.Add(1) }
 
 // HasGrad reports whether a backward pass has reached it since the last step.
-func (p *Param) HasGrad() bool { return p.hasGrad }
+func (p *Param) HasGrad() bool { return p.hasGrad.Load() }
 
 // SetHasGrad(false) clears the gradient without touching its memory: the next
 // contribution overwrites it.
-func (p *Param) SetHasGrad(has bool) { p.hasGrad = has }
+func (p *Param) SetHasGrad(has bool) {
+	if p.hasGrad.Store(has); !has {
+		p.strays.Store(nil)
+	}
+}
+
+// Stray is a parameter that got a gradient while it had no optimizer.
+type Stray struct {
+	*Param
+	InFunc bool // it was used inside an nn.Func
+}
+
+// Strays returns those of a pass that also added to p's gradient, or nil. All parameters of that pass share the pointer.
+func (p *Param) Strays() *[]Stray { return p.strays.Load() }
+
+// SetStrays changes what [Param.Strays] returns, until the gradient is cleared.
+func (p *Param) SetStrays(strays *[]Stray) { p.strays.Store(strays) }
 
 // Keeper returns what holds the parameter's arrays, or nil if it does so itself.
 func (p *Param) Keeper() Keeper { return p.keeper }
 
 // SetKeeper hands the parameter over, and drops its own arrays.
 func (p *Param) SetKeeper(keeper Keeper) {
-	p.keeper, p.hasGrad, p.updates = keeper, false, 0
+	p.keeper, p.updates = keeper, 0
+	p.SetHasGrad(false)
 	clear(p.slots)
 }
 
@@ -153,7 +225,8 @@ func (p *Param) Convert(dtype array.DType) error {
 		return fmt.Errorf("a parameter can't change from %v to %v: both must be float types, and it must be in memory", p.dtype, dtype)
 	}
 	old := p.slots[Values]
-	p.dtype, p.hasGrad, p.updates = dtype, false, 0
+	p.dtype, p.updates = dtype, 0
+	p.SetHasGrad(false)
 	clear(p.slots)
 	if p.Version() > 0 {
 		array.Convert(p.Memory(Values), old)

@@ -12,6 +12,10 @@ type Visitor func(offset int, piece array.Buffer) error
 // alike; Fill itself waits for no other replica. Different parameters may be
 // filled from different goroutines.
 func (p *Param) Fill(slot Slot, write Visitor) error {
+	if slot == Values {
+		p.BeginWrite()
+		defer p.EndWrite()
+	}
 	var err error
 	if p.keeper != nil {
 		err = p.keeper.Fill(p, slot, write)
@@ -19,6 +23,7 @@ func (p *Param) Fill(slot Slot, write Visitor) error {
 		err = write(0, p.Memory(slot))
 	}
 	if slot == Values && (err == nil || p.Version() > 0) {
+		p.origin = Loaded
 		p.Touch()
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 
 // backward sends a gradient of 1 from loss back through the recorded calls.
 func (t *Tape) backward(loss *Var) {
-	seed := Begin("Backward", loss)
+	seed := t.begin("Backward", loss)
 	seed.OutBuffer(loss.dtype)
 	seed.OnBackward(func(c *Call) { c.PassGrad(0) })
 	seed.quiet = true
@@ -19,7 +19,7 @@ func (t *Tape) backward(loss *Var) {
 	array.Convert(root.store.buffer, array.Wrap([]float64{1}))
 	t.releaseFrom(0, nil)
 
-	t.checkVersions()
+	t.checkGradients()
 	var expected []*param.Param
 	for _, use := range t.used {
 		if use.pending > 0 && use.param.Keeper() != nil {
@@ -30,15 +30,7 @@ func (t *Tape) backward(loss *Var) {
 		Stop(t.keeper.BeginBackward(expected))
 	}
 	t.unwind(0)
-	t.checkVersions() // Backward runs users' code too.
-}
-
-func (t *Tape) checkVersions() {
-	for _, use := range t.used {
-		if use.version != use.param.Version() {
-			Fail("Backward", [][]int{use.param.Shape()}, "a parameter changed between forward and backward")
-		}
-	}
+	t.checkGradients() // Backward runs users' code too.
 }
 
 // unwind runs the backward of the calls recorded after the first mark, newest first.
@@ -68,8 +60,15 @@ func (c *Call) reverse() {
 		c.Fail("the operation has no backward: give it one, or Detach its inputs")
 	}
 	c.reversed = true
+	var room [4]*param.Param
+	if !c.lends {
+		defer unlockGradients(c.lockGradients(room[:0]))
+	}
 	c.enter()
 	c.backward(c)
+	if c.lends {
+		defer unlockGradients(c.lockGradients(room[:0]))
+	}
 	for _, late := range c.late {
 		c.accumulate(late.input, late.values)
 	}
@@ -98,7 +97,8 @@ func InGrad[T kernel.Float](c *Call, i int) (gradient []T, add bool) {
 	if !c.NeedsGrad(i) {
 		return nil, false
 	}
-	if wantType[T](c, i); c.handedOut(i) {
+	wantType[T](c, i)
+	if c.handedOut(i) || c.lends && c.inputs[i].gradient.param != nil {
 		return array.Elements[T](c.lateGradient(i)), false
 	}
 	c.inputs[i].gradient.writer = c

@@ -20,6 +20,7 @@ type Call struct {
 	backward  func(*Call)
 	recording bool // some input needs a gradient
 	reversed  bool // backward is running
+	lends     bool // it runs the user's code, so it locks gradients only to add the late ones
 	quiet     bool // the tape's own bookkeeping, which the profile leaves out
 
 	// These last until the end of the forward or the backward.
@@ -36,12 +37,24 @@ type operand struct {
 	kept bool // backward may read it
 }
 
-// Begin starts an operation. Inputs after the first may be nil.
-func Begin(name string, inputs ...*Var) *Call {
+// Begin starts an operation. Inputs after the first may be nil. The caller defers [Call.Close],
+// and starts no other operation until then.
+func Begin(name string, inputs ...*Var) (c *Call) {
 	if len(inputs) == 0 || inputs[0] == nil || inputs[0].tape == nil {
 		Fail(name, nil, "the first input is nil")
 	}
 	t := inputs[0].tape
+	t.lock()
+	defer func() {
+		if c == nil {
+			t.mu.Unlock()
+		}
+	}()
+	return t.begin(name, inputs...)
+}
+
+// begin is Begin where the lock is held.
+func (t *Tape) begin(name string, inputs ...*Var) *Call {
 	c := &Call{tape: t, name: name, scope: t.scope, inputs: make([]operand, len(inputs))}
 	for i, v := range inputs {
 		if v == nil {
@@ -102,7 +115,8 @@ func (c *Call) exit() {
 		c.report()
 	}
 	c.leave()
-	t.open = t.open[:len(t.open)-1]
+	at := slices.Index(t.open, c) // the last, unless one inside it failed, or goroutines share the pass
+	t.open = slices.Delete(t.open, at, at+1)
 }
 
 // leave gives back what one direction of the call borrowed.

@@ -86,6 +86,7 @@ func (s *stash) Take() (array.Buffer, error) {
 // times returns the product of two scalars. Its second output, which nothing uses, has no gradient.
 func times(x, y *Var) *Var {
 	c := Begin("Times", x, y)
+	defer c.Close()
 	Out[float64](c)[0] = In[float64](c, 0)[0] * In[float64](c, 1)[0]
 	Out[float64](c)[0] = 0
 	c.Keep(0, 1)

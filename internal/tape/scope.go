@@ -27,6 +27,8 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 		Fail("Scope", nil, "the input is nil")
 	}
 	t := x.tape
+	t.lock()
+	defer t.mu.Unlock()
 	x.read("Scope")
 	outer := t.scope
 	s := &scope{module: module}
@@ -44,14 +46,25 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 	if t.recording && (recompute || t.options.Recompute && outer == nil) {
 		out = t.forget(x, fn)
 	} else {
-		out = t.result("Scope", func() *Var { return fn(x) })
+		out = t.inScope("Scope", x, fn)
 	}
 	out.MustBeAlive("Scope")
+	if t.shared {
+		return out
+	}
 	t.releaseFrom(mark, out)
 	if outer == nil && t.recording {
 		t.dropRemakeable(s, out)
 		t.stash(s, out)
 	}
+	return out
+}
+
+// inScope runs the function of the innermost scope.
+func (t *Tape) inScope(op string, x *Var, fn func(*Var) *Var) *Var {
+	s := t.scope
+	out := t.result(op, func() *Var { return fn(x) })
+	t.shared = t.shared || t.scope != s // Scopes overlap only between goroutines.
 	return out
 }
 
@@ -119,10 +132,10 @@ func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
 	w := &watch{serial: t.serial, seen: map[*Var]bool{}}
 	t.watch, t.recording = w, false
 	w.noteRead(x)
-	out := t.result("Recompute", func() *Var { return fn(x) })
+	out := t.inScope("Recompute", x, fn)
 	out.read("Recompute")
 	t.watch, t.recording = nil, true
-	if out.gradient != nil { // An input or a parameter came straight through.
+	if out.gradient != nil || t.shared { // An input or a parameter came straight through.
 		return out
 	}
 	t.releaseFrom(mark, out)
@@ -132,11 +145,11 @@ func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
 	inputs := slices.Clone(w.outer)
 	for _, used := range w.params {
 		if used.gradient != nil {
-			inputs = append(inputs, t.Use(used.gradient.param))
+			inputs = append(inputs, t.use(used.gradient.param))
 		}
 	}
-	c := Begin("Recompute", append(inputs, out)...)
-	c.quiet = true
+	c := t.begin("Recompute", append(inputs, out)...)
+	c.quiet, c.lends = true, true
 	for i := range w.outer {
 		c.Keep(i)
 	}
@@ -167,6 +180,7 @@ func (c *Call) replay(outer []*Var, before fingerprint, forward func() *Var) {
 		defer restore()
 		return t.result("Recompute", forward)
 	}()
+	t.mustBeAlone()
 	if first := c.outputs[0]; !slices.Equal(out.layout.Shape, first.layout.Shape) || out.dtype != first.dtype {
 		Fail("Recompute", [][]int{first.layout.Shape, out.layout.Shape},
 			"the function gave another shape or type the second time: it must do the same both times")

@@ -15,6 +15,7 @@
 //	}
 //
 //	c := tape.Begin("Square", x)
+//	defer c.Close()
 //	square[float32](c)
 //	y := c.End()[0]
 //
@@ -26,8 +27,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
@@ -48,11 +50,16 @@ type Options struct {
 
 // Tape runs one pass at a time. autograd.Tape is this type under another name.
 type Tape struct {
-	options  Options
-	step     uint64
-	firstRow int
-	touched  map[*param.Param]struct{} // given a gradient by this tape, and not yet stepped
+	self      *Tape // see [Tape.Original]
+	options   Options
+	step      uint64
+	stepKnown bool // from Seek, or from an earlier training pass
+	firstRow  int
+	touched   map[*param.Param]struct{} // given a gradient by this tape, and not yet stepped
 
+	inPass atomic.Bool
+	funcs  atomic.Int32 // calls of InFunc under way
+	mu     sync.Mutex   // see [Tape.lock]
 	pass
 }
 
@@ -61,6 +68,7 @@ type pass struct {
 	ctx       context.Context // nil between passes
 	training  bool
 	recording bool
+	shared    bool   // goroutines have met in it
 	site      uint64 // random operations so far
 
 	calls  []*Call // recorded, in order
@@ -76,12 +84,25 @@ type pass struct {
 	used   []*gradient // the same, in order of first use
 	keeper param.Keeper
 
+	weights Weights // all that were used, frozen ones too
+	lengths []length
+
 	held int64 // bytes borrowed from the pool
 }
 
 // New returns a tape.
 func New(options Options) *Tape {
-	return &Tape{options: options, touched: map[*param.Param]struct{}{}, pass: pass{uses: map[*param.Param]*gradient{}}}
+	t := &Tape{options: options, touched: map[*param.Param]struct{}{}, pass: pass{uses: map[*param.Param]*gradient{}}}
+	t.self = t
+	return t
+}
+
+// Original returns the tape that t is a copy of, or else t.
+func (t *Tape) Original() *Tape {
+	if t == nil || t.self == nil {
+		return t
+	}
+	return t.self
 }
 
 // Engine returns the kernels that the tape computes with.
@@ -91,19 +112,22 @@ func (t *Tape) Engine() *kernel.Engine { return t.options.Engine }
 func (t *Tape) Training() bool { return t.training }
 
 // Seek sets what the next training pass's random numbers are keyed on.
-func (t *Tape) Seek(step uint64, firstRow int) { t.step, t.firstRow = step, firstRow }
+func (t *Tape) Seek(step uint64, firstRow int) {
+	t.step, t.firstRow, t.stepKnown = step, firstRow, true
+}
 
 // Backward records forward, and adds the gradient of its result to the parameters'.
 func (t *Tape) Backward(ctx context.Context, forward func() *Var) (loss float64, err error) {
 	err = t.run(ctx, true, func() {
 		out := t.result("Backward", forward)
+		t.mustBeAlone()
 		if out.layout.Size() != 1 || !out.dtype.IsFloat() {
 			Fail("Backward", [][]int{out.layout.Shape}, "the loss must be one float: take its mean or sum")
 		}
 		if out.gradient == nil {
 			Fail("Backward", nil, "the loss depends on no trainable parameter")
 		}
-		loss = out.Snapshot("Backward").Buffer().At(0)
+		loss = out.snapshot("Backward").Buffer().At(0)
 		t.backward(out)
 	})
 	return loss, err
@@ -111,12 +135,15 @@ func (t *Tape) Backward(ctx context.Context, forward func() *Var) (loss float64,
 
 // Predict runs forward without recording, and returns a copy of its result.
 func (t *Tape) Predict(ctx context.Context, forward func() *Var) (result *array.Array, err error) {
-	err = t.run(ctx, false, func() { result = t.result("Predict", forward).Snapshot("Predict") })
+	err = t.run(ctx, false, func() {
+		result = t.result("Predict", forward).snapshot("Predict")
+		t.checkWeights("Predict", "a parameter changed during the pass: predict between steps, or with a second model")
+	})
 	return result, err
 }
 
-func (t *Tape) result(op string, forward func() *Var) *Var {
-	out := forward()
+func (t *Tape) result(op string, forward func() *Var) (out *Var) {
+	t.unlocked(func() { out = forward() })
 	if out == nil || out.tape != t {
 		Fail(op, nil, "the function must return a value of this tape")
 	}
@@ -125,6 +152,9 @@ func (t *Tape) result(op string, forward func() *Var) *Var {
 
 // stopped carries an error that is not the caller's fault up to the entry point.
 type stopped struct{ err error }
+
+// Error is what shows if it ends a goroutine other than the pass's own.
+func (s stopped) Error() string { return s.err.Error() }
 
 // Stop ends the pass with err, unless it is nil.
 func Stop(err error) {
@@ -145,10 +175,16 @@ func Fail(op string, shapes [][]int, format string, args ...any) {
 var errAbandoned = errors.New("the pass was abandoned")
 
 func (t *Tape) run(ctx context.Context, training bool, body func()) (err error) {
-	if t.ctx != nil {
+	if t.self == nil {
+		return errors.New("a tape must come from autograd.NewTape")
+	}
+	if t.inPass.Swap(true) {
 		return errors.New("this tape is already in a pass: use another tape for a pass inside a pass, and one for each goroutine")
 	}
-	t.ctx, t.training, t.recording, t.site = ctx, training, training, 0
+	defer t.inPass.Store(false)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.ctx, t.training, t.recording, t.shared = ctx, training, training, false
 	err = errAbandoned // stays if the body panics with something foreign, or exits its goroutine
 	defer func() {
 		recovered := recover()
@@ -157,6 +193,9 @@ func (t *Tape) run(ctx context.Context, training bool, body func()) (err error) 
 			err, recovered = cause.err, nil
 		case *tensor.OpError:
 			err, recovered = cause, nil
+		}
+		if t.shared { // Any other failure may follow from that.
+			err, t.shared = errShared, false
 		}
 		err = t.end(err)
 		if recovered != nil {
@@ -186,35 +225,29 @@ func (t *Tape) end(failure error) error {
 	if t.training {
 		t.settleGradients(failure == nil)
 	}
+	if failure != nil {
+		for _, l := range t.lengths {
+			*l.now = min(*l.now, l.before)
+		}
+	}
 	clear(t.calls)
 	clear(t.uses)
-	t.pass = pass{calls: t.calls[:0], live: t.live[:0], uses: t.uses, serial: t.serial}
+	clear(t.weights)
+	clear(t.lengths)
+	t.pass = pass{calls: t.calls[:0], live: t.live[:0], uses: t.uses, serial: t.serial, weights: t.weights[:0], lengths: t.lengths[:0]}
 	return failure
 }
 
-// settleGradients remembers which gradients are this tape's or, after a
-// failure, discards them: half a pass's contribution can't be taken out again.
-func (t *Tape) settleGradients(succeeded bool) {
-	for _, use := range t.used {
-		t.touched[use.param] = struct{}{}
-	}
-	maps.DeleteFunc(t.touched, func(p *param.Param, _ struct{}) bool { return !p.HasGrad() })
-	if succeeded {
-		t.step++
-	} else {
-		t.DiscardGradients()
-	}
+// length is that of something which outlives the pass, such as a cache.
+type length struct {
+	now    *int
+	before int
 }
 
-// DiscardGradients clears the gradients that this tape has added to since the last step.
-func (t *Tape) DiscardGradients() {
-	for p := range t.touched {
-		if keeper := p.Keeper(); keeper != nil && p.HasGrad() {
-			keeper.DiscardGradients()
-		}
-		p.SetHasGrad(false)
-	}
-	clear(t.touched)
+// Grow raises *n to a value. If the pass fails, it falls back.
+func (c *Call) Grow(n *int, to int) {
+	c.tape.lengths = append(c.tape.lengths, length{n, *n})
+	*n = to
 }
 
 func (t *Tape) mustBeInPass(op string) {

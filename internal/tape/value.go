@@ -38,13 +38,16 @@ type gradient struct {
 	writer *Call  // the last call that was handed the memory
 
 	// A parameter's gradient lives with the parameter.
-	param   *param.Param
-	version uint64
-	pending int // recorded calls that have yet to run backward
+	param    *param.Param
+	discards uint64 // the parameter's, at its first use
+	inFunc   bool
+	pending  int // recorded calls that have yet to run backward
 }
 
 // Input brings an array into the pass, without copying it.
 func (t *Tape) Input(a *array.Array) *Var {
+	t.lock()
+	defer t.mu.Unlock()
 	t.mustBeInPass("Input")
 	if a == nil || a.Buffer().DType() == 0 {
 		Fail("Input", nil, "the tensor is nil")
@@ -54,6 +57,12 @@ func (t *Tape) Input(a *array.Array) *Var {
 
 // Use brings a parameter into the pass. A nil one gives nil, for optional inputs.
 func (t *Tape) Use(p *param.Param) *Var {
+	t.lock()
+	defer t.mu.Unlock()
+	return t.use(p)
+}
+
+func (t *Tape) use(p *param.Param) *Var {
 	t.mustBeInPass("Use")
 	if p == nil {
 		return nil
@@ -63,15 +72,15 @@ func (t *Tape) Use(p *param.Param) *Var {
 	}
 	t.join(p.Keeper())
 	v := value{layout: array.RowMajor(p.Shape()...), dtype: p.DType(), store: &store{param: p}}
-	if t.training {
-		use := t.uses[p]
-		if use == nil {
-			use = &gradient{param: p, version: p.Version()}
-			t.uses[p], t.used = use, append(t.used, use)
-		}
-		if p.Trainable() {
-			v.gradient = use
-		}
+	if t.training && p.Trainable() {
+		v.gradient = t.gradientOf(p)
+	}
+	t.weights = append(t.weights, weight{p, p.Version()})
+	if p.Writing() {
+		Fail("Use", [][]int{p.Shape()}, "another goroutine is changing the parameter: wait until its step or load has ended")
+	}
+	if v.gradient != nil && !t.stepKnown && t.site == 0 { // or a new tape for each step would repeat its dropout masks
+		t.step = max(t.step, uint64(p.Updates()))
 	}
 	used := t.newVar(v)
 	t.watch.noteParam(used)
@@ -111,13 +120,16 @@ func (v *Var) Alive() bool { return v.store != nil }
 
 // MustBeAlive fails in op's name if v has been released.
 func (v *Var) MustBeAlive(op string) {
-	if v.store == nil {
-		Fail(op, [][]int{v.layout.Shape}, "the value's pass or scope has ended: return it from there, or copy it out with Tensor")
+	if !v.Alive() {
+		Fail(op, [][]int{v.layout.Shape}, "the value's pass or scope has ended: return it from there, or copy it out with Tensor, and use a pass from one goroutine")
 	}
 }
 
 // read checks that v may be used now, and returns what it refers to.
 func (v *Var) read(op string) value {
+	if v.Alive() && v.store.refs == 0 { // v is a copy of a Var that has been released.
+		v.store = nil
+	}
 	v.MustBeAlive(op)
 	v.tape.watch.noteRead(v)
 	return v.value
@@ -125,6 +137,12 @@ func (v *Var) read(op string) value {
 
 // Snapshot returns a copy of v that outlives the pass.
 func (v *Var) Snapshot(op string) *array.Array {
+	v.tape.lock()
+	defer v.tape.mu.Unlock()
+	return v.snapshot(op)
+}
+
+func (v *Var) snapshot(op string) *array.Array {
 	s := v.read(op).store
 	buffer := v.tape.pin(s)
 	defer v.tape.unpin(s)
@@ -136,6 +154,8 @@ func (v *Var) Snapshot(op string) *array.Array {
 // Alias returns v's memory under another layout. Unless detached it shares v's
 // gradient too, so the layout must keep the elements in the same row-major order.
 func (v *Var) Alias(op string, layout array.Layout, detached bool) *Var {
+	v.tape.lock()
+	defer v.tape.mu.Unlock()
 	alias := v.read(op)
 	alias.layout = layout
 	if detached {
@@ -146,6 +166,9 @@ func (v *Var) Alias(op string, layout array.Layout, detached bool) *Var {
 
 // releaseFrom releases the values made since live had that length, but for one.
 func (t *Tape) releaseFrom(mark int, spared *Var) {
+	if t.shared { // Some of them are another goroutine's.
+		return
+	}
 	released := t.live[mark:]
 	keep := spared != nil && slices.Contains(released, spared)
 	for _, v := range released {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/tape"
@@ -64,6 +65,9 @@ func (m *LanguageModel) Forward(ids *autograd.Var) *autograd.Var {
 // Loss returns the mean cross-entropy of targets [B, T], leaving out those that
 // are autograd.IgnoredTarget. It takes less memory than going through Forward.
 func (m *LanguageModel) Loss(ids, targets *autograd.Var) *autograd.Var {
+	if m.Head.Bias != nil { // Someone has added one, which the fused operation can't take.
+		return m.Forward(ids).CrossEntropy(targets)
+	}
 	return m.Hidden(ids).LinearCrossEntropy(ids.Tape().Use(m.Head.Weight), targets)
 }
 
@@ -76,16 +80,18 @@ func (m *LanguageModel) Hidden(ids *autograd.Var) *autograd.Var {
 }
 
 // Decoder continues one sequence a token at a time. It keeps only the layers' states, so each token
-// costs the same however long the sequence grows. It belongs to one goroutine.
+// costs the same however long the sequence grows. A copy goes on from the same place by itself.
+// Next fails while another call runs, on the decoder or on a copy.
 type Decoder struct {
 	model *LanguageModel
 	tape  *autograd.Tape
+	busy  *sync.Mutex
 	state *tensor.Tensor // [layers, 1, H], or nil at the start
 }
 
 // NewDecoder starts an empty sequence. A nil runtime means the default one.
 func (m *LanguageModel) NewDecoder(runtime *tensor.Runtime) *Decoder {
-	return &Decoder{model: m, tape: autograd.NewTape(autograd.TapeOptions{Runtime: runtime})}
+	return &Decoder{model: m, tape: autograd.NewTape(autograd.TapeOptions{Runtime: runtime}), busy: new(sync.Mutex)}
 }
 
 // promptPiece is the most ids that one pass reads, which bounds the memory of a long prompt.
@@ -97,6 +103,10 @@ func (d *Decoder) Next(ctx context.Context, ids []int32) ([]float32, error) {
 	if len(ids) == 0 {
 		return nil, errors.New("the decoder needs at least one id to continue from")
 	}
+	if !d.busy.TryLock() {
+		return nil, errors.New("the decoder is in use by another goroutine: give each sequence a NewDecoder")
+	}
+	defer d.busy.Unlock()
 	m, state := d.model, d.state
 	var logits *tensor.Tensor
 	for first := 0; first < len(ids); first += promptPiece {

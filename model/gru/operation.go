@@ -52,6 +52,7 @@ func (c *Cell) apply(x *autograd.Var, in Inputs, m mode) (outputs, final *autogr
 		(*tape.Var)(t.Use(c.InputWeight)), (*tape.Var)(t.Use(c.RecurrentWeight)),
 		(*tape.Var)(t.Use(c.Bias)), (*tape.Var)(t.Use(c.RecurrentBias)),
 		(*tape.Var)(in.State), (*tape.Var)(in.Scores), (*tape.Var)(in.Lengths))
+	defer call.Close()
 	if p := newPlan(call, c, m); call.DType(inX) == array.Float32 {
 		forward[float32](call, p)
 	} else {
