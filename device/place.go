@@ -46,7 +46,8 @@ type Placement struct{ keeper *keeper }
 
 // Place takes over a module's parameters. Call it on each replica's own module,
 // before making the optimizer, and before nn.Init or loading if the whole model
-// may not fit in memory. All replicas must then give it the same values.
+// may not fit in memory. All replicas must then give it the same values, or
+// the first training pass fails.
 //
 // The module, its tape and its optimizer work as before, one pass at a time,
 // and gradients are averaged over the replicas. Training passes, steps and saves

@@ -184,6 +184,10 @@ func (k *keeper) noteGradients(ctx context.Context, reduced bool) error {
 		}
 	}
 	if k.unreduced = k.replicas > 1 && !reduced; reduced {
+		if err := k.compareValues(ctx); err != nil {
+			k.failJob(err)
+			return err
+		}
 		if err := k.everyone.allReduce(ctx, array.Wrap(flags), Max); err != nil {
 			return err
 		}

@@ -36,6 +36,7 @@ type keeper struct {
 	file            spillFile
 	fileSize        int64 // of the shelves; a pass's activations follow
 
+	compared  bool // the replicas are known to have started from the same values
 	hold      bool
 	unreduced bool  // gradients have local parts that the others haven't seen
 	broken    error // why the state can no longer be trusted

@@ -88,3 +88,54 @@ func TestInitAgainResetsAllButGivenValues(t *testing.T) {
 	mt.OK(t, m["seven"].Set(given))
 	mt.Close(t, "values", mt.Weights(initialized(t, m, 1)), fixture.File{"zero": tensor.Zeros(tensor.Float32, 2), "seven": seven, "given": given}, 0)
 }
+
+func TestInitKeepsWhatItWasNotMeantToReplace(t *testing.T) {
+	fresh := func() *nn.Param { return nn.NewParam(nn.Constant(1), 1) }
+	loaded := func() *nn.Param {
+		p := fresh()
+		mt.OK(t, p.Set(tensor.New([]float32{7})))
+		return p
+	}
+	frozen := func(p *nn.Param) *nn.Param { nn.Freeze(p); return p }
+	drawn := func() *nn.Param { return initialized(t, nn.NewParam(nn.Uniform(2, 3), 1), 1) }
+	for name, c := range map[string]struct {
+		module []*nn.Param
+		stays  []bool
+	}{
+		"loaded and frozen, with a new head": {[]*nn.Param{frozen(loaded()), fresh()}, []bool{true, false}},
+		"loaded, with a new head":            {[]*nn.Param{loaded(), fresh()}, []bool{true, false}},
+		"made here, with a new head":         {[]*nn.Param{drawn(), fresh()}, []bool{true, false}},
+		"loaded, and the head again":         {[]*nn.Param{loaded(), drawn()}, []bool{true, false}},
+		"frozen":                             {[]*nn.Param{frozen(loaded()), frozen(drawn())}, []bool{true, true}},
+		"frozen before it had values":        {[]*nn.Param{frozen(fresh())}, []bool{false}},
+		"a loaded head alone":                {[]*nn.Param{loaded()}, []bool{false}},
+	} {
+		var before []*tensor.Tensor
+		for _, p := range c.module {
+			value, _ := p.Value() // nil if it has none
+			before = append(before, value)
+		}
+		mt.OK(t, nn.Init(c.module, 2))
+		for i, p := range c.module {
+			if after := valuesOf(p)[0]; c.stays[i] != (before[i] != nil && before[i].At(0) == after) {
+				t.Errorf("%s: parameter %d went from %v to %v", name, i, before[i], after)
+			}
+		}
+	}
+}
+
+func TestNumbersThatMakeNoDistributionAreRefused(t *testing.T) {
+	for want, build := range map[string]func(){
+		"deviation -1": func() { nn.Normal(0, -1) },
+		"lower first":  func() { nn.Uniform(1, -1) },
+		"gain is NaN":  func() { nn.KaimingNormal(math.NaN()) },
+	} {
+		func() {
+			defer func() {
+				err, _ := recover().(error)
+				mt.WantError(t, err, want)
+			}()
+			build()
+		}()
+	}
+}

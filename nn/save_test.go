@@ -166,3 +166,13 @@ func FuzzLoad(f *testing.F) {
 		mt.Close(t, "loaded again", mt.Weights(again), mt.Weights(m), 0)
 	})
 }
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestSavingFailsIfAWeightChangesMeanwhile(t *testing.T) {
+	layer := initialized(t, nn.NewLinear(200, 200), 1)
+	changing := writerFunc(func(p []byte) (int, error) { return len(p), nn.Init(layer.Bias, 2) })
+	mt.WantError(t, nn.Save(changing, layer), "bias changed while it was being saved")
+}

@@ -41,3 +41,16 @@ func TestAGroupKeepsWhatItDoesNotName(t *testing.T) {
 		}
 	}
 }
+
+func TestAGroupThatGetsNoParameterIsRefused(t *testing.T) {
+	named := func(name string) optim.Group {
+		return optim.Group{Match: func(p nn.NamedParam) bool { return p.Name == name }}
+	}
+	with := func(groups ...optim.Group) error {
+		_, err := optim.NewAdamW(unit(t), optim.AdamWOptions{Groups: groups})
+		return err
+	}
+	mt.WantError(t, with(named("Weight")), "Groups[0] matches no parameter", `"weight"`)
+	mt.WantError(t, with(named("weight"), named("weight")), "Groups[1]", "earlier group")
+	mt.OK(t, with(optim.NoDecayOnVectors(), named("weight")))
+}

@@ -54,3 +54,25 @@ func TestBadSchedulesAreRefused(t *testing.T) {
 	mt.WantError(t, optim.Schedule{Peak: math.NaN()}.Validate(), "rate is NaN")
 	mt.WantError(t, optim.Schedule{Floor: -1}.Validate(), "final rate is -1")
 }
+
+func TestABadScheduleFailsTheStep(t *testing.T) {
+	for _, s := range []optim.Schedule{
+		{Decay: optim.Cosine, Peak: 1},
+		{Decay: optim.Linear, Peak: 1, Warmup: 5},
+		{Decay: "step", Peak: 1, Warmup: 5},
+		{Peak: 1, Warmup: -1},
+		{Decay: optim.Cosine, Peak: 3e-4, Floor: 0.1, Steps: 10},
+	} {
+		layer := unit(t)
+		opt := halfSteps(layer)
+		backwardThrough(t, layer)
+		opt.SetRate(s.Rate(0))
+		mt.WantError(t, opt.Step(), "Schedule", "Validate")
+		wantWeight(t, layer.Weight, 1)
+	}
+}
+
+func TestAnEpsilonThatRoundsToZeroIsRefused(t *testing.T) {
+	_, err := optim.NewAdamW(unit(t), optim.AdamWOptions{Epsilon: 1e-50})
+	mt.WantError(t, err, "is 0 in float32")
+}

@@ -10,10 +10,12 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/fixture"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/sparse"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 func TestExamplePasses(t *testing.T) {
@@ -262,4 +264,28 @@ func TestForwardWhileThePatternChanges(t *testing.T) {
 		})
 	}
 	group.Wait()
+}
+
+// The example's first two outputs read only the last two inputs, and its others the first two.
+func TestANaNGoesThroughStoredValuesAloneByEitherMethod(t *testing.T) {
+	nan := float32(math.NaN())
+	for _, dense := range []bool{false, true} {
+		matrix := example()
+		matrix.Values[4] = 0 // a stored zero, which does meet the NaN
+		tr := trial{matrices: []*sparse.Matrix{must(sparse.FromCSR(matrix))}, batch: 1, options: sparse.PlanOptions{UseDense: &dense}}
+		got := runAll(tr, floats, []float32{nan, 2, 3, 4}, []float32{1, 0, nan, 0})
+		fixture.Close(t, "forward", tensor.New(got.y), tensor.New([]float32{11, 25, nan, nan}), 0)
+		fixture.Close(t, "input gradient", tensor.New(got.dx), tensor.New([]float32{nan, nan, 1, 2}), 0)
+		fixture.Close(t, "weight gradient", tensor.New(got.dw), tensor.New([]float32{3, 4, 0, 0, nan, nan, nan, 0}), 0)
+	}
+}
+
+func TestCopiedWeightsAreTheSameAndOverlapIsRefused(t *testing.T) {
+	m := must(sparse.FromCSR(example()))
+	plan := must(sparse.NewPlan(sparse.Problem{Shape: m.Shape(), Batch: 1, Groups: 1, Density: 0.5}, sparse.PlanOptions{InputGradient: true}))
+	weights, room := must(sparse.NewWeights[float32](plan, m)), make([]float32, 8)
+	moduletest.WantError(t, second(weights.Forward(room[:4], room[3:7])), "overlaps")
+	pass, copied := must(weights.Forward(room[:4], room[4:])), *weights
+	check(copied.SetValues(make([]float32, 8)))
+	moduletest.WantError(t, pass.InputGradient(room[:4], room[4:]), "changed since")
 }

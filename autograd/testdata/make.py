@@ -15,12 +15,15 @@ from torch import Tensor
 
 INF, NAN = float("inf"), float("nan")
 tensors: dict[str, Tensor] = {}
+plain_cases: dict[str, tuple[Callable[..., Tensor], tuple[Tensor, ...]]] = {}
 
 
 def case(name: str, function: Callable[..., Tensor], **variants: Any) -> None:
     """Records a function on each variant's input, or tuple of inputs."""
     for variant, given in variants.items():
         inputs = given if isinstance(given, tuple) else (given,)
+        if variant == "plain":
+            plain_cases[name] = function, inputs
         leaves = [x.double().requires_grad_() if x.is_floating_point() else x.long() for x in inputs]
         out = function(*leaves)
         if out.requires_grad:
@@ -59,6 +62,11 @@ def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, **opt
     if mask is not None:
         mask = mask.detach() if mask.is_floating_point() else mask.bool()
     return F.scaled_dot_product_attention(q, k, v, mask, **options)
+
+
+def plain_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+    """The formula itself, for heads of size 1. PyTorch's fused kernel saves a log-sum-exp, which a huge mask rounds."""
+    return (q @ k.mT + mask.detach()).softmax(-1) @ v
 
 
 def last_positions(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -195,6 +203,37 @@ case("HeadItself", lambda x, y: entropy(x @ x.T, y), few=(r(3, 4), ids(3, 3)), m
 case("MeanSquaredError", F.mse_loss, plain=(r(2, 3), r(2, 3)), huge=(HUGE, r(2, 4)))
 case("BinaryCrossEntropyWithLogits", F.binary_cross_entropy_with_logits,
      plain=(r(5), torch.rand(5)), huge=(HUGE, TIES.sigmoid()))
+
+# Scores and means so large that adding anything small to them rounds it away.
+ZEROS, COUNT = torch.zeros(1, 1, 4, 1), t(1, 2, 3, 4).reshape(1, 1, 4, 1)
+for label, hidden in dict(billion=-1e9, least=torch.finfo(torch.float32).min).items():
+    rows = t([hidden] * 4, [0, hidden, 0, hidden], [hidden] * 4, [0] * 4)
+    for queries in (1, 4):
+        case("Attention", plain_attention, **{f"{label}{queries}": (ZEROS[:, :, :queries], ZEROS, COUNT, rows[:queries])})
+    case("Softmax", lambda x: x.softmax(-1), **{label: rows})
+    case("LogSoftmax", lambda x: x.log_softmax(1), **{label: rows[::2]})
+    case("CrossEntropy", entropy, **{label: (rows, ints(1, 2, 0, 3))})
+OFFSET = 2.0**22 + ids(9, 3, 37) / 2
+case("Smoothed", lambda x, y: entropy(x, y, ignore_index=0, label_smoothing=0.1), offset=(OFFSET, ints(1, 5, 2)))
+case("LogSumExp", lambda x: x.logsumexp(-1), offset=OFFSET)
+case("Variance", lambda x: x.var(-1), rounded=OFFSET)
+case("LayerNorm", lambda x: F.layer_norm(x - 2.0**22, x.shape[-1:]), offset=OFFSET)
+
+# A NaN or an infinity must come through wherever it does in PyTorch, be it beside a zero or in a comparison.
+PICK = t([0, 1], [0, 1])
+for label, value in dict(nan=NAN, inf=INF).items():
+    SPOILED = t([value, 1], [1, 1])
+    case("MatMul", torch.matmul, **{f"zero_{label}": (PICK, SPOILED), f"{label}_zero": (SPOILED.T, PICK.T)})
+    case("Linear", F.linear, **{f"zero_{label}": (PICK, SPOILED)})
+for name in ("Maximum Clamp ReLU GELU SiLU Sigmoid Tanh Exp Log Max Min LogSumExp Softmax LogSoftmax LayerNorm RMSNorm"
+             " Attention CrossEntropy Smoothed").split():
+    function, inputs = plain_cases[name]
+    for i, x in enumerate(inputs):
+        if x.is_floating_point():
+            for label, value in dict(nan=NAN, inf=INF, minf=-INF).items():
+                spoiled = x.clone()
+                spoiled.view(-1)[-1] = value
+                case(name, function, **{f"{label}{i}": (*inputs[:i], spoiled, *inputs[i + 1 :])})
 
 path = Path(__file__).parent / "operations.safetensors"
 save_file({name: x.contiguous().clone() for name, x in tensors.items()}, path)

@@ -29,9 +29,10 @@ var storedTypes = map[array.DType]string{array.Float32: "F32", array.Float64: "F
 // Write writes the items as a safetensors file. If w fails, the items are
 // still scanned, since other replicas may be waiting on that.
 func Write(w io.Writer, items []Item, metadata map[string]string) error {
-	entries := make([]safetensors.Entry, len(items))
+	entries, versions := make([]safetensors.Entry, len(items)), make([]uint64, len(items))
 	for i, item := range items {
-		if item.Param.Version() == 0 {
+		versions[i] = item.Param.Version()
+		if versions[i] == 0 {
 			return fmt.Errorf("%s: %w", item.Name, param.ErrNoValues)
 		}
 		entries[i] = safetensors.Entry{Name: item.Name, DType: storedTypes[item.Param.DType()], Shape: item.Param.Shape()}
@@ -51,6 +52,11 @@ func Write(w io.Writer, items []Item, metadata map[string]string) error {
 	}
 	if writeErr != nil {
 		return writeErr
+	}
+	for i, item := range items {
+		if item.Param.Writing() || item.Param.Version() != versions[i] {
+			return fmt.Errorf("%s changed while it was being saved, so the file mixes two steps: save between steps", item.Name)
+		}
 	}
 	return buffered.Flush()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/fixture"
 	mt "github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -63,4 +64,39 @@ func TestDecoderMatchesTheUncachedPathPastTheContextAndAfterFailures(t *testing.
 			fixture.Close(rt, "logits", tensor.New(mt.Must(decoder.Next(t.Context(), ids))), mt.Row(want, len(seen)-1), 1e-5)
 		}
 	})
+}
+
+// interrupting is a context that calls a function whenever it is asked, so in the middle of a pass.
+type interrupting struct {
+	context.Context
+	call func()
+}
+
+func (c interrupting) Err() error {
+	c.call()
+	return nil
+}
+
+func TestMisusingADecoderIsAnErrorThatLeavesItRight(t *testing.T) {
+	model, want := reference(t, "plain")
+	ids, decoder := tensor.Values[int32](mt.Row(want["ids"], 0)), model.NewDecoder(nil)
+	next := func(ctx context.Context, i int) {
+		logits := mt.Must(decoder.Next(ctx, ids[i:i+1]))
+		fixture.Close(t, "the logits", tensor.New(logits), mt.Row(mt.Row(want["logits"], 0), i), 1e-5)
+	}
+	refuses := func(d *gpt2.Decoder, reason string) {
+		_, err := d.Next(t.Context(), []int32{1})
+		mt.WantError(t, err, reason)
+	}
+	early := *decoder
+	next(t.Context(), 0)
+	late := *decoder
+	refuses(&early, "is a copy")
+	refuses(&late, "is a copy")
+	next(interrupting{t.Context(), func() { refuses(decoder, "in use") }}, 1)
+	mt.OK(t, model.Tokens.Weight.Set(mt.Must(model.Tokens.Weight.Value())))
+	refuses(decoder, "weights have changed")
+	next(t.Context(), 2)
+	*decoder = late
+	refuses(decoder, "is a copy")
 }

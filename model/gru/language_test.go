@@ -1,9 +1,11 @@
 package gru_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/fixture"
 	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
@@ -51,4 +53,24 @@ func TestLossIsTheCrossEntropyOfForward(t *testing.T) {
 		t.Errorf("only %d results", len(want))
 	}
 	wantResults(t, "Loss", got, want, 1e-6)
+}
+
+func TestACopiedDecoderGoesOnByItself(t *testing.T) {
+	model := newModel(0)
+	decoder := model.NewDecoder(nil)
+	must(decoder.Next(t.Context(), []int32{1, 2}))
+	copied := *decoder
+	for id, d := range []*gru.Decoder{decoder, &copied} {
+		want := must(model.NewDecoder(nil).Next(t.Context(), []int32{1, 2, int32(id)}))
+		fixture.Close(t, "the logits", tensor.New(must(d.Next(t.Context(), []int32{int32(id)}))), tensor.New(want), 1e-6)
+	}
+}
+
+// With a weight of zeros the logits are the bias, so a bias of log(1, 1, 1, 1, 1, 1, 2) gives class 6 a quarter.
+func TestTheLossCountsABiasOnTheHead(t *testing.T) {
+	model, ids := newModel(0), tensor.New([]int32{6}, 1, 1)
+	check(model.Head.Weight.Set(tensor.Zeros(tensor.Float32, 7, 6)))
+	model.Head.Bias = autograd.ParamOf(tensor.New([]float32{6: math.Ln2}))
+	loss := must(predict(func(tape *autograd.Tape) *autograd.Var { return model.Loss(tape.Input(ids), tape.Input(ids)) }))
+	fixture.Close(t, "the loss", loss, tensor.Scalar(math.Log(4)), 1e-6)
 }

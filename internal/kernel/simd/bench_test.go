@@ -61,7 +61,7 @@ func BenchmarkLoops(b *testing.B) {
 	}
 	causal := Block{Rows: side, Cols: side, Stride: side, Causal: true, Visible: 1}
 	norm := Norm[float32]{Cols: 2 * side, Epsilon: 1e-5, Gain: values(2 * side), Bias: values(2 * side), Stats: stats[:NormStats*side/2]}
-	dGain, dBias := values(2*side), values(4*side)
+	dGain, dBias := values(2*side), values(2*side)
 	rate("Add", func() { set.Add(z, x, y) })
 	rate("Max", func() { set.Max(x) })
 	rate("ExpSum", func() { set.ExpSum(z, x, 1, 2) })

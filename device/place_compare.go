@@ -1,0 +1,46 @@
+package device
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+
+	"github.com/gradus-ml/gradus/internal/array"
+)
+
+// compareValues fails if replicas that hold the same elements were given other values, as by a seed for each.
+// They would average the gradients of different models. It looks once, at the start of each parameter.
+func (k *keeper) compareValues(ctx context.Context) error {
+	if k.compared {
+		return nil
+	}
+	group := k.everyone
+	if k.plan.ShardedValues {
+		group = k.copies
+	}
+	const sampled = 64
+	sample, sum := array.Wrap(make([]float32, sampled)), crc32.NewIEEE()
+	for _, b := range k.buckets {
+		for i, p := range b.Params {
+			lo, hi := max(b.Offsets[i], b.values.lo), min(b.Offsets[i]+p.Len(), b.values.hi)
+			if lo >= hi {
+				continue
+			}
+			piece := sample.Range(0, min(hi-lo, sampled))
+			if err := b.values.read(piece, lo); err != nil {
+				return err
+			}
+			sum.Write(piece.Bytes())
+		}
+	}
+	own := int32(sum.Sum32())
+	extremes := []int32{own, ^own} // The largest complement is that of the smallest.
+	if err := group.allReduce(ctx, array.Wrap(extremes), Max); err != nil {
+		return err
+	}
+	if extremes[0] != ^extremes[1] {
+		return errors.New("the replicas' weights differ: give nn.Init the same seed on all of them, or load the same file")
+	}
+	k.compared = true
+	return nil
+}
