@@ -249,8 +249,8 @@ func TestConcurrentPrediction(t *testing.T) {
 func TestInitKeepsThePatternOfFrozenValues(t *testing.T) {
 	layer := must(sparse.NewLinear(16, 16, sparse.LinearOptions{Density: 0.25}))
 	check(nn.Init(layer, 1))
-	before := must(layer.Matrix()).Dense()
+	before := must(must(layer.Matrix()).Dense())
 	nn.Freeze(layer.Values)
 	check(nn.Init(layer, 2))
-	wantEqual(t, "the weights", must(layer.Matrix()).Dense(), before)
+	wantEqual(t, "the weights", must(must(layer.Matrix()).Dense()), before)
 }

@@ -19,6 +19,9 @@ func (t *Tape) backward(loss *Var) {
 	array.Convert(root.store.buffer, array.Wrap([]float64{1}))
 	t.releaseFrom(0, nil)
 
+	for _, use := range t.used {
+		use.discards = use.param.Discards()
+	}
 	t.checkGradients()
 	var expected []*param.Param
 	for _, use := range t.used {

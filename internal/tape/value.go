@@ -39,7 +39,7 @@ type gradient struct {
 
 	// A parameter's gradient lives with the parameter.
 	param    *param.Param
-	discards uint64 // the parameter's, at its first use
+	discards uint64 // the parameter's, as backward began
 	inFunc   bool
 	pending  int // recorded calls that have yet to run backward
 }

@@ -53,7 +53,7 @@ func (t *Tape) gradientOf(p *param.Param) *gradient {
 	use := t.uses[p]
 	if use == nil {
 		p.BeginTraining()
-		use = &gradient{param: p, discards: p.Discards()}
+		use = &gradient{param: p}
 		t.uses[p], t.used = use, append(t.used, use)
 	}
 	use.inFunc = use.inFunc || t.funcs.Load() > 0

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
+	numbers "github.com/gradus-ml/gradus/internal/fixture"
 	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
@@ -62,7 +62,7 @@ func TestACopiedDecoderGoesOnByItself(t *testing.T) {
 	copied := *decoder
 	for id, d := range []*gru.Decoder{decoder, &copied} {
 		want := must(model.NewDecoder(nil).Next(t.Context(), []int32{1, 2, int32(id)}))
-		fixture.Close(t, "the logits", tensor.New(must(d.Next(t.Context(), []int32{int32(id)}))), tensor.New(want), 1e-6)
+		numbers.Close(t, "the logits", tensor.New(must(d.Next(t.Context(), []int32{int32(id)}))), tensor.New(want), 1e-6)
 	}
 }
 
@@ -72,5 +72,5 @@ func TestTheLossCountsABiasOnTheHead(t *testing.T) {
 	check(model.Head.Weight.Set(tensor.Zeros(tensor.Float32, 7, 6)))
 	model.Head.Bias = autograd.ParamOf(tensor.New([]float32{6: math.Ln2}))
 	loss := must(predict(func(tape *autograd.Tape) *autograd.Var { return model.Loss(tape.Input(ids), tape.Input(ids)) }))
-	fixture.Close(t, "the loss", loss, tensor.Scalar(math.Log(4)), 1e-6)
+	numbers.Close(t, "the loss", loss, tensor.Scalar(math.Log(4)), 1e-6)
 }
