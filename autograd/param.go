@@ -57,8 +57,8 @@ func (p *Param) Grad() (*tensor.Tensor, error) {
 			return nil, err
 		}
 	}
-	p.inner().GradientLock.Lock()
-	defer p.inner().GradientLock.Unlock()
+	p.inner().GradientLock().Lock()
+	defer p.inner().GradientLock().Unlock()
 	if !p.inner().HasGrad() {
 		return nil, ErrNoGradient
 	}

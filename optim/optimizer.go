@@ -150,7 +150,8 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 	}
 	for i, group := range options.groups {
 		if !group.mayBeEmpty() && !slices.ContainsFunc(o.entries, func(e *entry) bool { return e.group == i }) {
-			return nil, fmt.Errorf("Groups[%d] matches no parameter that an earlier group hasn't taken: nn.Parameters lists their names, such as %q", i, o.entries[0].name)
+			return nil, fmt.Errorf("the options' Groups[%d] matches no parameter, or only those of an earlier group: nn.Parameters lists their names, such as %q",
+				i, o.entries[0].name)
 		}
 	}
 	o.keeper = o.entries[0].param.Keeper()

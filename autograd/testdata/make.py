@@ -209,7 +209,8 @@ ZEROS, COUNT = torch.zeros(1, 1, 4, 1), t(1, 2, 3, 4).reshape(1, 1, 4, 1)
 for label, hidden in dict(billion=-1e9, least=torch.finfo(torch.float32).min).items():
     rows = t([hidden] * 4, [0, hidden, 0, hidden], [hidden] * 4, [0] * 4)
     for queries in (1, 4):
-        case("Attention", plain_attention, **{f"{label}{queries}": (ZEROS[:, :, :queries], ZEROS, COUNT, rows[:queries])})
+        masked = ZEROS[:, :, :queries], ZEROS, COUNT, rows[:queries]
+        case("Attention", plain_attention, **{f"{label}{queries}": masked})
     case("Softmax", lambda x: x.softmax(-1), **{label: rows})
     case("LogSoftmax", lambda x: x.log_softmax(1), **{label: rows[::2]})
     case("CrossEntropy", entropy, **{label: (rows, ints(1, 2, 0, 3))})

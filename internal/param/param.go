@@ -56,7 +56,7 @@ type Param struct {
 	updates   int
 	keeper    Keeper
 
-	sharing
+	sharing sharing
 }
 
 // made counts the parameters, so that they have an order.

@@ -58,13 +58,13 @@ func (c *Call) lockGradients(params []*param.Param) []*param.Param {
 	slices.SortFunc(params, func(a, b *param.Param) int { return cmp.Compare(a.Serial(), b.Serial()) })
 	params = slices.Compact(params)
 	for _, p := range params {
-		p.GradientLock.Lock()
+		p.GradientLock().Lock()
 	}
 	return params
 }
 
 func unlockGradients(params []*param.Param) {
 	for _, p := range params {
-		p.GradientLock.Unlock()
+		p.GradientLock().Unlock()
 	}
 }

@@ -121,7 +121,7 @@ func (v *Var) Alive() bool { return v.store != nil }
 // MustBeAlive fails in op's name if v has been released.
 func (v *Var) MustBeAlive(op string) {
 	if !v.Alive() {
-		Fail(op, [][]int{v.layout.Shape}, "the value's pass or scope has ended: return it from there, or copy it out with Tensor, and use a pass from one goroutine")
+		Fail(op, [][]int{v.layout.Shape}, "the value's pass or scope has ended: return it from there, or copy it out with Tensor; goroutines need a tape each")
 	}
 }
 
