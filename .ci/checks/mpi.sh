@@ -76,6 +76,18 @@ expect fails "install Open MPI" openmpi -n 2 env GRADUS_MPI_LIBRARY="$WORK/absen
 expect fails "has no MPI_Init_thread" mpich -n 2 env GRADUS_MPI_LIBRARY=libm.so.6 ./faultjob signals
 expect fails "doesn't match the launcher" openmpi -n 2 env UCX_TLS=self,sm GRADUS_MPI_LIBRARY=libmpich.so.12 ./faultjob signals
 expect fails "without the nompi tag" mpich -n 2 ./faultjob-nompi signals
+
+# A command typed into the shell of srun --pty is alone.
+expect passes PASS env SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1 PMIX_RANK=0 ./transport.test
+
+# conda's MPICH 5: its library is found beside its launcher, and it has the standard ABI too.
+conda=${XDG_CACHE_HOME:-$HOME/.cache}/gradus-mpich
+[[ -x $conda/bin/mpiexec ]] || micromamba create -y -q -p "$conda" -c conda-forge 'mpich=5'
+mpich5() { UCX_TLS=self,sm timeout -k 5 "$limit" "$conda/bin/mpiexec" -iface lo -hosts localhost "$@"; }
+expect passes "calling init: $conda/lib/libmpi.so.12" mpich5 -n 2 env LD_DEBUG=libs ./transport.test
+expect passes PASS mpich5 -n 3 env GRADUS_MPI_LIBRARY="$conda/lib/libmpi_abi.so" ./transport.test
+expect fails "as expected" mpich5 -n 3 env GRADUS_MPI_LIBRARY="$conda/lib/libmpi_abi.so" ./faultjob longer
+
 if (($(nproc) > 1)); then
   cpu=$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')
   expect passes "bound to 1 of its" openmpi -n 2 taskset -c "$cpu" ./faultjob signals

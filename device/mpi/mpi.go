@@ -13,7 +13,7 @@
 //		log.Fatal(err)
 //	}
 //
-// The library is the one that matches the launcher, or the one that GRADUS_MPI_LIBRARY names. A program that imports
+// The library is the launcher's own, or the one that GRADUS_MPI_LIBRARY names. A program that imports
 // this package needs glibc on Linux. The build tag nompi lifts that, and Start then refuses a job of several ranks,
 // as it does on systems other than Linux and macOS on amd64 and arm64.
 package mpi
@@ -22,7 +22,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/gradus-ml/gradus/device"
@@ -43,8 +42,9 @@ type Options struct {
 	Warn func(message string)
 }
 
-// Launched reports whether mpirun or srun started this process as one of several. It only reads the environment.
-func Launched() bool { return mpilink.Detect(os.Getenv).Launcher != "" }
+// Launched reports whether mpirun or srun started this process as one of several. It loads no library.
+// A command typed into the shell of srun --pty is alone.
+func Launched() bool { return mpilink.Detect().Launcher != "" }
 
 // Start joins the job, and returns this process's replica, which the caller must Close or Abort.
 // Unless [Launched], that is the only replica of its job and no library is loaded. MPI starts once in a process's life.
@@ -53,7 +53,7 @@ func Start(ctx context.Context, options Options) (*device.Replica, error) {
 	if timeout < minTimeout {
 		return nil, fmt.Errorf("an MPI job's timeout must be at least %v, not %v", minTimeout, timeout)
 	}
-	launch := mpilink.Detect(os.Getenv)
+	launch := mpilink.Detect()
 	if launch.Launcher == "" {
 		return (*device.Replica)(transport.Local(1, timeout)[0]), nil
 	}

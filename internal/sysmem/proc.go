@@ -33,7 +33,7 @@ func readProc(root fs.FS) (Memory, error) {
 	return m, nil
 }
 
-// controller describes the memory files of one version of control groups.
+// controller is one version of a control group's controller, with the names of its memory files.
 type controller struct {
 	fileSystem string
 	name       string // in /proc/self/cgroup and the mount's options

@@ -1,6 +1,10 @@
 package mpilink
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/gradus-ml/gradus/internal/sysmem"
+)
 
 // affinity returns the CPUs that a process may use, or none if that is unknown.
 func affinity(pid int) (cpus cpuSet) {
@@ -13,4 +17,14 @@ func affinity(pid int) (cpus cpuSet) {
 		}
 	}
 	return cpus
+}
+
+func quotas() (found []quota) {
+	for _, q := range sysmem.CPUQuotas() {
+		var stat unix.Stat_t
+		if unix.Stat(q.Dir, &stat) == nil {
+			found = append(found, quota{[2]uint64{uint64(stat.Dev), stat.Ino}, q.CPUs}) //nolint:unconvert // Dev has 32 bits on MIPS
+		}
+	}
+	return found
 }

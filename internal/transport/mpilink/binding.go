@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/gradus-ml/gradus/internal/transport"
 )
@@ -31,7 +32,14 @@ func (s *cpuSet) count() (n int) {
 type place struct {
 	Host      [sha256.Size]byte
 	CPUs      cpuSet
-	Available int32 // the CPUs that its launcher may use
+	Available int32    // the CPUs that its launcher may use
+	Quotas    [8]quota // those not in use are zero
+}
+
+// quota is a limit on processor time, such as a container's, that the ranks of one control group share.
+type quota struct {
+	Group [2]uint64 // its folder's device and inode, since each container has its own paths
+	CPUs  float64
 }
 
 func currentPlace() place {
@@ -44,6 +52,7 @@ func currentPlace() place {
 	}
 	launcher := affinity(os.Getppid())
 	p.Available = int32(launcher.count())
+	copy(p.Quotas[:], quotas())
 	return p
 }
 
@@ -82,7 +91,7 @@ func users(places []place, rank int) (counts [maxCPUs]int) {
 	return counts
 }
 
-// cpuShare returns a rank's CPUs, each divided among the ranks that may use it.
+// cpuShare returns a rank's CPUs, each divided among the ranks that may use it, or its part of a quota if that is less.
 func cpuShare(places []place, rank int) int {
 	share := 0.0
 	for cpu, n := range users(places, rank) {
@@ -90,7 +99,22 @@ func cpuShare(places []place, rank int) int {
 			share += 1 / float64(n)
 		}
 	}
+	for _, q := range places[rank].Quotas {
+		if q.CPUs > 0 {
+			share = min(share, q.CPUs/float64(sharers(places, rank, q)))
+		}
+	}
 	return max(1, int(share+1e-6))
+}
+
+// sharers counts the ranks under one of a rank's quotas.
+func sharers(places []place, rank int, q quota) (n int) {
+	for _, p := range places {
+		if p.Host == places[rank].Host && slices.Contains(p.Quotas[:], q) {
+			n++
+		}
+	}
+	return n
 }
 
 // idleWarning is not empty on the first rank of a machine where binding leaves CPUs to no rank.

@@ -3,7 +3,10 @@ package mpilink
 
 import (
 	"cmp"
+	"os"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // LibraryVariable is the environment variable that names the MPI library to load.
@@ -17,39 +20,52 @@ type Launch struct {
 	Package   string   // what to install
 }
 
-// Detect reads the environment through getenv. A job of one rank counts as a process alone.
-func Detect(getenv func(string) string) Launch {
-	number := func(name string) int {
-		n, _ := strconv.Atoi(getenv(name))
-		return max(n, 0)
-	}
-	openMPI := []string{"libmpi.so.40", "libmpi.40.dylib", "/opt/homebrew/lib/libmpi.40.dylib", "/usr/local/lib/libmpi.40.dylib"}
-	mpich := []string{"libmpich.so.12", "libmpi.so.12", "libmpi.12.dylib", "/opt/homebrew/lib/libmpi.12.dylib", "/usr/local/lib/libmpi.12.dylib"}
+// Detect tells how this process was started. A job of one rank counts as a process alone.
+func Detect() Launch { return system{os.Getenv, os.Getpid(), readProcess}.detect() }
+
+func (s system) detect() Launch {
 	const either = "Open MPI or MPICH"
 
 	// mpirun comes first: inside a Slurm job it passes on the variables of the step that runs its daemons.
 	// Only srun sets SLURM_STEP_NUM_TASKS; a batch script, which is one process, has SLURM_NTASKS too.
 	var launch Launch
-	tasks := number("SLURM_STEP_NUM_TASKS")
+	tasks := s.number("SLURM_STEP_NUM_TASKS")
 	switch {
-	case number("OMPI_COMM_WORLD_SIZE") > 0:
-		launch = Launch{"Open MPI's mpirun", number("OMPI_COMM_WORLD_SIZE"), openMPI, "Open MPI (openmpi-bin on Debian)"}
-	case getenv("MPI_LOCALNRANKS") != "":
-		launch = Launch{"MPICH's mpirun", number("PMI_SIZE"), mpich, "MPICH (mpich on Debian)"}
-	case getenv("PMIX_RANK") != "":
-		launch = Launch{"a PMIx launcher", tasks, append(openMPI, mpich...), either}
-	case number("PMI_SIZE") > 0:
-		launch = Launch{"a PMI launcher", number("PMI_SIZE"), append(mpich, openMPI...), either}
+	case s.number("OMPI_COMM_WORLD_SIZE") > 0:
+		launch = Launch{"Open MPI's mpirun", s.number("OMPI_COMM_WORLD_SIZE"), openMPI, "Open MPI (openmpi-bin on Debian)"}
+	case s.getenv("MPI_LOCALNRANKS") != "":
+		launch = Launch{"MPICH's mpirun", s.number("PMI_SIZE"), mpich, "MPICH (mpich on Debian)"}
+	case s.inSlurmShell():
+	case s.getenv("PMIX_RANK") != "":
+		launch = Launch{"a PMIx launcher", tasks, slices.Concat(openMPI, mpich), either}
+	case s.number("PMI_SIZE") > 0:
+		launch = Launch{"a PMI launcher", s.number("PMI_SIZE"), slices.Concat(mpich, openMPI), either}
 	case tasks > 0:
-		launch = Launch{"srun", tasks, append(openMPI, mpich...), either}
+		launch = Launch{"srun", tasks, slices.Concat(openMPI, mpich), either}
 	}
 	if launch.Launcher == "" || launch.Size == 1 {
 		return Launch{}
 	}
-	if path := getenv(LibraryVariable); path != "" {
-		launch.Libraries = []string{path}
-	}
+	launch.Libraries = s.libraries(launch.Libraries)
 	return launch
+}
+
+// inSlurmShell reports whether a step's variables were merely inherited from the shell of srun --pty,
+// whose other tasks never run this program. SLURM_PTY_PORT alone doesn't tell: a real step that is
+// started from such a shell has it too.
+func (s system) inSlurmShell() bool {
+	taskID := s.number("SLURM_TASK_PID")
+	rank := max(s.number("SLURM_PROCID"), s.number("PMI_RANK"), s.number("PMIX_RANK"))
+	if s.getenv("SLURM_PTY_PORT") == "" || rank > 0 || taskID == s.pid {
+		return false
+	}
+	task := s.process(taskID)
+	daemon := s.process(task.parent).title // such as "slurmstepd: [12.batch]"
+	if !strings.Contains(daemon, "slurmstepd") || strings.Contains(daemon, ".batch") {
+		return true // the task is out of sight, as from a container, or is a script that the shell submitted
+	}
+	// Unlike a wrapper script, an interactive shell gives each command a process group of its own.
+	return task.terminal && task.group != s.process(s.pid).group
 }
 
 // cpuLimit returns the CPUs that Slurm gave the job on this machine, or else available.

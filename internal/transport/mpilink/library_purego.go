@@ -4,8 +4,10 @@ package mpilink
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -22,12 +24,14 @@ type function struct {
 	address uintptr
 }
 
-// abi holds the constants in which the two families differ. Handles are pointers in Open MPI and ints in MPICH.
+// abi holds the constants in which Open MPI, MPICH and the standard ABI of MPI 5 differ.
+// Handles are ints in MPICH, and pointers in the others.
 type abi struct {
 	commWorld, byteType, errorsReturn uintptr
 	anySource                         int
 	truncateClass                     int32
 	tagBoundKey                       uintptr
+	threadFunneled                    int32
 }
 
 type systemLibrary struct {
@@ -46,8 +50,6 @@ type systemLibrary struct {
 	tagBound *int32     // in the library's memory
 	text     [8192]byte // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the longest of all
 }
-
-const threadFunneled = 1
 
 // goodNeighbour holds settings that keep the libraries under MPI from breaking Go's runtime. The user's own win.
 var goodNeighbour = [][2]string{
@@ -76,7 +78,7 @@ func openLibrary(launch Launch) (library, error) {
 		}
 		lib := &systemLibrary{}
 		lib.pinner.Pin(lib)
-		if err := lib.bind(handle); err != nil {
+		if err := lib.bind(handle, name); err != nil {
 			lib.pinner.Unpin()
 			return nil, fmt.Errorf("%s is not an MPI library that gradus knows: %w; set %s to the library of %s", name, err, LibraryVariable, launch.Package)
 		}
@@ -90,7 +92,7 @@ func openLibrary(launch Launch) (library, error) {
 		launch.Launcher, firstErr, launch.Package, LibraryVariable)
 }
 
-func (l *systemLibrary) bind(handle uintptr) error {
+func (l *systemLibrary) bind(handle uintptr, path string) error {
 	var missing error
 	find := func(name string) uintptr {
 		address, err := purego.Dlsym(handle, name)
@@ -108,23 +110,40 @@ func (l *systemLibrary) bind(handle uintptr) error {
 	if missing != nil {
 		return missing
 	}
+	// MPICH's libmpi_abi calls itself MPICH too, so this is asked first.
+	switch version := l.standardVersion(handle); {
+	case version == 1:
+		l.abi = abi{0x101, 0x247, 0x143, -1, 15, 501, 1024}
+		return nil
+	case version > 1, strings.HasPrefix(filepath.Base(path), "libmpi_abi"):
+		return errors.New("it has a draft or a later version of MPI's standard ABI")
+	}
 	if world, err := purego.Dlsym(handle, "ompi_mpi_comm_world"); err == nil {
-		l.abi = abi{world, find("ompi_mpi_byte"), find("ompi_mpi_errors_return"), -1, 15, 0}
+		l.abi = abi{world, find("ompi_mpi_byte"), find("ompi_mpi_errors_return"), -1, 15, 0, 1}
 		return missing
 	}
 	l.invoke(l.version, address(&l.text), address(&l.number))
 	if version := l.firstLine(); !regexp.MustCompile(`MPICH|MVAPICH|Intel`).MatchString(version) {
 		return fmt.Errorf("it calls itself %q", version)
 	}
-	l.abi = abi{0x44000000, 0x4c00010d, 0x54000001, -2, 14, 0x64400001}
+	l.abi = abi{0x44000000, 0x4c00010d, 0x54000001, -2, 14, 0x64400001, 1}
 	return nil
 }
 
+// standardVersion returns the version of the standard ABI that the library has, or less than 1 for an ABI of its own.
+func (l *systemLibrary) standardVersion(handle uintptr) int32 {
+	getVersion, err := purego.Dlsym(handle, "MPI_Abi_get_version")
+	if err != nil || l.invoke(function{address: getVersion}, address(&l.number), address(&l.status)) != 0 {
+		return 0
+	}
+	return l.number
+}
+
 func (l *systemLibrary) initialize() error {
-	if err := l.call(l.initThread, 0, 0, threadFunneled, address(&l.number)); err != nil {
+	if err := l.call(l.initThread, 0, 0, uintptr(l.threadFunneled), address(&l.number)); err != nil {
 		return err
 	}
-	if l.number < threadFunneled {
+	if l.number < l.threadFunneled {
 		return fmt.Errorf("it was built without thread support; set %s to one that has it", LibraryVariable)
 	}
 	if err := l.call(l.setErrhandler, l.commWorld, l.errorsReturn); err != nil {

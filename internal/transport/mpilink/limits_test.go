@@ -2,7 +2,6 @@ package mpilink
 
 import (
 	"math"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +11,7 @@ import (
 
 // TestLimitsOfARealLibrary needs mpirun -n 2, and 2 GiB of memory.
 func TestLimitsOfARealLibrary(t *testing.T) {
-	launch := Detect(os.Getenv)
+	launch := Detect()
 	if launch.Size != 2 {
 		t.Skip("it needs an MPI job of two ranks")
 	}

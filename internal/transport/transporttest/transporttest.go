@@ -20,7 +20,7 @@ var world *transport.Endpoint
 
 // Main is the body of a TestMain.
 func Main(m *testing.M) {
-	launch := mpilink.Detect(os.Getenv)
+	launch := mpilink.Detect()
 	if launch.Launcher == "" {
 		os.Exit(m.Run())
 	}
