@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"sync"
-	"unicode"
 
 	"golang.org/x/term"
 
@@ -45,12 +43,20 @@ func newEnv(ctx context.Context, cancel context.CancelCauseFunc, name string, s 
 }
 
 // Emit writes v to Stdout as one line of JSON. Numbers that are not finite become null.
-func (e *Env) Emit(v any) error { return jsonline.Write(e.Stdout, v) }
+func (e *Env) Emit(v any) error {
+	var line strings.Builder
+	err := jsonline.Write(&line, v)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(e.Stdout, escape(strings.TrimSuffix(line.String(), "\n"), isHidden, jsonEscape))
+	return err
+}
 
-// Printf writes a result for people to Stdout. Under -json it does nothing.
+// Printf writes a result for people to Stdout, with a terminal's codes spelled out. Under -json it does nothing.
 func (e *Env) Printf(format string, args ...any) {
 	if !e.JSON {
-		fmt.Fprintf(e.Stdout, format, args...)
+		fmt.Fprint(e.Stdout, escape(fmt.Sprintf(format, args...), steersTerminal, goEscape))
 	}
 }
 
@@ -64,33 +70,6 @@ func (e *Env) Warn(message string) { e.Notef("%s: warning: %s", e.name, message)
 
 // Warnf is [Env.Warn] with formatting.
 func (e *Env) Warnf(format string, args ...any) { e.Warn(fmt.Sprintf(format, args...)) }
-
-// OneLine makes a message safe to print as one line: file contents and names can end up in it.
-func OneLine(message string) string {
-	var b strings.Builder
-	for _, r := range strings.TrimSpace(message) {
-		switch {
-		case r == '\n':
-			b.WriteString("; ")
-		case unicode.IsControl(r):
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		default:
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
-// Quote returns arg as a shell would need it, for printing a command that the user may run.
-func Quote(arg string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(shellSafe, r)
-	}
-	if arg != "" && !strings.ContainsFunc(arg, special) {
-		return arg
-	}
-	return shellQuote(arg)
-}
 
 // IsTerminal reports whether stream, a file or one of an [Env]'s streams, is a terminal.
 func IsTerminal(stream any) bool {

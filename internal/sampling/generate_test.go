@@ -129,3 +129,10 @@ func TestPrintable(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestPrintableSpellsOutReorderingAndKeepsText(t *testing.T) {
+	const text = "שלום\u200f! می\u200cخواهم 👩\u200d💻\n"
+	if got := Printable("a\u202eb\u2067" + text); got != `a\u202eb\u2067`+text {
+		t.Errorf("got %+q", got)
+	}
+}

@@ -62,7 +62,8 @@ func (t *textStream) take(n int) string {
 
 // Printable spells out the control characters in text, as in \x1b, except newlines and tabs. A model
 // can learn to emit a terminal's escape codes, so generated text passes through here to be shown.
-// A carriage return could hide what came before it, and is dropped.
+// A carriage return could hide what came before it, and is dropped. The codes that reorder a line
+// are spelled out too, but not the direction marks and joiners that ordinary text has.
 func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {
@@ -70,6 +71,8 @@ func Printable(text string) string {
 		case r == '\r':
 		case r != '\n' && r != '\t' && unicode.IsControl(r):
 			fmt.Fprintf(&b, `\x%02x`, r)
+		case r >= '\u202a' && unicode.Is(unicode.Bidi_Control, r):
+			fmt.Fprintf(&b, `\u%04x`, r)
 		default:
 			b.WriteRune(r)
 		}
