@@ -8,9 +8,11 @@
 //
 // A model's name is the path of an llm.c checkpoint (version 1, 3 or 5), of a
 // Hugging Face folder or safetensors file, or of a run folder that the train
-// command wrote. If there is no such path, it is a name on the Hugging Face hub.
+// command wrote. If there is no such path, it is a name on the Hugging Face hub,
+// which may end in @REVISION: a branch, a tag or a commit.
 // Downloads go to the cache that Python's huggingface_hub uses, and honour
-// HF_HOME, HF_ENDPOINT, HF_HUB_OFFLINE and HF_TOKEN. A cached model needs no network.
+// HF_HOME, HF_ENDPOINT, HF_HUB_OFFLINE and HF_TOKEN. A cached model is checked for a
+// newer commit, and is used as it is if the hub does not answer.
 //
 // [Open] separates finding a model from reading its weights. Use it for a run
 // of any kind of model, or to place a model on replicas or on disk before it
@@ -110,7 +112,8 @@ type ExportOptions struct {
 	Tokenizer *tokenizer.Tokenizer
 	// BF16 rounds the weights to bfloat16, which halves their size.
 	BF16 bool
-	// Overwrite allows replacing files. Without it, that is an error that matches fs.ErrExist.
+	// Overwrite allows replacing a model, with all its tokenizer files and settings, but never
+	// a run or a file of another kind. A path that is taken gives an error that matches fs.ErrExist.
 	Overwrite bool
 	// Discard reads the weights but writes nothing. Exporting a model that is placed
 	// on replicas is collective: all of them call Export, and all but one set Discard.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -25,7 +24,7 @@ func command() cli.Command {
 		Examples: []string{"ckpt info gpt2", "ckpt convert runs/mine my-model"},
 		Subcommands: []cli.Command{{
 			Name:     "info",
-			Summary:  "Show a model's format, shape and parameter count.",
+			Summary:  "Check a model's weights, and show its format, shape and parameter count.",
 			Usage:    "[flags] MODEL",
 			Details:  modelarg.Help,
 			Examples: []string{"ckpt info gpt2_124M.bin", "ckpt info -json runs/mine"},
@@ -60,6 +59,9 @@ func info(ctx context.Context, env *cli.Env, args []string) error {
 		return err
 	}
 	defer file.Close()
+	if err := file.Check(ctx); err != nil {
+		return err
+	}
 	if env.JSON {
 		line := infoLine{file.Format, file.Version, file.Path, nil, file.Recipe, file.Parameters, file.Encodings}
 		if file.Format == modelfile.Run {
@@ -102,15 +104,20 @@ func setUpConvert(f *cli.Flags) cli.Action {
 	var options modelfile.ExportOptions
 	f.Group("Output")
 	f.BoolVar(&options.BF16, "bf16", false, "round the weights to bfloat16 (llm.c's version 5) instead of writing float32 (version 3)")
-	f.BoolVar(&options.Overwrite, "force", false, "replace a model that is already at OUT")
+	f.BoolVar(&options.Overwrite, "force", false, "replace a model that is already at OUT, with its tokenizer and settings")
 	return func(ctx context.Context, env *cli.Env, args []string) error {
 		file, err := modelarg.Open(ctx, env, args[0])
 		if err != nil {
 			return err
 		}
 		defer file.Close()
+		if file.Format == modelfile.Run { // only a run is loaded whole
+			if err := cli.CheckWeightsFit(file.Name, file.Parameters); err != nil {
+				return err
+			}
+		}
 		out := args[1]
-		if err := file.Convert(ctx, out, options); errors.Is(err, fs.ErrExist) && !options.Overwrite {
+		if err := file.Convert(ctx, out, options); errors.Is(err, modelfile.ErrModelExists) {
 			return fmt.Errorf("%w; choose another name, or replace it with -force", err)
 		} else if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,6 +46,22 @@ func TestConvert(t *testing.T) {
 	expect(3, "F32")
 	run(t, "convert", fixtures+"plain", out, "-bf16", "-force").OK(t)
 	expect(5, "BF16")
+}
+
+func TestInfoFailsOnWeightsThatAreNotFinite(t *testing.T) {
+	for out, file := range map[string]string{"out.bin": "", "folder": "model.safetensors"} {
+		for _, value := range []string{"\x00\x00\xc0\x7f", "\x00\x00\x80\xff"} {
+			model := filepath.Join(t.TempDir(), out)
+			run(t, "convert", fixtures+"plain", model).OK(t)
+			path := filepath.Join(model, file)
+			weights, _ := os.ReadFile(path)
+			copy(weights[len(weights)-4:], value)
+			if err := os.WriteFile(path, weights, 0o666); err != nil {
+				t.Fatal(err)
+			}
+			run(t, "info", "-json", model).Fails(t, 1, "damaged", "ln_f.bias")
+		}
+	}
 }
 
 func TestFailures(t *testing.T) {

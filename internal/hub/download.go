@@ -17,10 +17,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/gofrs/flock"
-
+	"github.com/gradus-ml/gradus/internal/filelock"
 	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
@@ -36,10 +34,12 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 			return cacheError(err)
 		}
 	}
-	// The lock only saves fetching twice: cluster file systems may have none, or grant it to all.
-	lock := flock.New(filepath.Join(locks, info.etag+".lock"), flock.SetPermissions(0o664))
-	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil && ctx.Err() != nil {
+	// The lock only saves fetching twice, so a folder in which it can't be made is no obstacle.
+	lock, err := filelock.Wait(ctx, filepath.Join(locks, info.etag+".lock"))
+	if err == nil {
+		defer lock.Close()
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if r.Cached(info.name) {
@@ -65,7 +65,9 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 	if len(spare) > 0 && copyFile(partial, spare[0]) != nil {
 		spare = []string{partial} // fetch what was not copied, but keep the original if that fails too
 	}
-	err := r.client.retry(ctx, attempts, func() error {
+	// Only bytes past the furthest yet are progress, or a server that always starts over would be asked for ever.
+	furthest := fileSize(partial)
+	err := r.client.retry(ctx, attempts, func() (bool, error) {
 		err := r.complete(ctx, partial, info, limit)
 		if err == nil {
 			switch err = os.Rename(partial, blob); {
@@ -76,9 +78,11 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 			}
 		}
 		if ospath.Exists(blob) || r.Cached(info.name) { // perhaps by another process, which has then removed our file
-			return nil
+			return true, nil
 		}
-		return err
+		before := furthest
+		furthest = max(furthest, fileSize(partial))
+		return furthest > before, err
 	})
 	if err == nil {
 		spare = r.partialFiles(info.etag)
@@ -87,6 +91,15 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 		_ = os.Remove(path)
 	}
 	return err
+}
+
+// fileSize is 0 for a missing file.
+func fileSize(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 const partialSuffix = ".incomplete"

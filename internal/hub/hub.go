@@ -3,7 +3,7 @@
 //
 // For the model owner/name, the cache holds
 //
-//	models--owner--name/refs/main              the commit
+//	models--owner--name/refs/REVISION          the commit of a branch or tag
 //	models--owner--name/snapshots/COMMIT/FILE  a link to the blob
 //	models--owner--name/blobs/ETAG             the contents
 //	models--owner--name/blobs/*.incomplete     one process's unfinished download
@@ -29,8 +29,9 @@ type Client struct {
 	Token    string // sent to Endpoint's own scheme, host and port alone
 	Offline  bool   // use only the cache
 
-	Timeout time.Duration // how long the server may stay silent
-	Backoff time.Duration // the wait before the first retry, which then doubles
+	Timeout      time.Duration // how long the server may stay silent
+	CheckTimeout time.Duration // how long to wait for news of a cached model
+	Backoff      time.Duration // the wait before the first retry, which then doubles
 
 	// Progress, if not nil, is called as a file arrives. total is -1 if unknown.
 	Progress func(file string, done, total int64)
@@ -42,18 +43,23 @@ func FromEnv() *Client {
 	if home == "" {
 		home = filepath.Join(cmp.Or(envPath("XDG_CACHE_HOME"), expandHome("~/.cache")), "huggingface")
 	}
-	c := &Client{
-		Endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
-		CacheDir: cmp.Or(envPath("HF_HUB_CACHE"), envPath("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")),
-		Token:    findToken(home),
-		Offline:  isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
-		Timeout:  30 * time.Second,
-		Backoff:  time.Second / 2,
+	return &Client{
+		Endpoint:     strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+		CacheDir:     cmp.Or(envPath("HF_HUB_CACHE"), envPath("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")),
+		Token:        findToken(home),
+		Offline:      isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
+		Timeout:      envSeconds("HF_HUB_DOWNLOAD_TIMEOUT", 30),
+		CheckTimeout: envSeconds("HF_HUB_ETAG_TIMEOUT", 3),
+		Backoff:      time.Second / 2,
 	}
-	if seconds, err := strconv.ParseInt(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), 10, 32); err == nil && seconds > 0 {
-		c.Timeout = time.Duration(seconds) * time.Second
+}
+
+func envSeconds(name string, usual int64) time.Duration {
+	seconds, err := strconv.ParseInt(os.Getenv(name), 10, 32)
+	if err != nil || seconds <= 0 {
+		seconds = usual
 	}
-	return c
+	return time.Duration(seconds) * time.Second
 }
 
 func findToken(home string) string {
@@ -102,10 +108,11 @@ var (
 	rateLimitPattern = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`) // none remain for t seconds
 )
 
-// IsModelName reports whether the hub could have a model of this name.
+// IsModelName reports whether the hub could have a model of this name, which may end in @REVISION.
 func IsModelName(name string) bool {
+	name, revision := SplitName(name)
 	return modelPattern.MatchString(name) && !strings.Contains(name, "..") && !strings.Contains(name, "--") &&
-		!strings.HasSuffix(name, ".git")
+		!strings.HasSuffix(name, ".git") && isRevision(revision)
 }
 
 // IsFileName reports whether name is a plain file name, which cannot lead out of its folder.

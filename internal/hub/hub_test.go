@@ -252,10 +252,14 @@ func blobs(c *Client) []string {
 
 func TestALaterCommandCarriesOn(t *testing.T) {
 	server, client := start(t)
-	var served atomic.Int64
+	var served, quota atomic.Int64
 	server.Intercept = func(w http.ResponseWriter, r *http.Request, storage bool) bool {
 		if !storage {
 			return false
+		}
+		if quota.Add(-1) < 0 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return true
 		}
 		at := served.Add(1000) - 1000
 		if got := r.Header.Get("Range"); at > 0 && got != fmt.Sprintf("bytes=%d-", at) {
@@ -266,12 +270,40 @@ func TestALaterCommandCarriesOn(t *testing.T) {
 		return true
 	}
 	for range 2 {
+		quota.Store(2)
 		if expectFailure(t, client, model, "try again"); len(blobs(client)) != 1 {
 			t.Errorf("a failure left %v", blobs(client))
 		}
 	}
+	quota.Store(6) // more attempts than are allowed without progress
 	if expectWeights(t, client, model); len(blobs(client)) != 1 {
 		t.Errorf("the download left %v", blobs(client))
+	}
+}
+
+func TestOnlyNewBytesRenewTheRetries(t *testing.T) {
+	for _, resumes := range []bool{true, false} {
+		server, client := start(t)
+		var requests, served atomic.Int64
+		server.Intercept = func(w http.ResponseWriter, _ *http.Request, storage bool) bool {
+			switch {
+			case !storage:
+				return false
+			case requests.Add(1)%maxAttempts != 0:
+				w.WriteHeader(http.StatusBadGateway)
+			case resumes:
+				w.WriteHeader(http.StatusPartialContent)
+				_, _ = w.Write(weights[served.Add(1000)-1000:][:1000])
+			default:
+				_, _ = w.Write(weights[:1000])
+			}
+			return true
+		}
+		if resumes {
+			expectWeights(t, client, model)
+		} else {
+			expectFailure(t, client, model, "only 1000 of")
+		}
 	}
 }
 
@@ -356,14 +388,15 @@ func TestAGarbledTokenIsMendedOrNamed(t *testing.T) {
 }
 
 func FuzzNamesStayInTheirFolder(f *testing.F) {
-	for _, name := range []string{"a/b", "../a", "a/..", "/a", `a\..\..\b`, "a/b/c", "C:a", ".", "", "a\n"} {
+	for _, name := range []string{"a/b", "../a", "a/..", "/a", `a\..\..\b`, "a/b/c", "C:a", ".", "", "a\n", "a@../../b", "a@refs/pr/1", "a@/b", "a@"} {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		if IsFileName(name) && (filepath.Base(name) != name || strings.ContainsAny(name, "/\\:\n") || name[0] == '.') {
 			t.Errorf("%q passed as a file name", name)
 		}
-		if repo, err := (&Client{CacheDir: "cache"}).Repo(name); err == nil && filepath.Dir(repo.path()) != "cache" {
+		if repo, err := (&Client{CacheDir: "cache"}).Repo(name); err == nil &&
+			(filepath.Dir(repo.path()) != "cache" || !filepath.IsLocal(repo.revision)) {
 			t.Errorf("%q leads to %s", name, repo.path())
 		}
 	})

@@ -18,26 +18,28 @@ import (
 // Repo is one model. All its files come from one commit. It is not safe for
 // concurrent use, but any number of Repos and processes may share a cache.
 type Repo struct {
-	client *Client
-	name   string
-	commit string // "" until the cache or the hub has told us
+	client   *Client
+	name     string
+	revision string
+	cachedAs string // name, or its synonym
+	commit   string // "" until the cache or the hub has told us
 }
 
-// Repo returns the model called name. If the cache holds one of the files in
-// anyOf, the cached commit is used without asking the hub for a newer one.
+// Repo returns the model called NAME or NAME@REVISION. If the cache holds one of the files in anyOf,
+// it is at the cached commit until [Repo.Update].
 func (c *Client) Repo(name string, anyOf ...string) (*Repo, error) {
 	if !IsModelName(name) {
-		return nil, fmt.Errorf("%.100q is not a Hugging Face name, which looks like owner/model", name)
+		return nil, fmt.Errorf("%.100q is not a Hugging Face name, which looks like owner/model or owner/model@revision", name)
 	}
-	for _, candidate := range []string{name, cmp.Or(synonym(name), name)} {
-		r := &Repo{client: c, name: candidate}
-		ref, _ := os.ReadFile(r.path("refs", "main")) // no ref means nothing is cached
-		r.commit = strings.TrimSpace(string(ref))
-		if commitPattern.MatchString(r.commit) && slices.ContainsFunc(anyOf, r.Cached) {
+	name, revision := SplitName(name)
+	for _, cachedAs := range []string{name, cmp.Or(synonym(name), name)} {
+		r := &Repo{client: c, name: name, revision: revision, cachedAs: cachedAs}
+		r.commit = r.cachedCommit()
+		if slices.ContainsFunc(anyOf, r.Cached) {
 			return r, nil
 		}
 	}
-	return &Repo{client: c, name: name}, nil
+	return &Repo{client: c, name: name, revision: revision, cachedAs: name}, nil
 }
 
 // Dir is the folder of the files fetched so far. It is known once one has been.
@@ -72,10 +74,14 @@ func (r *Repo) fetch(ctx context.Context, file string, limit int64, attempts int
 		return "", fmt.Errorf("it is not in the cache %s, and HF_HUB_OFFLINE forbids fetching %s", r.client.CacheDir, file)
 	}
 	var info remoteFile
-	err := r.client.retry(ctx, attempts, func() (err error) {
+	err := r.client.retry(ctx, attempts, func() (_ bool, err error) {
 		info, err = r.head(ctx, file)
-		return err
+		return false, err
 	})
+	if err == nil && r.commit == "" {
+		r.commit = info.commit
+		err = r.Record()
+	}
 	if err == nil {
 		err = r.download(ctx, info, limit, attempts)
 	}
@@ -85,22 +91,10 @@ func (r *Repo) fetch(ctx context.Context, file string, limit int64, attempts int
 	return filepath.Join(r.Dir(), file), nil
 }
 
-func (r *Repo) folder() string { return "models--" + strings.ReplaceAll(r.name, "/", "--") }
+func (r *Repo) folder() string { return "models--" + strings.ReplaceAll(r.cachedAs, "/", "--") }
 
 func (r *Repo) path(parts ...string) string {
 	return filepath.Join(r.client.CacheDir, r.folder(), filepath.Join(parts...))
-}
-
-// pin records the commit that the hub's main branch is at.
-func (r *Repo) pin(commit string) error {
-	if r.commit != "" {
-		return nil
-	}
-	if err := writeSmall(r.path("refs", "main"), commit); err != nil {
-		return cacheError(err)
-	}
-	r.commit = commit
-	return nil
 }
 
 // link puts a finished blob into the snapshot.
@@ -118,6 +112,23 @@ func (r *Repo) link(info remoteFile) error {
 	}
 	// Windows and some file systems have no links; Python then moves the blob too.
 	return os.Rename(r.path("blobs", info.etag), pointer)
+}
+
+// CheckCached compares a file of the cache with the checksum that names its blob. Any other file passes.
+func CheckCached(path string) error {
+	blob, _ := filepath.EvalSymlinks(path)
+	if filepath.Base(filepath.Dir(blob)) != "blobs" {
+		return nil
+	}
+	f, err := os.Open(blob)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if !matchesETag(f, fileSize(blob), filepath.Base(blob)) {
+		return fmt.Errorf("%s is damaged: it does not match the hub's checksum; remove %s, and it is downloaded again", path, blob)
+	}
+	return nil
 }
 
 func writeSmall(path, contents string) error {

@@ -14,19 +14,15 @@ import (
 	"time"
 )
 
-const (
-	maxAttempts   = 4
-	maxRedirects  = 10
-	maxRetryAfter = time.Minute
-)
+const maxRedirects = 10
 
 // remoteFile is what the hub says of a file.
 type remoteFile struct {
-	name, etag string
-	size       int64 // -1 if unknown
+	name, etag, commit string
+	size               int64 // -1 if unknown
 }
 
-// head asks about a file, and pins the commit. The answer is on the hub's last
+// head asks about a file. The answer is on the hub's last
 // response, which for a large file is a redirect to a storage host.
 func (r *Repo) head(ctx context.Context, file string) (remoteFile, error) {
 	response, err := r.send(ctx, http.MethodHead, file, 0)
@@ -49,12 +45,15 @@ func (r *Repo) head(ctx context.Context, file string) (remoteFile, error) {
 		info.size = response.ContentLength
 	}
 	// Both become parts of paths.
-	commit := header.Get("X-Repo-Commit")
-	if !commitPattern.MatchString(commit) || !IsFileName(info.etag) {
+	info.commit = header.Get("X-Repo-Commit")
+	if !commitPattern.MatchString(info.commit) || !IsFileName(info.etag) {
 		return remoteFile{}, fmt.Errorf("%s gave no valid commit and ETag for %s, as a hub would; check HF_ENDPOINT and any proxy",
 			response.Request.URL.Host, file)
 	}
-	return info, r.pin(commit)
+	if commitPattern.MatchString(r.revision) && info.commit != r.revision {
+		return remoteFile{}, fmt.Errorf("%s answered with the commit %s, not the one named; check HF_ENDPOINT", response.Request.URL.Host, info.commit)
+	}
+	return info, nil
 }
 
 // send makes one request, from offset on, and follows redirects: a HEAD only within the hub.
@@ -67,7 +66,8 @@ func (r *Repo) send(ctx context.Context, method, file string, offset int64) (*ht
 		return nil, errors.New("the token has characters that no token has; set HF_TOKEN again, or run `hf auth login`")
 	}
 	ctx, watch := watchSilence(ctx, r.client.Timeout)
-	request, err := http.NewRequestWithContext(ctx, method, hub.JoinPath(r.name, "resolve", cmp.Or(r.commit, "main"), file).String(), nil)
+	address := hub.JoinPath(r.name, "resolve", url.PathEscape(cmp.Or(r.commit, r.revision)), file)
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), nil)
 	if err != nil {
 		watch.stop()
 		return nil, err
@@ -149,9 +149,9 @@ func (r *Repo) statusError(response *http.Response, file string) error {
 	case message == "Access to this resource is disabled.":
 		return errors.New("the hub has disabled the model; choose another")
 	case code == "RevisionNotFound" && r.commit != "":
-		return fmt.Errorf("the hub no longer has the cached commit; remove %s to get the newest", r.path("refs", "main"))
+		return fmt.Errorf("the hub no longer has the commit %s; name another, as in %s@%s", r.commit, r.name, defaultRevision)
 	case code == "RevisionNotFound":
-		return errors.New("the model has no main branch; download it with `hf download`, and name the folder")
+		return fmt.Errorf("the model has no %s branch, tag or commit; name one that it has, as in %s@REVISION", r.revision, r.name)
 	case code == "GatedRepo":
 		return errors.New("the model is gated; accept its terms on the hub and set HF_TOKEN")
 	case code == "EntryNotFound", status == http.StatusNotFound && code == "" && r.commit != "":
@@ -185,32 +185,6 @@ func networkError(ctx context.Context, host string, err error) error {
 		return err
 	}
 	return transient{error: err}
-}
-
-// transient marks a failure that trying again may cure.
-type transient struct {
-	error
-	wait time.Duration // what the server asked for
-}
-
-func (t transient) Unwrap() error { return t.error }
-
-func (c *Client) retry(ctx context.Context, attempts int, try func() error) error {
-	for wait := c.Backoff; ; wait *= 2 {
-		err := try()
-		if err != nil && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		failure, again := errors.AsType[transient](err)
-		if attempts--; !again || attempts == 0 {
-			return err
-		}
-		select {
-		case <-time.After(max(wait, min(failure.wait, maxRetryAfter))):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 // silenceWatch is a response body whose request is cancelled if the server

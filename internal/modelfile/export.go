@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/llmc"
 	"github.com/gradus-ml/gradus/internal/numio"
 	"github.com/gradus-ml/gradus/internal/recipe"
-	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/internal/weightio"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -25,7 +23,7 @@ import (
 type ExportOptions struct {
 	Tokenizer *tokenizer.Tokenizer // for a Hugging Face folder; may be nil
 	BF16      bool
-	Overwrite bool // or else a model at the path is an error that is [fs.ErrExist]
+	Overwrite bool // or else a model at the path is an error that is [ErrModelExists]
 	Discard   bool // read the weights and write nothing, as all replicas but one must
 }
 
@@ -43,6 +41,7 @@ type export struct {
 	config      gpt2.Config
 	paddedVocab int // 0 for llm.c's usual
 	sources     map[string]weightio.Source
+	inputs      []string // the files and folders that a conversion reads
 }
 
 // Export writes a model in the format of [FormatOf]. Sparse layers are written dense.
@@ -62,7 +61,10 @@ func (f *File) Convert(ctx context.Context, path string, options ExportOptions) 
 			f.Name, f.Recipe.Kind)
 	}
 	options.Tokenizer, _ = f.Tokenizer() // its loss is warned of below
-	e := export{options, f.Recipe.Config, f.paddedVocab, map[string]weightio.Source{}}
+	e := export{options, f.Recipe.Config, f.paddedVocab, map[string]weightio.Source{}, []string{f.folder}}
+	for _, file := range f.open {
+		e.inputs = append(e.inputs, file.Name())
+	}
 	for name, stored := range f.tensors {
 		e.sources[name] = stored.Source()
 	}
@@ -109,7 +111,10 @@ func (e export) writeFile(ctx context.Context, path string) error {
 	if e.Discard {
 		return write(io.Discard)
 	}
-	if err := e.prepare(path); err != nil {
+	if err := e.checkFile(path); err != nil {
+		return err
+	}
+	if err := makeParent(path); err != nil {
 		return err
 	}
 	return atomicfile.Write(path, write)
@@ -132,11 +137,12 @@ func (e export) writeFolder(ctx context.Context, dir string) error {
 	if err != nil {
 		return blame(dir, err)
 	}
-	names := []string{weightsFile}
-	for _, file := range files {
-		names = append(names, file.Name)
+	dir = filepath.Clean(dir)
+	old, err := e.checkFolder(dir)
+	if err != nil {
+		return err
 	}
-	if err := e.prepareFolder(filepath.Clean(dir), names); err != nil {
+	if err := makeParent(dir); err != nil {
 		return err
 	}
 	return atomicfile.WriteInto(dir, func(temp string) error {
@@ -145,8 +151,18 @@ func (e export) writeFolder(ctx context.Context, dir string) error {
 				return err
 			}
 		}
-		return atomicfile.Write(filepath.Join(temp, weightsFile), weights)
+		if err := atomicfile.Write(filepath.Join(temp, weightsFile), weights); err != nil {
+			return err
+		}
+		return removeModel(old)
 	})
+}
+
+func makeParent(path string) error {
+	if err := checkPlace(path); err != nil {
+		return err
+	}
+	return os.MkdirAll(filepath.Dir(path), 0o777)
 }
 
 func (e export) smallFiles(encoding numio.Encoding) ([]hftokenizer.File, error) {
@@ -159,32 +175,4 @@ func (e export) smallFiles(encoding numio.Encoding) ([]hftokenizer.File, error) 
 		files = append(files, hftokenizer.Files(t, e.config.Context)...)
 	}
 	return files, err
-}
-
-func (e export) prepareFolder(dir string, names []string) error {
-	info, err := os.Stat(dir)
-	switch {
-	case err != nil && filepath.Ext(dir) == ".safetensors":
-		return fmt.Errorf("%s: a Hugging Face model is a folder, with its %s inside; name the folder", dir, weightsFile)
-	case err != nil:
-		return e.prepare(dir)
-	case !info.IsDir():
-		return fmt.Errorf("%s: it is a file; name a folder, or a .bin file for llm.c's format", dir)
-	case runstore.IsRun(dir):
-		return fmt.Errorf("%s: it holds a run, which is never written over; name another folder", dir)
-	}
-	for _, name := range names {
-		if err := e.prepare(filepath.Join(dir, name)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// prepare makes sure that path can be written, and that nothing is lost unasked.
-func (e export) prepare(path string) error {
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !e.Overwrite {
-		return blame(path, fs.ErrExist)
-	}
-	return os.MkdirAll(filepath.Dir(path), 0o777)
 }

@@ -151,6 +151,7 @@ func TestDenseAndSparseRunsConvert(t *testing.T) {
 		if f.Step != 2 || f.Recipe != r || f.Parameters != nn.Count(model) {
 			t.Errorf("got %+v", f)
 		}
+		check(t, f.Check(t.Context()))
 		folder := convert(t, dir, "folder", false)
 		for _, name := range []string{dir, f.Path, filepath.Join(f.Path, runstore.ModelFile), folder, convert(t, dir, "out.bin", false)} {
 			expectLogits(t, name, want)
@@ -178,6 +179,7 @@ func TestDamagedRunOffersTheSaveBefore(t *testing.T) {
 		check(t, os.WriteFile(path, bad, 0o666))
 		f, err := Open(t.Context(), dir, Options{})
 		if err == nil {
+			expectError(t, f.Check(t.Context()), "damaged", "step-1")
 			_, err = f.Model(t.Context())
 			f.Close()
 		}

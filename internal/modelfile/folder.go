@@ -47,6 +47,7 @@ func (f *File) openFolderWeights(dir string) error {
 	if err != nil {
 		return err
 	}
+	f.folder = dir
 	found := hfTensors{}
 	for _, shard := range shards {
 		path := filepath.Join(dir, shard)
@@ -69,6 +70,9 @@ func (f *File) openLoneWeights(file *io.SectionReader) error {
 	}
 	dir := filepath.Dir(f.Name)
 	config, err := readConfig(dir)
+	if err == nil {
+		f.folder = dir
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		if config, err = found.guessConfig(); err != nil {
 			return blame(f.Name, err)

@@ -33,19 +33,42 @@ func (f *File) openHub(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	cached := repo.Commit()
+	err = repo.Update(ctx, configFile)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		f.warnf("using the cached commit %.7s, as the check for a newer one failed (HF_HUB_OFFLINE=1 skips it): %v", cached, err)
+	}
+	updating := cached != "" && cached != repo.Commit()
+	err = f.openCommit(ctx, repo, updating)
+	if err != nil && updating {
+		model, _ := hub.SplitName(f.Name)
+		return fmt.Errorf("%w; that is the hub's newest commit, and the cached one is %s@%s", err, model, cached)
+	}
+	if err != nil {
+		return err
+	}
+	return blame(f.Name, repo.Record())
+}
+
+// openCommit fetches what the cache lacks. An update must be whole, since it takes a whole model's place.
+func (f *File) openCommit(ctx context.Context, repo *hub.Repo, updating bool) error {
 	if err := fetchModel(ctx, repo); err != nil {
 		return blame(f.Name, err)
 	}
-	f.Path = repo.Dir()
+	f.Path, f.Commit = repo.Dir(), repo.Commit()
 	if err := f.openFolderWeights(f.Path); err != nil {
 		return err
 	}
-	if hub.IsOriginal(f.Name) && f.Recipe.Tokenizer != "" {
+	model, _ := hub.SplitName(f.Name)
+	if hub.IsOriginal(model) && f.Recipe.Tokenizer != "" {
 		return nil // their tokenizer is the one that is compiled in
 	}
 	if err := fetchTokenizer(ctx, repo); err != nil {
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if updating || ctx.Err() != nil {
+			return blame(f.Name, err)
 		}
 		f.warnf("its tokenizer is guessed from the size of its vocabulary: %v", err)
 		return nil
@@ -56,10 +79,11 @@ func (f *File) openHub(ctx context.Context) error {
 
 // looksLikePath keeps a mistyped path from being sent to the hub.
 func looksLikePath(name string) bool {
-	dir, _, nested := strings.Cut(name, "/")
+	model, _ := hub.SplitName(name)
+	dir, _, nested := strings.Cut(model, "/")
 	extensions := []string{".bin", ".safetensors", ".json", ".pt", ".pth", ".gguf", ".txt"}
 	return !hub.IsModelName(name) || slices.Contains(extensions, filepath.Ext(name)) ||
-		nested && ospath.Taken(dir) && !hub.IsOriginal(name)
+		slices.Contains(extensions, filepath.Ext(model)) || nested && ospath.Taken(dir) && !hub.IsOriginal(model)
 }
 
 type noSuchFile struct{}

@@ -45,19 +45,22 @@ type File struct {
 	Name    string // as the user gave it
 	Path    string // the file or folder that is read
 	Format  Format
-	Version int // of an llm.c file or a run
-	Step    int // of a run
+	Version int    // of an llm.c file or a run
+	Step    int    // of a run
+	Commit  string // of a model on the hub
 
 	Recipe     recipe.Recipe
 	Parameters int64
 	Encodings  []string // of the weights, such as "F32"
 
-	options     Options
-	tensors     map[string]weightio.Stored // by the model's names; nil for a run
-	save        *runstore.Save
-	paddedVocab int   // of an llm.c file that has padding
-	noTokenizer error // why Recipe.Tokenizer is empty, if the model has one that we cannot use
-	open        []io.Closer
+	options      Options
+	tensors      map[string]weightio.Stored // by the model's names; nil for a run
+	save         *runstore.Save
+	savedTensors map[string]weightio.Stored // a run's, which only Check reads this way
+	folder       string                     // whose config.json is read, if any
+	paddedVocab  int                        // of an llm.c file that has padding
+	noTokenizer  error                      // why Recipe.Tokenizer is empty, if the model has one that we cannot use
+	open         []*os.File
 }
 
 // Open opens a file, a folder or, if there is none of that name, a model of the

@@ -6,17 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"net/http"
-	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"unicode"
 
 	"github.com/gradus-ml/gradus/internal/hftokenizer"
-	"github.com/gradus-ml/gradus/internal/hub/hubtest"
 	"github.com/gradus-ml/gradus/internal/llmc"
 	"github.com/gradus-ml/gradus/internal/numio"
 	"github.com/gradus-ml/gradus/internal/weightio"
@@ -131,6 +126,9 @@ func TestWeightsWithoutAConfig(t *testing.T) {
 	if config, err := found.guessConfig(); err != nil || config != gpt2.Medium() {
 		t.Errorf("guessed %+v, %v", config, err)
 	}
+	delete(found, "h.23.ln_1.weight") // a model of the user's own design may have any number of heads
+	_, err = found.guessConfig()
+	expectError(t, err, "number of heads")
 }
 
 func TestLoadRefusesAnotherModel(t *testing.T) {
@@ -169,51 +167,6 @@ func TestTokenizerComesFromTheFolder(t *testing.T) {
 	}
 	_, err = open(t, "testdata/plain").Tokenizer()
 	expectError(t, err, "vocabulary of 11")
-}
-
-func TestHubModelsOpenAgainWithoutTheNetwork(t *testing.T) {
-	for name, files := range map[string]folder{"single": byteModel(t), "sharded": readFolder(t, "testdata/sharded-bf16")} {
-		server := hubtest.Start(t, "owner/"+name, files)
-		local := open(t, files.write(t))
-		for _, offline := range []string{"", "", "1"} {
-			t.Setenv("HF_HUB_OFFLINE", offline)
-			cached := server.Requests.Load()
-			if f := open(t, "owner/"+name); f.Recipe != local.Recipe || cached > 0 && server.Requests.Load() != cached {
-				t.Errorf("%s: got %+v after %d more requests", name, f.Recipe, server.Requests.Load()-cached)
-			}
-		}
-		if !reflect.DeepEqual(logitsOf(t, load(t, "owner/"+name)), logitsOf(t, load(t, local.Name))) {
-			t.Errorf("%s: the logits differ", name)
-		}
-	}
-}
-
-func TestHubRefusals(t *testing.T) {
-	plain := readFolder(t, "testdata/plain")
-	for want, files := range map[string]folder{
-		"only gpt2":                   plain.withSetting(t, "model_type", "bert"),
-		"no model.safetensors":        plain.with(weightsFile, nil),
-		"no config.json":              {},
-		"not a plain file in its own": plain.with(weightsFile, nil).with(indexFile, []byte(`{"weight_map":{"a":"../../a"}}`)),
-	} {
-		hubtest.Start(t, "owner/model", files).Intercept = func(_ http.ResponseWriter, r *http.Request, storage bool) bool {
-			if storage {
-				t.Errorf("%s was downloaded", r.URL.Path)
-			}
-			return false
-		}
-		_, err := Open(t.Context(), "owner/model", Options{})
-		expectError(t, err, "owner/model: ", want)
-	}
-}
-
-func TestMistypedPathsStayOffTheNetwork(t *testing.T) {
-	server := hubtest.Start(t, "owner/model", nil)
-	for _, name := range []string{"testdata/absent", "absent.bin", "./absent", "a/b/c", filepath.Join(os.TempDir(), "absent", "model")} {
-		if _, err := Open(t.Context(), name, Options{}); !errors.Is(err, fs.ErrNotExist) || server.Requests.Load() > 0 {
-			t.Errorf("%s: got %v after %d requests", name, err, server.Requests.Load())
-		}
-	}
 }
 
 func expectReadable(t *testing.T, err error) {

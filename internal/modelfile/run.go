@@ -9,6 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/recipe"
 	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/weightio"
 	"github.com/gradus-ml/gradus/nn"
 )
 
@@ -32,9 +33,11 @@ func (f *File) openRun(dir string) (err error) {
 	if err != nil {
 		return f.explainRun(context.Background(), err)
 	}
+	f.savedTensors = map[string]weightio.Stored{}
 	for _, e := range header.Entries {
 		if numio.Encoding(e.DType).IsFloat() { // the rest are sparse patterns
 			f.count(e.Len(), e.DType)
+			f.savedTensors[e.Name] = weightio.Stored{File: weights, Position: header.DataStart + e.Begin, Encoding: numio.Encoding(e.DType), Shape: e.Shape}
 		}
 	}
 	return nil

@@ -140,19 +140,21 @@ func (found hfTensors) headDiffers() (bool, error) {
 	return !bytes.Equal(sums[0], sums[1]), nil
 }
 
-// guessConfig recognises the widths of OpenAI's models. No shape tells the number of heads.
+// guessConfig recognises OpenAI's models and DistilGPT2 by all their sizes. No shape tells the number of heads.
 func (found hfTensors) guessConfig() (gpt2.Config, error) {
 	tokens, positions := found[embeddingName].Shape, found["wpe.weight"].Shape
 	if len(tokens) != 2 || len(positions) != 2 {
 		return gpt2.Config{}, fmt.Errorf("it has no matrices %s and wpe.weight, so it is not a GPT-2", embeddingName)
 	}
-	for _, config := range []gpt2.Config{gpt2.Small(), gpt2.Medium(), gpt2.Large(), gpt2.XL()} {
-		if config.Width == tokens[1] && config.Vocab == tokens[0] {
-			config.Context, config.Layers = positions[0], 0
-			for found[fmt.Sprintf("h.%d.ln_1.weight", config.Layers)].File != nil {
-				config.Layers++
-			}
-			return config, config.Validate()
+	layers := 0
+	for found[fmt.Sprintf("h.%d.ln_1.weight", layers)].File != nil {
+		layers++
+	}
+	distilled := gpt2.Small()
+	distilled.Layers = 6
+	for _, config := range []gpt2.Config{distilled, gpt2.Small(), gpt2.Medium(), gpt2.Large(), gpt2.XL()} {
+		if config.Width == tokens[1] && config.Vocab == tokens[0] && config.Context == positions[0] && config.Layers == layers {
+			return config, nil
 		}
 	}
 	return gpt2.Config{}, fmt.Errorf("the weights alone do not tell the number of heads; put the model's %s beside them", configFile)

@@ -1,6 +1,7 @@
 package trainjob
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -38,8 +39,24 @@ func (j *job) neighbours(ctx context.Context) (int, error) {
 	return len(slices.DeleteFunc(hosts, func(other int32) bool { return other != own })), nil
 }
 
+// compareCommits refuses ranks that took a name on the hub for different commits, as when only some can reach it.
+func (j *job) compareCommits(ctx context.Context) error {
+	commit := ""
+	if j.source != nil {
+		commit = j.source.Commit
+	}
+	sums, err := j.checksums(ctx, commit)
+	if odd := slices.IndexFunc(sums, func(sum int32) bool { return sum != sums[0] }); odd >= 0 {
+		return fmt.Errorf("rank %d has another commit of %s than rank 0: name one, as in NAME@%s", odd, j.Checkpoint, cmp.Or(commit, "COMMIT"))
+	}
+	return err
+}
+
 // compareData refuses ranks whose files have the same names and other contents.
 func (j *job) compareData(ctx context.Context) error {
+	if err := j.compareCommits(ctx); err != nil {
+		return err
+	}
 	sums, err := j.checksums(ctx, j.settings.Fingerprint+" "+j.settings.ValFingerprint)
 	if odd := slices.IndexFunc(sums, func(sum int32) bool { return sum != sums[0] }); odd >= 0 {
 		return fmt.Errorf("rank %d has read other data than rank 0: give every machine the same files", odd)

@@ -17,8 +17,9 @@ import (
 )
 
 // Help is a paragraph for the details of a command that takes a MODEL.
-const Help = "A MODEL is an llm.c .bin file, a Hugging Face folder or .safetensors file, a run folder, " +
-	"or a Hugging Face name such as gpt2. If gpt2_124M.bin (or 355M, 774M, 1558M) is named and is not here, " +
+const Help = "A MODEL is an llm.c .bin file, a Hugging Face folder or .safetensors file, a run folder, RUN/best, " +
+	"or a Hugging Face name such as gpt2 or NAME@REVISION. " +
+	"If gpt2_124M.bin (or 355M, 774M, 1558M) is named and is not here, " +
 	"OpenAI's weights are fetched and written to it."
 
 // Open opens a MODEL, showing any download and warning on standard error.

@@ -8,15 +8,17 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 )
 
-// Commit is where the main branch of every model is.
+// Commit is where the main branch of every model starts.
 const Commit = "0123456789abcdef0123456789abcdef01234567"
 
 // Hub serves one model as the real hub does: small files through a redirect
@@ -30,7 +32,8 @@ type Hub struct {
 	Intercept func(w http.ResponseWriter, r *http.Request, storage bool) bool
 
 	model      string
-	files      map[string][]byte
+	commits    sync.Map // of each, the files
+	refs       sync.Map // of each branch, the commit
 	storageURL string
 }
 
@@ -39,7 +42,7 @@ type Hub struct {
 func Isolate(t *testing.T) string {
 	for _, name := range []string{
 		"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_ENDPOINT",
-		"TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DOWNLOAD_TIMEOUT",
+		"TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT",
 	} {
 		t.Setenv(name, "")
 	}
@@ -51,12 +54,19 @@ func Isolate(t *testing.T) string {
 
 // Start serves a model's files until the test ends, and points the environment at them.
 func Start(t *testing.T, model string, files map[string][]byte) *Hub {
-	h := &Hub{Home: Isolate(t), model: model, files: files}
+	h := &Hub{Home: Isolate(t), model: model}
+	h.Push("main", Commit, files)
 	h.storageURL = h.listen(t, true, h.serveContents)
 	h.URL = h.listen(t, false, h.resolve)
 	t.Setenv("HF_ENDPOINT", h.URL)
 	t.Setenv("HF_HUB_OFFLINE", "")
 	return h
+}
+
+// Push moves a branch to a new commit.
+func (h *Hub) Push(branch, commit string, files map[string][]byte) {
+	h.commits.Store(commit, files)
+	h.refs.Store(branch, commit)
 }
 
 func (h *Hub) listen(t *testing.T, storage bool, serve http.HandlerFunc) string {
@@ -70,30 +80,50 @@ func (h *Hub) listen(t *testing.T, storage bool, serve http.HandlerFunc) string 
 	return server.URL
 }
 
+// lookUp finds the file of an address that ends in REVISION/FILE. commit is "" if there is no such revision.
+func (h *Hub) lookUp(r *http.Request) (commit string, contents []byte, found bool) {
+	dir, name := path.Split(r.URL.EscapedPath())
+	commit, _ = url.PathUnescape(path.Base(dir))
+	tip, isBranch := h.refs.Load(commit)
+	if isBranch {
+		commit = tip.(string)
+	}
+	files, known := h.commits.Load(commit)
+	if !known {
+		return "", nil, false
+	}
+	contents, found = files.(map[string][]byte)[name]
+	return commit, contents, found
+}
+
 func (h *Hub) resolve(w http.ResponseWriter, r *http.Request) {
-	dir, name := path.Split(r.URL.Path)
-	contents, found := h.files[name]
+	commit, contents, found := h.lookUp(r)
+	file := commit + "/" + path.Base(r.URL.Path)
 	header := w.Header()
-	header.Set("X-Repo-Commit", Commit)
+	header.Set("X-Repo-Commit", commit)
 	switch {
-	case dir == "/api/resolve-cache/":
+	case strings.HasPrefix(r.URL.Path, "/api/resolve-cache/"):
 		header.Set("ETag", fmt.Sprintf(`W/"%x"`, sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(contents), contents))))
 		h.serveContents(w, r)
-	case dir != "/"+h.model+"/resolve/main/" && dir != "/"+h.model+"/resolve/"+Commit+"/":
+	case !strings.HasPrefix(r.URL.Path, "/"+h.model+"/resolve/"):
 		header.Del("X-Repo-Commit")
 		w.WriteHeader(http.StatusUnauthorized)
+	case commit == "":
+		header.Set("X-Error-Code", "RevisionNotFound")
+		w.WriteHeader(http.StatusNotFound)
 	case !found:
 		header.Set("X-Error-Code", "EntryNotFound")
 		w.WriteHeader(http.StatusNotFound)
-	case strings.HasSuffix(name, ".safetensors"):
+	case strings.HasSuffix(file, ".safetensors"):
 		header.Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256(contents)))
 		header.Set("X-Linked-Size", strconv.Itoa(len(contents)))
-		http.Redirect(w, r, h.storageURL+"/"+name+"?signature=signed", http.StatusFound)
+		http.Redirect(w, r, h.storageURL+"/"+file+"?signature=signed", http.StatusFound)
 	default:
-		http.Redirect(w, r, "/api/resolve-cache/"+name, http.StatusTemporaryRedirect)
+		http.Redirect(w, r, "/api/resolve-cache/"+file, http.StatusTemporaryRedirect)
 	}
 }
 
 func (h *Hub) serveContents(w http.ResponseWriter, r *http.Request) {
-	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(h.files[path.Base(r.URL.Path)]))
+	_, contents, _ := h.lookUp(r)
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(contents))
 }
