@@ -67,8 +67,12 @@ type gemmProduct struct {
 
 func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	rows, width := float64(g.rows), float64(g.width)
-	if out := max(4*width, float64(g.vocab)); rows*width+(rows+width)*out > gemmMostValues {
+	values := rows*width + (rows+width)*max(4*width, float64(g.vocab))
+	if values > gemmMostValues {
 		return cli.Usagef("these shapes need more than %s: lower -rows, -width or -vocab", cli.FormatSize(4*gemmMostValues))
+	}
+	if err := cli.CheckMemory("the largest product", 4*values, "lower -rows, -width or -vocab"); err != nil {
+		return err
 	}
 	engine, err := kernel.New(kernel.Options{Threads: env.Threads, Warn: env.Warn})
 	if err != nil {

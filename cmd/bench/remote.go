@@ -60,6 +60,9 @@ func (b remoteBench) run(ctx context.Context, env *cli.Env) error {
 	if b.elements > maxElements || max(b.entries, b.rounds) > maxCount {
 		return cli.Usagef("-elements may be at most %d, and -entries and -rounds at most %d", maxElements, maxCount)
 	}
+	if err := cli.CheckMemory("holding the workers' entries", 2*4*float64(b.elements), "lower -elements"); err != nil {
+		return err
+	}
 	bytes := 2 * 4 * int64(b.entries) * int64(b.elements)
 	if err := scratch.CheckSpace(b.dir, bytes); err != nil {
 		return fmt.Errorf("%w with -spill, or lower -entries", err)

@@ -138,8 +138,28 @@ func (s *sparseFlags) finishConfig(env *cli.Env) (err error) {
 	return err
 }
 
+// checkRoom refuses, before any work, what would replace a user's file or exhaust the memory.
+func (s *sparseFlags) checkRoom() error {
+	if s.profileDir != "" {
+		if err := sparsebench.CheckProfileDir(s.profileDir); err != nil {
+			return fmt.Errorf("-profile-dir: %w", err)
+		}
+	}
+	weights, activations, err := s.config.Memory()
+	if err != nil {
+		return err
+	}
+	if s.planOnly {
+		activations = 0
+	}
+	return cli.CheckMemory("this layer", weights+activations, "lower its sizes or -batch-size")
+}
+
 func (s *sparseFlags) run(ctx context.Context, env *cli.Env) error {
 	if err := s.finishConfig(env); err != nil {
+		return err
+	}
+	if err := s.checkRoom(); err != nil {
 		return err
 	}
 	prepared, err := sparsebench.Prepare(s.config)

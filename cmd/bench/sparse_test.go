@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"testing"
@@ -84,6 +87,23 @@ func TestSparseProfile(t *testing.T) {
 		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || info.Size() == 0 {
 			t.Errorf("%s is empty or missing: %v", name, err)
 		}
+	}
+}
+
+func TestProfilesReplaceOnlyProfiles(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "heap.pprof")
+	var heap bytes.Buffer
+	if err := errors.Join(pprof.WriteHeapProfile(&heap), os.WriteFile(path, heap.Bytes(), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	benchSparse(t, "-plan-only -profile-dir", dir).OK(t)
+	if err := os.WriteFile(path, []byte("my notes"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	benchSparse(t, "-profile-dir", dir).Fails(t, 1, "heap.pprof is not a profile")
+	if got, _ := os.ReadFile(path); string(got) != "my notes" {
+		t.Errorf("the file holds %q", got)
 	}
 }
 

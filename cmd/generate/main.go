@@ -100,7 +100,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if s.request.Prompt, err = encodePrompt(env, s.prompt, t, file.Recipe); err != nil {
 		return err
 	}
-	if err := cli.CheckWeightsFit(s.model, file.Parameters); err != nil {
+	if err := cli.CheckMemory(s.model, s.memory(file), "use a smaller model or fewer tokens"); err != nil {
 		return err
 	}
 	model, err := file.Model(ctx)
@@ -112,6 +112,13 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 		return s.printJSON(ctx, env, decoder, t)
 	}
 	return s.stream(ctx, env, decoder, t)
+}
+
+// memory is about how many bytes the weights, the key-value cache and a block's activations take.
+func (s *settings) memory(file *modelfile.File) float64 {
+	m := file.Recipe
+	tokens := min(float64(len(s.request.Prompt))+float64(s.request.Tokens), float64(m.Context))
+	return 4 * (float64(file.Parameters) + tokens*float64(m.Width)*float64(2*m.Layers+16))
 }
 
 func (s *settings) chooseTokenizer(file *modelfile.File) (*tokenizer.Tokenizer, error) {

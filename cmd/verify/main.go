@@ -7,6 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/forecast"
 	"github.com/gradus-ml/gradus/internal/verify"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
@@ -59,6 +60,9 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	if err := in.open(ctx, env, *s); err != nil {
 		return err
 	}
+	if err := checkMemory(&in, runtime.Threads()); err != nil {
+		return err
+	}
 	config := in.model.Recipe.Config
 	config.Dropout = 0 // a run's may not be, and the reference has none
 	model, err := gpt2.New(config)
@@ -78,4 +82,15 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 		return err
 	}
 	return report.finish(options.Profile)
+}
+
+// checkMemory allows for a training step, and for the whole logits and their gradient beside it.
+func checkMemory(in *inputs, threads int) error {
+	model, batch, seq := in.model.Recipe, in.state.Batch, in.state.Seq
+	step, err := forecast.Make(forecast.Workload{Model: model, Batch: batch, Seq: seq, Accum: 1, Threads: threads, Replicas: 1, InProcess: 1})
+	if err != nil {
+		return err
+	}
+	logits := 4 * float64(batch) * float64(seq) * float64(model.Vocab)
+	return cli.CheckMemory("checking "+in.model.Name, float64(step.Peak)+3*logits, "use a smaller reference")
 }

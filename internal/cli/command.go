@@ -31,6 +31,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/gradus-ml/gradus/internal/sysmem"
 )
 
 // Exit statuses, besides those of a [Stop].
@@ -62,6 +64,7 @@ type Command struct {
 
 // Main runs c as the process, with its arguments, streams and signals, and exits.
 func Main(c Command) {
+	sysmem.LimitArenas()
 	tuneCollector()
 	ctx := watchSignals(context.Background(), os.Stderr)
 	os.Exit(c.Run(ctx, Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, os.Args[1:]))

@@ -8,14 +8,21 @@ import (
 
 // CheckWeightsFit refuses a model whose float32 weights alone would get the process killed.
 func CheckWeightsFit(name string, parameters int64) error {
+	return CheckMemory(name, 4*float64(parameters), "use a smaller model")
+}
+
+// CheckMemory refuses work that needs more bytes than the process can get. smaller says how to need less.
+func CheckMemory(what string, bytes float64, smaller string) error {
 	memory, err := sysmem.Read()
-	if need := 4 * parameters; err == nil && need > memory.Available {
-		remedy := "free some memory"
-		if memory.Limited {
-			remedy = "raise the container's limit"
-		}
-		return fmt.Errorf("%s needs %s of memory, and %s is available: %s, or use a smaller model",
-			name, FormatSize(need), FormatSize(memory.Available), remedy)
+	if err != nil || bytes <= float64(memory.Available) {
+		return nil //nolint:nilerr // where the system can't tell, the work goes ahead
 	}
-	return nil
+	remedy := "free some memory"
+	if memory.Ulimit != "" {
+		remedy = "raise " + memory.Ulimit
+	} else if memory.Limited {
+		remedy = "raise the container's limit"
+	}
+	return fmt.Errorf("%s needs %s of memory, and %s is available: %s, or %s",
+		what, FormatSize(int64(min(bytes, 1<<62))), FormatSize(memory.Available), remedy, smaller)
 }

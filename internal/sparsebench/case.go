@@ -54,6 +54,16 @@ func Prepare(c Config) (*Case, error) {
 	return prepared, err
 }
 
+// Memory is about how many bytes the weights take, and the activations, each with its copies for validation.
+func (c Config) Memory() (weights, activations float64, err error) {
+	c.Groups = cmp.Or(c.Groups, 1)
+	_, err = sparse.NewPlan(c.problem(), c.Options) // says what is wrong with impossible sizes
+	s, groups := c.Pattern.Shape, float64(c.Groups)
+	values := c.Pattern.Density * float64(s.Inputs) * float64(s.Outputs) * groups
+	blocks := values / float64(max(s.Block.Rows*s.Block.Cols, 1))
+	return 24*values + 48*blocks, float64(c.Batch) * float64(s.Inputs+s.Outputs) * (12*groups + 16), err
+}
+
 func (c Config) problem() sparse.Problem {
 	return sparse.Problem{Shape: c.Pattern.Shape, Batch: c.Batch, Groups: c.Groups, Density: c.Pattern.Density, Data: c.Data}
 }

@@ -3,6 +3,7 @@ package sparsebench
 import (
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"os"
@@ -30,19 +31,51 @@ func Record(fn func() error) (Profile, error) {
 	return recorded.Bytes(), err
 }
 
+const (
+	cpuFile  = "cpu.pprof"
+	heapFile = "heap.pprof"
+)
+
+// CheckProfileDir refuses a folder in which [Profile.Save] would replace anything but a profile.
+func CheckProfileDir(dir string) error {
+	for _, name := range []string{cpuFile, heapFile} {
+		path := filepath.Join(dir, name)
+		info, err := os.Stat(path)
+		if err == nil && info.Size() > 0 && !isProfile(path) {
+			return fmt.Errorf("%s is not a profile, and would be replaced; name another folder", path)
+		}
+	}
+	return nil
+}
+
+func isProfile(path string) bool {
+	const largest = 16 << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	unpacked, err := gzip.NewReader(file)
+	if err != nil {
+		return false
+	}
+	_, err = profile.Parse(io.LimitReader(unpacked, largest))
+	return err == nil
+}
+
 // Save writes the profile to cpu.pprof in a folder, and the heap's to heap.pprof.
 func (p Profile) Save(dir string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	err := atomicfile.Write(filepath.Join(dir, "cpu.pprof"), func(w io.Writer) error {
+	err := atomicfile.Write(filepath.Join(dir, cpuFile), func(w io.Writer) error {
 		_, err := w.Write(p)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(dir, "heap.pprof"), pprof.WriteHeapProfile)
+	return atomicfile.Write(filepath.Join(dir, heapFile), pprof.WriteHeapProfile)
 }
 
 // Share is a function's part of the processor time, apart from the functions that it calls.

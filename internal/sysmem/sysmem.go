@@ -1,5 +1,10 @@
-// Package sysmem tells how much memory this process may still take.
+// Package sysmem tells how much memory this process may still take, and what processor time it shares.
 package sysmem
+
+import (
+	"os"
+	"runtime"
+)
 
 // Memory is in bytes. Swap never counts: training in it is too slow to be of use.
 type Memory struct {
@@ -7,13 +12,26 @@ type Memory struct {
 	Total int64
 	// Available is what the process can take now, besides what it has. File caches count as free.
 	Available int64
-	// Limited reports that a container's or job's limit, not the machine, decides Available.
+	// Limited reports that a limit on the container, job or process, not the machine, decides Available.
 	Limited bool
+	// Ulimit is "ulimit -v" or "ulimit -d" if that is the limit.
+	Ulimit string
 }
 
 // Read asks the system. On one other than Linux, macOS and Windows the error is
 // errors.ErrUnsupported, and the caller should go ahead unchecked.
-func Read() (Memory, error) { return read() }
+func Read() (Memory, error) { return ReadShare(1) }
+
+// ReadShare is Read for one of several processes that are about to divide the machine's memory.
+// Each has a ulimit of its own.
+func ReadShare(processes int) (Memory, error) {
+	m, err := read()
+	m.Available /= int64(processes)
+	if runtime.GOOS == "linux" {
+		m.applyUlimits(os.DirFS("/"), runtime.GOMAXPROCS(0), os.Getenv(arenaVariable) == "1")
+	}
+	return m, err
+}
 
 // limit applies a limit of which used bytes are taken for good.
 func (m *Memory) limit(limit, used int64) {

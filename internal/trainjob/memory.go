@@ -35,14 +35,20 @@ func (j *job) planMemory(ctx context.Context) error {
 		return err
 	}
 	free := room{bytes: math.MaxInt64}
-	if system, err := sysmem.Read(); err == nil {
-		free = room{system.Available / int64(neighbours), system.Limited, neighbours}
+	system, err := sysmem.ReadShare(neighbours)
+	if err == nil {
+		free = room{system.Available, system.Limited, neighbours, system.Ulimit}
 	}
 	s := j.settings
 	if j.memory, err = fit(j.workload(), s, free); err != nil {
 		return err
 	}
 	if j.memory.Disk > 0 {
+		// No ulimit counts such files.
+		if free.ulimit == "" && scratch.InMemory(s.Spill) && j.memory.Peak+j.memory.Disk > free.bytes {
+			return fmt.Errorf("the folder to spill to is kept in memory, so the run needs about %s, and %v: give -spill a folder on a disk",
+				cli.FormatSize(j.memory.Peak+j.memory.Disk), free)
+		}
 		if err := scratch.CheckSpace(s.Spill, j.memory.Disk*int64(neighbours)); err != nil {
 			return fmt.Errorf("%w; -spill names the folder, and a larger -memory needs less disk", err)
 		}
@@ -55,12 +61,16 @@ type room struct {
 	bytes     int64
 	container bool
 	sharedBy  int
+	ulimit    string // the command, if that is what limits it
 }
 
 // budget leaves some of the room to the page cache and to other programs.
 func (r room) budget() int64 { return r.bytes / 10 * 9 }
 
 func (r room) String() string {
+	if r.ulimit != "" {
+		return r.ulimit + " leaves " + cli.FormatSize(r.bytes)
+	}
 	text := "this machine has " + cli.FormatSize(r.bytes) + " free"
 	if r.container {
 		text = "the limit on this container or job leaves " + cli.FormatSize(r.bytes)
@@ -100,6 +110,9 @@ func fit(w forecast.Workload, s Settings, free room) (forecast.Memory, error) {
 		if way := spilling(w, free.budget()); way != "" {
 			ways = append(ways, way)
 		}
+	}
+	if len(ways) == 0 && free.ulimit != "" && limit != s.Memory {
+		return memory, fmt.Errorf("%s, and %s: raise that limit, or train a smaller model", need, against)
 	}
 	if len(ways) == 0 {
 		return memory, fmt.Errorf("%s, and %s: lower -seq, or train a smaller model", need, against)

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package sysmem
+
+// LimitArenas does nothing: only glibc has arenas to limit.
+func LimitArenas() {}
