@@ -1,81 +1,185 @@
 package data
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/filekind"
+	"github.com/gradus-ml/gradus/internal/inputs"
+	"github.com/gradus-ml/gradus/internal/text/dataset"
 )
 
-// A candidate is a file of a folder or glob, after a look at its start.
-type candidate struct {
-	source
-	bare  bool // tokens without a header, which any binary file could pass for
-	empty bool
-}
+var errOnlyModels = errors.New("its files belong to a run or a model, and are not data; name the files to read")
 
-// choose returns those files of a folder or glob that are data, and warns of the others.
-func (b *builder) choose(name string, files []string) ([]source, error) {
-	const maxWarnings = 10
-	skipped := 0
-	skip := func(path string, reason any) {
-		b.corpus.skipped = append(b.corpus.skipped, Skip{Path: path, Reason: SkipNotData, What: "a binary file"})
-		if skipped++; skipped <= maxWarnings {
-			b.options.Warn(fmt.Sprintf("skipped %s: %v", path, reason))
-		}
-	}
-	var candidates []candidate
-	var texts, headed, jsonFiles int
-	for _, path := range files {
-		in, err := openFile(b.ctx, path, nil)
-		if err != nil {
-			return nil, b.describe(path, err)
-		}
-		in.close()
-		format, err := in.guessFormat(b.encoding, b.options.Field, false)
-		if forced := b.options.Format; forced == Tokens {
-			format, err = Tokens, nil
-		} else if forced != Auto && format != Tokens {
-			format = forced // binary files are still skipped
-		}
-		if err != nil {
-			skip(path, err)
-			continue
-		}
-		c := candidate{source{path, format}, format == Tokens && !tokenfile.HasHeader(in.head), len(in.head) == 0}
-		switch {
-		case c.empty, c.bare:
-		case format == Tokens:
-			headed++
-		case format == Text && b.options.Format == Auto && in.extension() == ".json":
-			jsonFiles++
-			texts++
-		default:
-			texts++
-		}
-		candidates = append(candidates, c)
-	}
-
-	var sources []source
-	for _, c := range candidates {
-		if c.bare && texts+headed > 0 && b.options.Format != Tokens {
-			skip(c.path, "it is a binary file; if it holds tokens, name it by itself")
+// choose returns those files of a folder or glob that are its data.
+func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) {
+	for _, s := range listing.Skipped {
+		if s.Repeat {
+			b.skip(s.Path, SkipDuplicate, s.What)
 		} else {
-			sources = append(sources, c.source)
+			b.skip(s.Path, SkipNotData, s.What)
 		}
 	}
-	if skipped > maxWarnings {
-		b.options.Warn(fmt.Sprintf("skipped %d more files of %s", skipped-maxWarnings, name))
+	var sources []source
+	for _, path := range b.dropModels(listing) {
+		s := b.inspect(path)
+		s.found = name
+		sources = append(sources, b.forceTokens(s))
 	}
 	if len(sources) == 0 {
-		return nil, fmt.Errorf("%s: none of its %d files is text or tokens", name, len(files))
+		return nil, fmt.Errorf("%s: %w", name, errOnlyModels)
 	}
-	if jsonFiles > 0 {
-		b.options.Warn(fmt.Sprintf("%s has .json files (%d) that are not JSON Lines with a field %q; they are read as plain text",
-			name, jsonFiles, b.options.Field))
+
+	var unread error
+	sources = b.drop(sources, func(s source) (SkipReason, string) {
+		other, ok := errors.AsType[notDataError](s.refusal)
+		if !ok {
+			return "", ""
+		}
+		unread = cmp.Or(unread, fmt.Errorf(" (%s: %w)", s.path, other.error))
+		return SkipNotData, other.what
+	})
+	sources = b.dropMetadata(listing.Root, sources, unread != nil)
+	if slices.ContainsFunc(sources, func(s source) bool { return !s.bare && !s.empty }) && b.options.Format != Tokens {
+		sources = b.drop(sources, func(s source) (SkipReason, string) {
+			if s.bare {
+				return SkipNotData, "a binary file; if it holds tokens, name it by itself"
+			}
+			return "", ""
+		})
 	}
-	if texts > 0 && headed > 0 {
-		b.options.Warn(fmt.Sprintf("%s has both text files (%d) and token files (%d), and all are read; use a glob to choose one kind",
-			name, texts, headed))
+	if len(sources) == 0 {
+		return nil, fmt.Errorf("%s: none of its files is data%w", name, cmp.Or(unread, errors.New("; name the files to read")))
 	}
-	return sources, nil
+	return b.chooseSplit(name, listing.Root, sources)
+}
+
+// dropModels returns the files that are neither a trace nor in the folder of a run or a model.
+func (b *builder) dropModels(listing inputs.Listing) (files []string) {
+	known := map[string]bool{}
+	var inModel func(folder string) bool
+	inModel = func(folder string) bool {
+		inside, ok := known[folder]
+		if ok {
+			return inside
+		}
+		inside = folder != listing.Root && folder != filepath.Dir(folder) && inModel(filepath.Dir(folder))
+		if what := dataset.ModelFolder(folder); !inside && what != "" {
+			b.skip(folder, SkipModel, what)
+			inside = true
+		}
+		known[folder] = inside
+		return inside
+	}
+	for _, path := range listing.Files {
+		switch {
+		case inModel(filepath.Dir(path)):
+		case dataset.IsTrace(path):
+			b.skip(path, SkipModel, "a trace")
+		default:
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+// forceTokens takes any binary file of an unknown kind for tokens, if that format was asked for.
+func (b *builder) forceTokens(s source) source {
+	if b.options.Format != Tokens || s.format == Tokens && s.refusal == nil && (!s.bare || extension(s.path) == ".bin") {
+		return s
+	}
+	in, err := openFile(b.ctx, s.path, nil)
+	if err != nil {
+		return s
+	}
+	defer in.close()
+	s.format, s.bare, s.refusal = Tokens, true, checkBareTokens(in, filekind.Of(in.head))
+	return s
+}
+
+// dropMetadata leaves out what describes a data set. Among plain texts, a README is one more text.
+func (b *builder) dropMetadata(root string, sources []source, someUnread bool) []source {
+	roles := map[string]dataset.Role{}
+	var rest []source
+	var scripts int
+	var hasCard, isDataSet bool
+	for _, s := range sources {
+		role := dataset.RoleOf(s.path)
+		roles[s.path] = role
+		switch role {
+		case dataset.Data:
+			rest = append(rest, s)
+			isDataSet = isDataSet || s.format != Text && !s.empty && (!s.bare || dataset.Split(root, s.path) != "")
+		case dataset.Script:
+			scripts++
+		case dataset.Card:
+			hasCard = true
+			isDataSet = isDataSet || dataset.IsHubCard(s.path)
+		case dataset.Description:
+			isDataSet = true
+		}
+	}
+	onlyTokens := len(rest) > 0 && !slices.ContainsFunc(rest, func(s source) bool { return s.format != Tokens })
+	isDataSet = isDataSet || onlyTokens || hasSplits(root, rest) || len(rest)+scripts == 0 && someUnread
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		const fewScripts = 2 // more are a corpus of code
+		switch role := roles[s.path]; {
+		case role == dataset.Description, role == dataset.Card && isDataSet,
+			role == dataset.Settings && len(rest)+scripts > 0 && (isDataSet || s.refusal != nil || s.format != Text),
+			role == dataset.Script && isDataSet && len(rest) > 0 && scripts <= fewScripts && (hasCard || onlyTokens || hasSplits(root, rest)):
+			return SkipMetadata, string(role)
+		}
+		return "", ""
+	})
+}
+
+// splitOf returns "" for a file that names none. Tokens beside text are made from its train split.
+func splitOf(root string, s source, besideText bool) Split {
+	split := Split(dataset.Split(root, s.path))
+	if split == "" && s.format == Tokens && besideText {
+		return Train
+	}
+	return split
+}
+
+func isText(s source) bool { return s.format != Tokens && !s.empty }
+
+// hasSplits reports whether every file that is not empty names a split, and one names the train split.
+func hasSplits(root string, sources []source) (train bool) {
+	besideText := slices.ContainsFunc(sources, isText)
+	for _, s := range sources {
+		if !s.empty && splitOf(root, s, besideText) == "" {
+			return false
+		}
+		train = train || !s.empty && Split(dataset.Split(root, s.path)) == Train
+	}
+	return train
+}
+
+func (b *builder) chooseSplit(name, root string, sources []source) ([]source, error) {
+	if !hasSplits(root, sources) {
+		return sources, nil
+	}
+	besideText, present := slices.ContainsFunc(sources, isText), map[Split]bool{}
+	for i, s := range sources {
+		sources[i].split = splitOf(root, s, besideText)
+		present[sources[i].split] = present[sources[i].split] || !s.empty
+	}
+	choices := []Split{cmp.Or(b.options.Split, Train)}
+	if choices[0] == Validation {
+		choices = append(choices, Test, Train)
+	}
+	i := slices.IndexFunc(choices, func(split Split) bool { return present[split] })
+	if i < 0 {
+		return nil, fmt.Errorf("%s has no %s split; choose another", name, choices[0])
+	}
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		if s.split != "" && s.split != choices[i] {
+			return SkipOtherSplit, fmt.Sprintf("the %s split", s.split)
+		}
+		return "", ""
+	}), nil
 }

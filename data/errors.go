@@ -1,6 +1,8 @@
 package data
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -35,27 +37,33 @@ type EncodingError struct {
 	Path     string
 	Offset   int64 // in bytes from the file's start, after decompression
 	Encoding string
-	Declared bool // the file's first bytes show its encoding, so it is damaged and no option helps
+	Declared bool   // the file's first bytes show its encoding, so it is damaged and no option helps
+	Likely   string // "utf-16le" or "utf-16be" if it seems to be that, without a byte-order mark
 }
 
 func (e *EncodingError) Error() string {
+	if e.Likely != "" {
+		return fmt.Sprintf("%s: it is not UTF-8 text, and seems to be %s without a byte-order mark", e.Path, e.Likely)
+	}
 	return fmt.Sprintf("%s: invalid %s at byte offset %d", e.Path, strings.ToUpper(e.Encoding), e.Offset)
 }
 
-// FieldError reports a JSON line without the field that [Options.Field] names.
+// FieldError reports a record, or the header of a table, without the field that [Options.Field] names.
 type FieldError struct {
 	Path   string
-	Line   int64
+	Line   int64 // or the row, in Parquet
 	Field  string
-	Fields []string // the first few that the line has
+	Fields []string // the first few that it has
+
+	unit string
 }
 
 func (e *FieldError) Error() string {
-	return fmt.Sprintf("%s: line %d has no field %q, only %.40q", e.Path, e.Line, e.Field, e.Fields)
+	return fmt.Sprintf("%s: %s %d has no field %q, only %.40q", e.Path, cmp.Or(e.unit, "line"), e.Line, e.Field, e.Fields)
 }
 
 // FormatError reports a file that is not in a format that [Open] reads, or not in the one that its
-// name suggests. [Options.Format] overrides the guess.
+// name suggests. [Options.Format] says how to read it.
 type FormatError struct {
 	Path string
 	Err  error
@@ -65,6 +73,14 @@ func (e *FormatError) Error() string { return e.Path + ": " + e.Err.Error() }
 
 // Unwrap returns e.Err.
 func (e *FormatError) Unwrap() error { return e.Err }
+
+// formatError leaves nil and an [*EncodingError] as they are.
+func formatError(path string, err error) error {
+	if _, ok := errors.AsType[*EncodingError](err); ok || err == nil {
+		return err
+	}
+	return &FormatError{path, err}
+}
 
 func orData(path string) string {
 	if path == "" {

@@ -2,35 +2,31 @@ package data
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/gradus-ml/gradus/internal/filekind"
 	"github.com/gradus-ml/gradus/internal/textio"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
 )
 
-// headSize is how much of an input is looked at to tell its format.
-const headSize = 8 << 10
+// maxWindow limits the memory that a zstd file may ask for. The zstd command has the same limit.
+const maxWindow = 128 << 20
 
 // An input is an open file or stream.
 type input struct {
-	name    string
-	file    *os.File      // set if it is a regular file
-	gzipped bool          // r decompresses it
-	r       *bufio.Reader // at its start
-	head    []byte        // its first bytes
-	close   func()
+	name       string
+	file       *os.File      // set if it is a regular file
+	compressed bool          // r decompresses it
+	r          *bufio.Reader // at its start
+	head       []byte        // its first bytes
+	close      func()
 }
 
 // openFile opens path. progress, if not nil, is told of every read.
@@ -77,83 +73,29 @@ func newInput(name string, r io.Reader) (*input, error) {
 	if err := in.peek(r); err != nil {
 		return nil, err
 	}
-	if filekind.Of(in.head) != filekind.Gzip {
+	var err error
+	switch filekind.Of(in.head) {
+	case filekind.Gzip:
+		r, err = gzip.NewReader(in.r)
+	case filekind.Zstd: // with one thread it starts no goroutine, and needs no closing
+		r, err = zstd.NewReader(in.r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(maxWindow))
+	default:
 		return in, nil
 	}
-	unzipped, err := gzip.NewReader(in.r)
-	if in.gzipped = true; err != nil {
-		return nil, gzipError(err)
+	if err != nil {
+		return nil, decompressError(err)
 	}
-	return in, in.peek(gzipReader{unzipped})
+	in.compressed = true
+	return in, in.peek(decompressor{r})
 }
 
 func (in *input) peek(r io.Reader) error {
-	in.r = bufio.NewReaderSize(&stickyReader{r: r}, headSize)
-	head, err := in.r.Peek(headSize)
+	in.r = bufio.NewReaderSize(&stickyReader{r: r}, textio.HeadSize)
+	head, err := in.r.Peek(textio.HeadSize)
 	if in.head = slices.Clone(head); errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
-}
-
-// extension returns the end of the name, in lower case and without .gz.
-func (in *input) extension() string {
-	return filepath.Ext(strings.TrimSuffix(strings.ToLower(in.name), ".gz"))
-}
-
-// guessFormat returns the format that the name and first bytes show, or an error that says what
-// else the input is. named is false for a file that was found in a folder or by a glob.
-func (in *input) guessFormat(fallback textio.Encoding, field string, named bool) (Format, error) {
-	const want = "text or tokens"
-	kind, extension := filekind.Of(in.head), in.extension()
-	switch {
-	case tokenfile.HasHeader(in.head):
-		return Tokens, nil
-	case kind == filekind.Empty:
-		return Text, nil
-	case kind == filekind.LFSPointer:
-		return Auto, kind.Mismatch(want)
-	case extension == ".bin":
-		// A few tokens may look like text by chance, but not many.
-		if kind == filekind.Unknown || ((kind == filekind.Text || kind == filekind.JSON) && len(in.head) < 32) {
-			return Tokens, nil
-		}
-		return Auto, kind.Mismatch("a token file")
-	}
-
-	preview := in.preview(fallback)
-	if textio.IsBinary(preview) {
-		if slices.Contains([]string{".zst", ".xz", ".bz2", ".tar", ".tgz", ".7z"}, extension) {
-			return Auto, errors.New("it is an archive, and only plain gzip is read; unpack it first")
-		}
-		if slices.Contains([]filekind.Kind{filekind.Text, filekind.JSON, filekind.HTML}, kind) {
-			kind = filekind.Unknown
-		}
-		return Auto, kind.Mismatch(want)
-	}
-	isObject, hasField := textio.FirstJSONLine(preview, len(in.head) == headSize, field)
-	switch {
-	case extension == ".jsonl", extension == ".ndjson", extension == ".json" && named,
-		hasField, isObject && named && extension == "":
-		return JSONLines, nil
-	}
-	return Text, nil
-}
-
-func (in *input) preview(fallback textio.Encoding) []byte {
-	encoding, declared := textio.Detect(in.head)
-	if !declared {
-		encoding = fallback
-	}
-	return textio.Preview(in.head, encoding)
-}
-
-// firstRecord finds an object that is in an array, or under a title of a line or two, as far as the next brace.
-var firstRecord = regexp.MustCompile(`\A(?:.*\n){0,2}?\s*\[?\s*\{[^{}]*`)
-
-// resemblesRecords reports whether an input that is not JSON Lines may have been meant as such.
-func (in *input) resemblesRecords(fallback textio.Encoding, field string) bool {
-	return bytes.Contains(firstRecord.Find(in.preview(fallback)), []byte(strconv.Quote(field)+":"))
 }
 
 // A watchedReader stops when its context is cancelled, and reports progress.
@@ -187,16 +129,19 @@ func (s *stickyReader) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
-type gzipReader struct{ r *gzip.Reader }
+type decompressor struct{ r io.Reader }
 
-func (g gzipReader) Read(p []byte) (int, error) {
-	n, err := g.r.Read(p)
+func (d decompressor) Read(p []byte) (int, error) {
+	n, err := d.r.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = gzipError(err)
+		err = decompressError(err)
 	}
 	return n, err
 }
 
-func gzipError(err error) error {
+func decompressError(err error) error {
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return fmt.Errorf("its zstd window is larger than the limit of %d MiB; pipe it through zstd -dc --long=31", maxWindow>>20)
+	}
 	return fmt.Errorf("can't decompress it (%w); copy or download it again", err)
 }

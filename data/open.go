@@ -3,37 +3,27 @@ package data
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/inputs"
 	"github.com/gradus-ml/gradus/internal/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
-)
-
-// Format is the way a file holds its data. Any format may be compressed with gzip.
-type Format string
-
-// The formats that [Open] reads.
-const (
-	Auto      Format = ""       // tell from each file's name and first bytes
-	Text      Format = "text"   // the file is one document
-	JSONLines Format = "jsonl"  // each line is an object that holds one document
-	Tokens    Format = "tokens" // llm.c's token file, or nanoGPT's bare uint16 ids
 )
 
 // Options says how to read data. The zero value suits UTF-8 text and GPT-2.
 type Options struct {
 	Tokenizer *tokenizer.Tokenizer // nil means GPT-2's
 	Format    Format
-	Field     string // the field of JSON Lines that holds the text; "" means "text"
+	// Field is the field or column of records that holds the text; "" means "text". If it is given,
+	// a file or pipe that starts with a header that has it is read as [CSV], whatever its name.
+	Field string
 
 	// Split is the part to read of a folder or glob that has splits; "" means [Train]. Where there
-	// is no validation split, [Validation] gives the test split.
+	// is no validation split, [Validation] gives the test split, or else all there is.
 	Split Split
 	// Exclude lists files to leave out, with their copies, unless nothing else would be left.
 	Exclude []string
@@ -50,7 +40,7 @@ type Options struct {
 	ScratchDir string    // where tokenized text is kept; "" means the user's cache folder
 	Threads    int       // 0 means all CPUs
 
-	// Warn, if set, is told of files that are skipped, and other doubts.
+	// Warn, if set, is told of files and records that are skipped, and other doubts.
 	Warn func(message string)
 	// Progress, if not nil, is told how many bytes of the inputs have been read. total is -1 if one is a pipe.
 	Progress func(done, total int64)
@@ -58,8 +48,8 @@ type Options struct {
 
 // Open reads the inputs, in order, into one corpus, which the caller must close. Each input is a
 // file, a folder (read to any depth, in order of name, without hidden files), a glob (where **
-// is any number of folders), or "-" for standard input. A file in a folder or glob that is neither
-// text nor tokens is skipped with a warning.
+// is any number of folders), or "-" for standard input. No file is read twice. Of a folder or glob
+// only the data is read, and only one split; [Corpus.Skipped] lists the rest.
 //
 // Text is tokenized in parallel into a scratch file of two bytes a token, which vanishes with the
 // process. A byte-order mark, UTF-16 and CRLF give the same tokens as plain UTF-8 with LF. Token
@@ -70,12 +60,8 @@ func Open(ctx context.Context, names []string, options Options) (*Corpus, error)
 		if err != nil {
 			return err
 		}
-		for _, s := range sources {
-			if err := b.read(s); err != nil {
-				return b.describe(s.name(), err)
-			}
-		}
-		return nil
+		b.total = totalSize(sources)
+		return b.readAll(sources)
 	})
 }
 
@@ -103,22 +89,23 @@ func build(ctx context.Context, options Options, read func(*builder) error) (*Co
 	for _, s := range b.sources {
 		b.corpus.sources = append(b.corpus.sources, *s)
 	}
+	b.warnOfSkips()
 	b.corpus.fingerprint = b.sum.fingerprint(b.corpus.shards)
 	return b.corpus, nil
 }
 
 func newBuilder(ctx context.Context, options Options) (*builder, error) {
-	switch options.Format {
-	case Auto, Text, JSONLines, Tokens:
-	default:
-		return nil, fmt.Errorf("unknown data format %q: choose %s, %s or %s", options.Format, Text, JSONLines, Tokens)
+	if options.Format != Auto && readerOf(options.Format) == nil {
+		return nil, fmt.Errorf("unknown data format %q: choose %s, %s, %s, %s, %s or %s", options.Format, Text, JSONLines, JSON, CSV, Parquet, Tokens)
+	}
+	if !slices.Contains([]Split{"", Train, Validation, Test}, options.Split) {
+		return nil, fmt.Errorf("unknown split %q: choose %s, %s or %s", options.Split, Train, Validation, Test)
 	}
 	encoding, err := textio.Lookup(cmp.Or(options.Encoding, "utf-8"))
 	if err != nil {
 		return nil, err
 	}
 	options.Tokenizer = cmp.Or(options.Tokenizer, tokenizer.GPT2())
-	options.Field = cmp.Or(options.Field, "text")
 	if options.Threads <= 0 {
 		options.Threads = runtime.GOMAXPROCS(0)
 	}
@@ -128,54 +115,9 @@ func newBuilder(ctx context.Context, options Options) (*builder, error) {
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
-	b := &builder{ctx: ctx, options: options, encoding: encoding, store: &store{dir: options.ScratchDir, warn: options.Warn}}
+	b := &builder{ctx: ctx, options: options, field: cmp.Or(options.Field, "text"), encoding: encoding}
+	b.store = &store{dir: options.ScratchDir, warn: options.Warn}
 	b.corpus = &Corpus{closers: []io.Closer{b.store}}
 	b.encoder = newEncoder(&b.options, b.emitText)
 	return b, nil
-}
-
-const stdin = "-"
-
-// A source is an input that is yet to be read.
-type source struct {
-	path   string
-	format Format // Auto for a file that was named: a pipe can be opened only once
-}
-
-func (s source) name() string {
-	if s.path == stdin {
-		return "standard input"
-	}
-	return s.path
-}
-
-// list finds all files before any is read, so that a misspelt name is reported at once.
-func (b *builder) list(names []string) (sources []source, err error) {
-	if len(names) == 0 {
-		return nil, errors.New("no data was named")
-	}
-	for _, name := range names {
-		files, named := []string{stdin}, true
-		if name != stdin {
-			if files, named, err = inputs.Expand(b.ctx, name, b.options.Warn); err != nil {
-				return nil, err
-			}
-		}
-		found := []source{{files[0], b.options.Format}}
-		if !named {
-			if found, err = b.choose(name, files); err != nil {
-				return nil, err
-			}
-		}
-		sources = append(sources, found...)
-	}
-	for _, s := range sources {
-		info, err := os.Stat(s.path)
-		if s.path == stdin || err != nil || !info.Mode().IsRegular() {
-			b.total = -1
-			break
-		}
-		b.total += info.Size()
-	}
-	return sources, nil
 }

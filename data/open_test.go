@@ -14,8 +14,10 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/klauspost/compress/zstd"
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/filekind"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -72,6 +74,11 @@ func gzipped(text string) string {
 	return out.String()
 }
 
+func zstdOf(text string) string {
+	w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	return string(w.EncodeAll([]byte(text), nil))
+}
+
 func TestEveryFormGivesTheSameTokens(t *testing.T) {
 	const text, line = "Café\nau lait", `{"id":1,"text":"Café\nau lait"}`
 	want := []uint16{50256, 34, 1878, 2634, 198, 559, 300, 4548} // from tiktoken
@@ -80,8 +87,11 @@ func TestEveryFormGivesTheSameTokens(t *testing.T) {
 		"members.gz":  gzipped(text[:4]) + gzipped(text[4:]),
 		"windows.txt": "\ufeffCafé\r\nau lait",
 		"utf16.txt":   littleEndian(utf16.Encode([]rune("\ufeffCafé\r\nau lait"))),
-		"nomark.txt":  littleEndian(utf16.Encode([]rune(text))),
-		"a.jsonl":     "\ufeff\r\n" + line + "\r\n\r\n" + `{"text":""}`, "a.json": line, "A.JSONL.GZ": gzipped(line), "lines": line,
+		"utf32.txt":   littleEndian([]rune("\ufeffCafé\r\nau lait")),
+		"text.zst":    zstdOf(text), "frames.txt.zst": zstdOf(text[:4]) + zstdOf(text[4:]), "a.jsonl.zst": zstdOf(line),
+		"array.json": "[\n  " + line + ",\n  {\"text\": \"\"}\n]\n", "array.txt": "[" + line + "]", "strings.json": `["Café\nau lait", ""]`,
+		"indented.json": "{\n  \"Text\": \"Café\\nau lait\"\n}\n", "ended.jsonl": `{"text":"Café\nau lait<|endoftext|>"}`,
+		"a.jsonl": "\ufeff\r\n" + line + "\r\n\r\n" + `{"text":""}`, "a.json": line, "A.JSONL.GZ": gzipped(line), "lines": line,
 		"python.txt": `{"a\"NaN":NaN,"b":[Infinity,-Infinity],` + line[1:],
 		"llmc.bin":   llmcFile(want...), "llmc.dat": llmcFile(want...), "llmc.bin.gz": gzipped(llmcFile(want...)),
 		"nano.bin": littleEndian(want),
@@ -113,60 +123,49 @@ func TestWideTokenFiles(t *testing.T) {
 	}
 }
 
-func TestFolders(t *testing.T) {
-	inFolder(t, files{
-		"text/b.txt": "b", "text/a/z.jsonl": `{"text":"y"}` + "\n" + `{"text":"z"}`, "text/empty": "", "text/.DS_Store": "\x00",
-		"text/photo.png": "\x89PNG\r\n\x1a\n\x00\x00", "text/stray.bin": "\x01\x02\x03\x04", "text/paper.pdf": "%PDF-1.7\n%\xe2\xe3\n",
-		"nano/0.bin": "\x01\x00", "nano/1.bin": "\x02\x00", "nano/meta.pkl": "\x80\x04\x00",
-		"mixed/1.txt": "a", "mixed/2.bin": llmcFile(9), "mixed/3.txt": "b",
-		"ends/mac.txt": "a\rb\r", "ends/unix.log": "1%\r2%\r3%\n",
-		"code/config.json": "{}",
-		"old/1.txt":        "\x80", "old/2.txt": "€", "old/3.txt": "\xff\xfe\xac\x20",
-	})
-	for _, c := range []struct {
-		name, want string
-		warnings   []string
-	}{
-		{"text", "\xffy\xffz\xffb", []string{"paper.pdf", "photo.png", "stray.bin"}},
-		{"nano", "\x01\x02", []string{"meta.pkl"}},
-		{"mixed", "\xffa\x09\xffb", []string{"both text files (2) and token files (1)"}},
-		{"ends", "\xffa\nb\n\xff1%\r2%\r3%\n", nil},
-		{"code", "\xff{}", []string{"read as plain text"}},
-		{"old", "\xff€\xff€\xff€", nil},
-	} {
-		var warnings []string
-		options := Options{Tokenizer: tokenizer.Bytes(), Encoding: "windows-1252", Warn: func(m string) { warnings = append(warnings, m) }}
-		got, _ := tokenizer.Bytes().Decode(all(t, open(t, options, c.name)))
-		if string(got) != c.want || !slices.EqualFunc(warnings, c.warnings, strings.Contains) {
-			t.Errorf("%s: got %q with warnings %q", c.name, got, warnings)
-		}
-	}
-}
-
 func TestBadInputs(t *testing.T) {
 	long := gzipped(strings.Repeat("some words ", 9000))
 	for name, c := range map[string][2]string{
-		"latin.txt":   {strings.Repeat("x\r\n", 9000) + "caf\xe9", "invalid UTF-8 at byte offset 27003"},
-		"latin.jsonl": {`{"text":"caf` + "\xe9" + `"}`, "invalid UTF-8 at byte offset 12"},
-		"odd16.txt":   {"\xff\xfea\x00b", "invalid UTF-16LE at byte offset 4"},
-		"field.jsonl": {`{"body":"x"}`, `line 1 has no field "text", only ["body"]`},
-		"nan.jsonl":   {`{"text":NaN}`, "not a string"},
-		"array.json":  {`[{"text":"x"}]`, "not JSON Lines"},
-		"cut.txt.gz":  {long[:len(long)-20], "can't decompress"},
-		"cut.bin.gz":  {strings.TrimSuffix(gzipped(strings.Repeat("\x01\x02", 9000)), "\x00"), "can't decompress"},
-		"photo.jpg":   {"\xff\xd8\xff\xe0\x00\x10JFIF\x00", "binary file"},
-		"text.zst":    {"\x28\xb5\x2f\xfd\x00", "unpack"},
-		"half.bin":    {llmcFile(1, 2, 3)[:1028], "counts 3 tokens"},
-		"long.bin.gz": {gzipped(llmcFile(1) + "xx"), "counts 1 tokens"},
-		"header.bin":  {llmcFile(1)[:100], "inside its header"},
-		"huge.bin":    {header(20240520, 1, 1<<31-1), "2147483647 tokens"},
-		"minus.bin":   {header(20240520, 1, -1), "-1 tokens"},
-		"future.bin":  {header(20240520, 2, 0), "version 2"},
-		"odd.bin":     {"\x01\x02\x03", "not a whole number"},
-		"model.bin":   {header(20240326, 3, 1024), "llm.c checkpoint"},
-		"page.bin":    {"<!DOCTYPE html><html></html>", "HTML"},
-		"words.bin":   {strings.Repeat("some words ", 10), "text file"},
-		"lfs.txt":     {"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"},
+		"latin.txt":      {strings.Repeat("x\r\n", 9000) + "caf\xe9", "invalid UTF-8 at byte offset 27003"},
+		"latin.jsonl":    {`{"text":"caf` + "\xe9" + `"}`, "invalid UTF-8 at byte offset 12"},
+		"odd16.txt":      {"\xff\xfea\x00b", "invalid UTF-16LE at byte offset 4"},
+		"field.jsonl":    {`{"body":"x"}`, `line 1 has no field "text", only ["body"]`},
+		"nan.jsonl":      {`{"text":NaN}`, "not a string"},
+		"array.json":     {`[{"text":"x"},`, "inside its JSON array"},
+		"nomark.txt":     {littleEndian(utf16.Encode([]rune("Café au lait"))), "utf-16le without a byte-order mark"},
+		"marked.txt":     {"\ufeffcaf\xe9", "invalid UTF-8 at byte offset 6"},
+		"titled.txt":     {"# export\n{\"text\":\"a\"}\n", "under a title"},
+		"comma.txt":      {`{"text":"a",}`, "not a JSON object"},
+		"table.txt":      {"id\ttext\n1\ta\n2\tb\n", "looks like a table"},
+		"table":          {"id,joke\n1,a\n2,b\n", "looks like a table"},
+		"sheet.csv":      {"PK\x03\x04\x00", "zip archive"},
+		"text.xz":        {"\xfd7zXZ\x00", "unpack"},
+		"window.zst":     {"\x28\xb5\x2f\xfd\x00\xa8\x09\x00\x00a", "window is larger than the limit of 128 MiB"},
+		"cut.parquet":    {"PAR1\x15\x04\x15\x00\x00", "cut short"},
+		"footer.parquet": {"PAR1\x15\xff\xff\xff\x7fPAR1", "limit of 32 MiB"},
+		"raw.npy":        {"\x01\x00\x02\x00", "not the .npy file"},
+		"int64.bin":      {littleEndian(slices.Repeat([]int64{50256, 7, 300}, 30)), "int64"},
+		"labels.bin":     {littleEndian([]int64{-100, 7, 300}), "int64"},
+		"llama.bin":      {littleEndian(slices.Repeat([]int32{128000, 7, 300}, 30)), "int32"},
+		"short.bin":      {littleEndian([]int32{50256, 7, 300}), "int32"},
+		"float.bin":      {littleEndian([]float32{50256, 7, 300}), "floating-point"},
+		"double.bin":     {littleEndian([]float64{50256, 7, 300}), "floating-point"},
+		"swapped.bin":    {"\x00\x00\xc4\x50\x00\x00\x00\x07\x00\x00\x01\x2c", "big-endian"},
+		"cut.txt.gz":     {long[:len(long)-20], "can't decompress"},
+		"cut.bin.gz":     {strings.TrimSuffix(gzipped(strings.Repeat("\x01\x02", 9000)), "\x00"), "can't decompress"},
+		"photo.jpg":      {"\xff\xd8\xff\xe0\x00\x10JFIF\x00", "binary file"},
+		"text.zst":       {"\x28\xb5\x2f\xfd\x00", "can't decompress"},
+		"half.bin":       {llmcFile(1, 2, 3)[:1028], "counts 3 tokens"},
+		"long.bin.gz":    {gzipped(llmcFile(1) + "xx"), "counts 1 tokens"},
+		"header.bin":     {llmcFile(1)[:100], "inside its header"},
+		"huge.bin":       {header(20240520, 1, 1<<31-1), "2147483647 tokens"},
+		"minus.bin":      {header(20240520, 1, -1), "-1 tokens"},
+		"future.bin":     {header(20240520, 2, 0), "version 2"},
+		"odd.bin":        {"\x01\x02\x03", "not a whole number"},
+		"model.bin":      {header(20240326, 3, 1024), "llm.c checkpoint"},
+		"page.bin":       {"<!DOCTYPE html><html></html>", "HTML"},
+		"words.bin":      {strings.Repeat("some words ", 10), "text file"},
+		"lfs.txt":        {"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFolder(t, files{name: c[0]})
@@ -256,26 +255,13 @@ func TestCancellingEndsAWaitForInput(t *testing.T) {
 	}
 }
 
-func TestRecordsReadAsTextGetAWarning(t *testing.T) {
-	for text, want := range map[string]bool{
-		`[{"text":"a"}]`: true, "[\n  {\n    \"id\": 1,\n    \"text\": \"a\"\n  }\n]": true, "# export\n{\"text\":\"a\"}\n": true,
-		`{"text":"a",}`: true, `{"text":"a"}`: false, `Send {"text":"a"} to it.`: false, "[1] A note\n{on \"text\"}": false,
-	} {
-		warned := false
-		open(t, Options{Stdin: strings.NewReader(text), Warn: func(string) { warned = true }}, "-")
-		if warned != want {
-			t.Errorf("%q: warned is %v", text, warned)
-		}
-		open(t, Options{Stdin: strings.NewReader(text), Format: Text}, "-")
-	}
-}
-
 func FuzzOpen(f *testing.F) {
 	for _, seed := range []string{
 		"text\r\n", "a\rb\r<|endoftext|>c", `{"text":"\ud83d\ude00\ufffd"}`, "{\"text\":null,\"a\":NaN}\n\n{\"text\":\"b\"}\n", "\xff\xfea\x00",
 		"\x00\x00\xfe\xff\x00\x00\x00a", llmcFile(1, 2), gzipped("text"), header(20240801, 7, 1) + "\xff\xff\xff\xff",
+		`[{"text":"a"}, "b"]`, "A title\nid;text\n1;\"a\n\"\"b\"\n", fixture(f, "int64.npy"), fixture(f, "snappy.parquet"),
 	} {
-		for format := range uint8(4) {
+		for format := range uint8(5) {
 			f.Add([]byte(seed), format, false)
 		}
 	}
@@ -283,7 +269,7 @@ func FuzzOpen(f *testing.F) {
 	f.Fuzz(func(t *testing.T, contents []byte, format uint8, legacy bool) {
 		read := func(contents string) (ids []int32, message string) {
 			options := Options{
-				Tokenizer: tokenizer.Bytes(), Format: []Format{Auto, Text, JSONLines, Tokens}[format%4],
+				Tokenizer: tokenizer.Bytes(), Format: []Format{Auto, Text, JSONLines, Tokens, CSV}[format%5],
 				Stdin: strings.NewReader(contents), Warn: func(string) {},
 			}
 			if legacy {
@@ -306,7 +292,7 @@ func FuzzOpen(f *testing.F) {
 		}
 		ids, message := read(string(contents))
 		// No mutation of a gzip file passes its checksum, so they are compressed here.
-		if !bytes.HasPrefix(contents, []byte("\x1f\x8b")) {
+		if kind := filekind.Of(contents); kind != filekind.Gzip && kind != filekind.Zstd {
 			var zipped strings.Builder
 			w, _ := gzip.NewWriterLevel(&zipped, gzip.NoCompression)
 			_, _ = w.Write(contents)

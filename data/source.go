@@ -15,7 +15,7 @@ type Source struct {
 	// OwnSeparators counts documents whose own end-of-text marker, at their start or end, took the
 	// place of the separator that would have stood beside it.
 	OwnSeparators int64
-	// SkippedRecords counts records whose text is null.
+	// SkippedRecords counts records whose text is null, or an empty cell.
 	SkippedRecords int64
 }
 

@@ -22,6 +22,13 @@ type store struct {
 	size   int64
 }
 
+func (s *store) Write(p []byte) (int, error) {
+	if err := s.append(p); err != nil {
+		return 0, storeError{err}
+	}
+	return len(p), nil
+}
+
 func (s *store) append(p []byte) error {
 	if s.file == nil {
 		if len(s.memory)+len(p) <= memoryBytes {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -30,6 +29,7 @@ const (
 func main() { cli.Main(command()) }
 
 type settings struct {
+	flags                 *cli.Flags
 	model, tokenizer      string
 	inputs                []string
 	data                  dataflags.Settings
@@ -41,19 +41,20 @@ func command() cli.Command {
 		Name:    "evaluate",
 		Summary: "Measure a model's loss and perplexity on some data.",
 		Usage:   "-ckpt MODEL -data DATA... [flags]",
-		Details: "The data is cut into rows that don't overlap, and every token but the first is predicted once.\n\n" + modelarg.Help,
+		Details: "The data is cut into rows that don't overlap, and every token but the first is predicted once. " +
+			"Of a folder with splits, the validation split is read, or else the test split.\n\n" + modelarg.Help,
 		Examples: []string{
 			"evaluate -ckpt runs/a -data held-out.txt",
 			"evaluate -ckpt gpt2 -data val.bin -seq 64 -max-tokens 10000 -json",
 		},
 		MaxArgs: cli.Any, // the shell may have expanded a glob after -data
 		Setup: func(f *cli.Flags) cli.Action {
-			var s settings
+			s := settings{flags: f}
 			f.Group("Model")
 			f.StringVar(&s.model, "ckpt", "", "read the weights from `MODEL`")
 			f.ChoiceVar(&s.tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "use the tokenizer `NAME`, not the model's own")
 			f.Group("Data")
-			f.StringsVar(&s.inputs, "data", "the `DATA`: text, JSON Lines, token files, a folder, a glob, or -; may be repeated")
+			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated")
 			s.data.Declare(f)
 			f.Group("Rows")
 			f.CountVar(&s.seq, "seq", 0, 1, "`N` tokens in a row (default: the model's context)")
@@ -127,16 +128,22 @@ func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.F
 		t, unknown = tokenizer.ByName(s.tokenizer)
 	}
 	options := s.data.Options(env, t)
+	options.Split = data.Validation
 	corpus, err := dataflags.Open(ctx, env, s.inputs, options)
-	if err != nil || unknown == nil || options.Format == data.Tokens {
-		return corpus, err
+	if err != nil {
+		return nil, err
 	}
-	for _, name := range corpus.Files() {
-		if options.Format != data.Auto || filepath.Ext(strings.TrimSuffix(name, ".gz")) != ".bin" {
-			corpus.Close()
-			return nil, fmt.Errorf("%w; give token files (.bin, or -data-format tokens), or name a tokenizer with -tokenizer", unknown)
-		}
+	err = dataflags.CheckField(s.flags, corpus)
+	if unknown != nil && dataflags.HasText(corpus) {
+		err = fmt.Errorf("%w; give token files (.bin, or -data-format tokens), or name a tokenizer with -tokenizer", unknown)
+	} else if err == nil && s.tokenizer == "" {
+		err = dataflags.CheckTokens(corpus, t)
 	}
+	if err != nil {
+		corpus.Close()
+		return nil, err
+	}
+	dataflags.NoteSkips(env, corpus)
 	return corpus, nil
 }
 

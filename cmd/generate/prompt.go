@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -34,6 +35,9 @@ func readPrompt(path string, stdin io.Reader) (string, error) {
 	}
 	if text, err = textio.Decode(text); err != nil {
 		return "", fmt.Errorf("%s is not UTF-8 text (%w): convert it, with iconv for one", name, err)
+	}
+	if bytes.IndexByte(text, 0) >= 0 {
+		return "", fmt.Errorf("%s is binary, or UTF-16 without a byte-order mark: convert it to UTF-8, with iconv for one", name)
 	}
 	return string(text), nil
 }

@@ -5,16 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/text/dataset"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 func main() { cli.Main(command()) }
 
 type settings struct {
+	flags       *cli.Flags
 	out         string
 	shardTokens int
 	print       string
@@ -27,8 +31,9 @@ func command() cli.Command {
 		Name:    "tokenize",
 		Summary: "Turn text into llm.c's token files, or print a text's ids.",
 		Usage:   "-o OUT.bin INPUT... | -print FILE",
-		Details: "An INPUT is text, JSON Lines or a token file, with or without gzip; a folder or glob of them; or - for standard input. " +
-			"Each text file or JSON line is a document, and gets an end-of-text token before it.",
+		Details: "An INPUT is text, records (JSON, CSV or Parquet) or a token file, with or without gzip or zstd; a folder or glob of them; " +
+			"or - for standard input. Each text file or record is a document, and gets an end-of-text token before it. " +
+			"Of a folder with splits, the train split is read.",
 		Examples: []string{
 			"tokenize -o books.bin books/",
 			"tokenize -o web.bin -shard-tokens 100000000 -field content 'crawl/*.jsonl.gz'",
@@ -36,7 +41,7 @@ func command() cli.Command {
 		},
 		MaxArgs: cli.Any,
 		Setup: func(f *cli.Flags) cli.Action {
-			var s settings
+			s := settings{flags: f}
 			f.Group("Output")
 			f.StringVar(&s.out, "out", "", "write the tokens to `FILE`")
 			f.Alias("o", "out")
@@ -73,16 +78,46 @@ func (s *settings) run(ctx context.Context, env *cli.Env, inputs []string) error
 	}
 	options := s.data.Options(env, t)
 	options.NoSeparators = s.print != ""
-	corpus, err := dataflags.Open(ctx, env, inputs, options)
+	corpus, err := s.open(ctx, env, inputs, options)
 	if err != nil {
 		return err
 	}
-	if s.print != "" {
-		err = printIDs(ctx, env, corpus)
-	} else if corpus.Len() == 0 {
-		err = fmt.Errorf("there is no text in %s, so nothing was written", strings.Join(inputs, ", "))
-	} else {
-		err = s.write(ctx, env, corpus)
+	defer corpus.Close()
+	if err := dataflags.CheckField(s.flags, corpus); err != nil {
+		return err
 	}
-	return errors.Join(err, corpus.Close())
+	if dataflags.HasText(corpus) && !s.flags.Given("tokenizer") { // one file must not hold two tokenizers' ids
+		if err := dataflags.CheckTokens(corpus, t); err != nil {
+			return err
+		}
+	}
+	dataflags.NoteSkips(env, corpus)
+	if s.print != "" {
+		return printIDs(ctx, env, corpus)
+	}
+	if corpus.Len() == 0 {
+		return fmt.Errorf("there is no text in %s, so nothing was written", strings.Join(inputs, ", "))
+	}
+	return s.write(ctx, env, corpus)
+}
+
+// open leaves out an earlier output that lies among the texts and no longer matches them.
+func (s *settings) open(ctx context.Context, env *cli.Env, inputs []string, options data.Options) (*data.Corpus, error) {
+	corpus, refusal := dataflags.Open(ctx, env, inputs, options)
+	mixed, ok := errors.AsType[*dataset.MixedError](refusal)
+	if !ok || s.out == "" || slices.Contains(inputs, "-") {
+		return corpus, refusal
+	}
+	options.Exclude = s.earlierOutputs()
+	earlier := newFileSet(options.Exclude)
+	if !earlier.has(mixed.Tokens) {
+		return nil, refusal
+	}
+	corpus, err := dataflags.Open(ctx, env, inputs, options)
+	if err == nil && slices.ContainsFunc(corpus.Skipped(), func(skip data.Skip) bool {
+		return skip.Reason == data.SkipExcluded && !earlier.has(skip.Path) // a copy, which is wanted
+	}) {
+		return nil, errors.Join(refusal, corpus.Close())
+	}
+	return corpus, err
 }

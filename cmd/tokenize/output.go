@@ -6,7 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -17,36 +18,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/filekind"
 	"github.com/gradus-ml/gradus/internal/tokenfile"
 )
-
-// printIDs streams the ids as one line: separated by spaces, or as {"ids":[...]}.
-func printIDs(ctx context.Context, env *cli.Env, corpus *data.Corpus) error {
-	opening, separator, closing := "", byte(' '), "\n"
-	if env.JSON {
-		opening, separator, closing = `{"ids":[`, ',', "]}\n"
-	}
-	line, buffer := []byte(opening), make([]int32, 16<<10)
-	for position := int64(0); position < corpus.Len() && ctx.Err() == nil; position += int64(len(buffer)) {
-		ids := buffer[:min(int64(len(buffer)), corpus.Len()-position)]
-		if err := corpus.Read(ids, position); err != nil {
-			return err
-		}
-		for i, id := range ids {
-			if position > 0 || i > 0 {
-				line = append(line, separator)
-			}
-			line = strconv.AppendInt(line, int64(id), 10)
-		}
-		if _, err := env.Stdout.Write(line); err != nil {
-			return err
-		}
-		line = line[:0]
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	_, err := env.Stdout.Write(append(line, closing...))
-	return err
-}
 
 // checkOutput refuses to replace anything but a token file: `tokenize -o *.txt` must not lose a text.
 func checkOutput(path string) error {
@@ -62,16 +33,24 @@ func checkOutput(path string) error {
 	case !info.Mode().IsRegular():
 		return nil
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	kind, err := filekind.Sniff(file)
+	kind, err := kindOf(path)
 	if err == nil && kind != filekind.Tokens && kind != filekind.Empty {
 		err = fmt.Errorf("%s exists and is %s; remove it, or give -o another name", path, kind)
 	}
 	return err
+}
+
+func kindOf(path string) (filekind.Kind, error) {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return filekind.Unknown, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return filekind.Unknown, err
+	}
+	defer file.Close()
+	return filekind.Sniff(file)
 }
 
 // write divides the tokens evenly, since llm.c refuses a last shard that is shorter than a batch.
@@ -82,22 +61,69 @@ func (s *settings) write(ctx context.Context, env *cli.Env, corpus *data.Corpus)
 	}
 	each, extra := corpus.Len()/int64(len(paths)), corpus.Len()%int64(len(paths))
 	start := func(i int) int64 { return int64(i)*each + min(int64(i), extra) }
+
+	// Shards wait under hidden names until all are whole, so that a failure never mixes them with earlier ones.
+	staged := slices.Clone(paths)
 	for i, path := range paths {
+		if len(paths) > 1 {
+			staged[i] = filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
+			defer os.Remove(staged[i])
+		}
 		part := corpus.Slice(start(i), start(i+1))
-		if err := atomicfile.Write(path, func(w io.Writer) error { return part.WriteTokens(ctx, w) }); err != nil {
+		if err := atomicfile.Write(staged[i], func(w io.Writer) error { return part.WriteTokens(ctx, w) }); err != nil {
 			return err
 		}
-		env.Printf("%s: %s tokens\n", cli.OneLine(path), humanize.Comma(part.Len()))
-		if env.JSON {
-			if err := env.Emit(map[string]any{"path": path, "tokens": part.Len()}); err != nil {
+	}
+	for i, path := range paths {
+		if staged[i] != path {
+			if err := os.Rename(staged[i], path); err != nil {
 				return err
 			}
 		}
 	}
-	if stale := s.shardPath(len(paths)); s.shardTokens > 0 {
-		if _, err := os.Stat(stale); err == nil {
-			env.Warnf("%s and any later shards are from an earlier run; remove them before training on a glob", stale)
+	if err := s.removeStale(env, slices.Concat(paths, corpus.Files())); err != nil {
+		return err
+	}
+	for i, path := range paths {
+		tokens := start(i+1) - start(i)
+		env.Printf("%s: %s tokens\n", cli.OneLine(path), humanize.Comma(tokens))
+		if env.JSON {
+			if err := env.Emit(map[string]any{"path": path, "tokens": tokens}); err != nil {
+				return err
+			}
 		}
+	}
+	return nil
+}
+
+// earlierOutputs returns the token files that this -o has written before, whole or as shards.
+func (s *settings) earlierOutputs() (paths []string) {
+	folder, name := filepath.Split(s.out)
+	shard := regexp.MustCompile(`^_\d{6}\.bin$`)
+	entries, _ := os.ReadDir(filepath.Clean(folder))
+	for _, entry := range entries {
+		rest, ok := strings.CutPrefix(entry.Name(), strings.TrimSuffix(name, ".bin"))
+		if entry.Name() != name && (!ok || !shard.MatchString(rest)) {
+			continue
+		}
+		if kind, _ := kindOf(folder + entry.Name()); kind == filekind.Tokens {
+			paths = append(paths, folder+entry.Name())
+		}
+	}
+	return paths
+}
+
+// removeStale removes earlier outputs, which a glob or a folder would give beside the new ones.
+func (s *settings) removeStale(env *cli.Env, keep []string) error {
+	kept := newFileSet(keep)
+	stale := slices.DeleteFunc(s.earlierOutputs(), kept.has)
+	for _, path := range stale {
+		if err := os.Remove(path); err != nil {
+			return fmt.Errorf("%w; remove it, since the new files have its tokens too", err)
+		}
+	}
+	if len(stale) > 0 {
+		env.Notef("removed earlier token files of this -o (%d), such as %s", len(stale), stale[0])
 	}
 	return nil
 }
@@ -119,24 +145,13 @@ func (s *settings) outputs(corpus *data.Corpus) ([]string, error) {
 		return nil, fmt.Errorf("%d tokens are too many for one file; give -shard-tokens 100000000", corpus.Len())
 	}
 
-	bySize := map[int64][]os.FileInfo{}
-	for _, input := range corpus.Files() {
-		if info, err := os.Stat(input); err == nil {
-			bySize[info.Size()] = append(bySize[info.Size()], info)
-		}
-	}
+	inputs := newFileSet(corpus.Files())
 	for _, path := range paths {
 		if err := checkOutput(path); err != nil {
 			return nil, err
 		}
-		info, err := os.Stat(path)
-		if err != nil {
-			continue
-		}
-		for _, input := range bySize[info.Size()] {
-			if os.SameFile(info, input) {
-				return nil, fmt.Errorf("%s is also among the inputs; remove it, or give -o a file elsewhere", path)
-			}
+		if inputs.has(path) {
+			return nil, fmt.Errorf("%s is also among the inputs; remove it, or give -o a file elsewhere", path)
 		}
 	}
 	return paths, nil
@@ -144,4 +159,22 @@ func (s *settings) outputs(corpus *data.Corpus) ([]string, error) {
 
 func (s *settings) shardPath(i int) string {
 	return fmt.Sprintf("%s_%06d.bin", strings.TrimSuffix(s.out, ".bin"), i)
+}
+
+// A fileSet knows its files under any name.
+type fileSet map[int64][]os.FileInfo
+
+func newFileSet(paths []string) fileSet {
+	bySize := fileSet{}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			bySize[info.Size()] = append(bySize[info.Size()], info)
+		}
+	}
+	return bySize
+}
+
+func (set fileSet) has(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(set[info.Size()], func(other os.FileInfo) bool { return os.SameFile(info, other) })
 }

@@ -42,6 +42,9 @@ const (
 	Safetensors   Kind = "a safetensors file"
 	Zip           Kind = "a zip archive or PyTorch pickle"
 	Gzip          Kind = "a gzip archive"
+	Zstd          Kind = "a zstd archive"
+	Parquet       Kind = "a Parquet file"
+	NumPy         Kind = "a NumPy array"
 	GGUF          Kind = "a GGUF model"
 	JSON          Kind = "a JSON file"
 	Text          Kind = "a text file"
@@ -82,7 +85,7 @@ func (k Kind) Mismatch(want string) error {
 		remedy = "; run `git lfs pull` to fetch the real file"
 	case Zip:
 		remedy = "; unpack an archive, or save a PyTorch model as safetensors"
-	case Gzip:
+	case Gzip, Zstd:
 		remedy = "; unpack it first"
 	}
 	return fmt.Errorf("it is %s, not %s%s", k, want, remedy)
@@ -113,6 +116,12 @@ func binaryKind(head []byte) Kind {
 		return Safetensors
 	case startsWith(head, "\x1f\x8b\x08"):
 		return Gzip
+	case startsWith(head, "\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18\x04\x00\x00\x00"): // the second is pzstd's
+		return Zstd
+	case startsWith(head, "PAR1\x15"):
+		return Parquet
+	case startsWith(head, "\x93NUMPY"):
+		return NumPy
 	case startsWith(head, "GGUF") && len(head) >= 8 && head[7] == 0:
 		return GGUF
 	}

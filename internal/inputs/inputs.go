@@ -14,10 +14,31 @@ import (
 	"github.com/gradus-ml/gradus/internal/ospath"
 )
 
-// Expand returns the files that name stands for, in an order that is the same on every system.
-// named is true if name is itself a file or a pipe. Folders are searched to any depth and links
-// are followed. Hidden files and folders are left out, unless a glob spells out the dot.
+// A Listing is what a name stands for.
+type Listing struct {
+	Files   []string // in an order that is the same on every system
+	Root    string   // the folder that was searched; "" if the name is itself a file or a pipe
+	Skipped []Skip
+}
+
+// A Skip is a path that could not be followed, or that leads to a folder a second time.
+type Skip struct {
+	Path, What string
+	Repeat     bool
+}
+
+// Expand is [List] for a caller that needs only the files. named is true if name is itself one.
 func Expand(ctx context.Context, name string, warn func(string)) (files []string, named bool, err error) {
+	listing, err := List(ctx, name)
+	for _, s := range listing.Skipped {
+		warn(fmt.Sprintf("skipped %s: %s", s.Path, s.What))
+	}
+	return listing.Files, err == nil && listing.Root == "", err
+}
+
+// List finds the files that name stands for. Folders are searched to any depth and links are
+// followed. Hidden files and folders are left out, unless a glob spells out the dot.
+func List(ctx context.Context, name string) (Listing, error) {
 	info, err := os.Stat(name)
 	if rest, ok := strings.CutPrefix(filepath.ToSlash(name), "~/"); ok && err != nil { // quoting a glob keeps the ~ too
 		if home, homeErr := os.UserHomeDir(); homeErr == nil {
@@ -25,31 +46,31 @@ func Expand(ctx context.Context, name string, warn func(string)) (files []string
 			info, err = os.Stat(name)
 		}
 	}
-	w := walker{ctx: ctx, warn: warn, seen: map[string]bool{}, searched: map[search]string{}}
+	w := walker{ctx: ctx, seen: map[string]bool{}, searched: map[search]string{}}
 	switch {
 	case err == nil && !info.IsDir():
-		return []string{name}, true, nil
+		return Listing{Files: []string{name}}, nil
 	case err == nil:
-		if err = w.walk(name, []string{"**"}, nil); err == nil && len(w.files) == 0 {
+		w.Root = filepath.Clean(name)
+		if err = w.walk(name, []string{"**"}, nil); err == nil && len(w.Files) == 0 {
 			err = fmt.Errorf("%s: the folder has no files, or only hidden ones", name)
 		}
 	case isGlob(name):
-		if err = w.glob(name); err == nil && len(w.files) == 0 {
+		if err = w.glob(name); err == nil && len(w.Files) == 0 {
 			err = fmt.Errorf("%s: no file matches; check the pattern: %w", name, fs.ErrNotExist)
 		}
 	default:
 		err = fmt.Errorf("%s: %w; check the path", name, ospath.Cause(err))
 	}
-	return w.files, false, err
+	return w.Listing, err
 }
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
 
 type walker struct {
-	ctx   context.Context
-	warn  func(string)
-	files []string
-	seen  map[string]bool // two ** can reach a file in several ways
+	Listing
+	ctx  context.Context
+	seen map[string]bool // two ** can reach a file in several ways
 
 	// Links can reach a folder in exponentially many ways. This has the first for each.
 	searched map[search]string
@@ -74,7 +95,7 @@ func (w *walker) repeats(path string, parts []string) bool {
 	if !again {
 		w.searched[search{folder, len(parts)}] = path
 	} else if first != path {
-		w.warn(fmt.Sprintf("skipped %s: it is the same folder as %s", path, first))
+		w.Skipped = append(w.Skipped, Skip{path, "the same folder as " + first, true})
 	}
 	return again
 }
@@ -93,6 +114,7 @@ func (w *walker) glob(pattern string) error {
 	if _, err := os.Stat(root); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+	w.Root = root
 	return w.walk(root, parts, nil)
 }
 
@@ -109,7 +131,7 @@ func (w *walker) walk(path string, parts []string, parents []fs.FileInfo) error 
 		return nil
 	}
 	if slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
-		w.warn(fmt.Sprintf("skipped %s: it links to a folder that holds it", path))
+		w.Skipped = append(w.Skipped, Skip{path, "a link to a folder that holds it", true})
 		return nil
 	}
 	if w.repeats(path, parts) {
@@ -153,10 +175,10 @@ func (w *walker) add(path string, info fs.FileInfo, err error) {
 	w.seen[path] = true
 	switch {
 	case err != nil:
-		w.warn(fmt.Sprintf("skipped %s: %v", path, ospath.Cause(err)))
+		w.Skipped = append(w.Skipped, Skip{path, ospath.Cause(err).Error(), false})
 	case !info.Mode().IsRegular():
-		w.warn(fmt.Sprintf("skipped %s: not a regular file", path))
+		w.Skipped = append(w.Skipped, Skip{path, "not a regular file", false})
 	default:
-		w.files = append(w.files, path)
+		w.Files = append(w.Files, path)
 	}
 }

@@ -2,142 +2,116 @@ package textio
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
-// A decoder appends src to dst as UTF-8. It stops before half a character, and, with valid false,
-// before an invalid one.
-type decoder func(dst, src []byte) (out []byte, used int, valid bool)
-
 // Encoding is a character encoding.
 type Encoding struct {
-	Name string
-	// Alias is true if its text may pass for UTF-8 with another meaning.
-	Alias      bool
-	newDecoder func() decoder
+	Name  string
+	codec encoding.Encoding
 }
 
-// UTF8 is the encoding of text that has no sign of another.
-func UTF8() Encoding {
-	return Encoding{Name: "utf-8", newDecoder: func() decoder { return decodeUTF8 }}
-}
+// The encodings that a byte-order mark can show.
+var (
+	UTF8    = Encoding{"utf-8", unicode.UTF8}
+	UTF16LE = Encoding{"utf-16le", unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)}
+	UTF16BE = Encoding{"utf-16be", unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)}
+	utf32LE = Encoding{"utf-32le", utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)}
+	utf32BE = Encoding{"utf-32be", utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)}
+)
 
 // Lookup returns the encoding that a name stands for on the web, such as windows-1252 or shift_jis.
 func Lookup(name string) (Encoding, error) {
 	for _, spelling := range []string{name, strings.ReplaceAll(name, "-", ""), strings.ReplaceAll(name, "_", "-")} {
-		found, err := htmlindex.Get(spelling)
-		if err != nil || found == encoding.Replacement {
-			continue
-		}
-		switch canonical, _ := htmlindex.Name(found); canonical {
-		case "utf-8":
-			return UTF8(), nil
-		case "utf-16le":
-			return wide(canonical, 2, binary.LittleEndian), nil
-		case "utf-16be":
-			return wide(canonical, 2, binary.BigEndian), nil
-		default:
-			return Encoding{canonical, canonical == "iso-2022-jp", func() decoder { return legacy(found.NewDecoder()) }}, nil
+		codec, err := htmlindex.Get(spelling)
+		if err == nil && codec != encoding.Replacement {
+			canonical, err := htmlindex.Name(codec)
+			return Encoding{canonical, codec}, err
 		}
 	}
 	return Encoding{}, fmt.Errorf("unknown encoding %q: use a name such as windows-1252, iso-8859-2, shift_jis, gbk or utf-16le", name)
 }
 
-// Detect returns the encoding shown by the start of a file: by a byte-order mark, or by the zero
-// bytes of UTF-16 that is mostly ASCII.
-func Detect(head []byte) (e Encoding, found bool) {
-	switch {
-	case bytes.HasPrefix(head, []byte(byteOrderMark)):
-		return UTF8(), true
-	case bytes.HasPrefix(head, []byte("\xff\xfe\x00\x00")):
-		return wide("utf-32le", 4, binary.LittleEndian), true
-	case bytes.HasPrefix(head, []byte("\x00\x00\xfe\xff")):
-		return wide("utf-32be", 4, binary.BigEndian), true
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), mostlyASCII16(head, binary.LittleEndian):
-		return wide("utf-16le", 2, binary.LittleEndian), true
-	case bytes.HasPrefix(head, []byte("\xfe\xff")), mostlyASCII16(head, binary.BigEndian):
-		return wide("utf-16be", 2, binary.BigEndian), true
-	}
-	return UTF8(), false
-}
-
-func mostlyASCII16(head []byte, order binary.ByteOrder) bool {
-	ascii := 0
-	for i := 0; i+1 < len(head); i += 2 {
-		if order.Uint16(head[i:]) < utf8.RuneSelf {
-			ascii++
+// OrMarked returns the encoding that a byte-order mark at the start of head shows, or else e.
+// unicode.BOMOverride would take UTF-32's mark for UTF-16's, and validate nothing after any mark.
+func (e Encoding) OrMarked(head []byte) (found Encoding, marked bool) {
+	for _, candidate := range []Encoding{UTF8, utf32LE, utf32BE, UTF16LE, UTF16BE} {
+		if bytes.HasPrefix(head, candidate.encode(ByteOrderMark)) {
+			return candidate, true
 		}
 	}
-	return len(head)%2 == 0 && ascii > len(head)/4
+	return e, false
 }
 
-func decodeUTF8(dst, src []byte) ([]byte, int, bool) {
-	// All but the last character is checked in one quick call.
-	used := max(0, len(src)-1)
-	for used > 0 && len(src)-used < utf8.UTFMax && !utf8.RuneStart(src[used]) {
-		used--
-	}
-	if !utf8.Valid(src[:used]) {
-		used = 0
-	}
-	for utf8.FullRune(src[used:]) {
-		r, size := utf8.DecodeRune(src[used:])
-		if r == utf8.RuneError && size == 1 {
-			return append(dst, src[:used]...), used, false
-		}
-		used += size
-	}
-	return append(dst, src[:used]...), used, true
+// encode returns nil if e can't hold the text.
+func (e Encoding) encode(text string) []byte {
+	raw, _ := e.codec.NewEncoder().Bytes([]byte(text))
+	return raw
 }
 
-// wide is UTF-16 or UTF-32. The decoders of x/text can't tell a damaged character from U+FFFD.
-func wide(name string, unit int, order binary.ByteOrder) Encoding {
-	decode := func(dst, src []byte) ([]byte, int, bool) {
-		used := 0
-		for len(src)-used >= unit {
-			r, size := rune(order.Uint16(src[used:])), unit
-			if unit == 4 {
-				r = rune(order.Uint32(src[used:]))
-			} else if utf16.IsSurrogate(r) {
-				if size = 4; len(src)-used < size {
-					break
-				}
-				if r = utf16.DecodeRune(r, rune(order.Uint16(src[used+2:]))); r == utf8.RuneError {
-					return dst, used, false
-				}
-			}
-			if !utf8.ValidRune(r) {
-				return dst, used, false
-			}
-			dst, used = utf8.AppendRune(dst, r), used+size
-		}
-		return dst, used, true
-	}
-	return Encoding{name, true, func() decoder { return decode }}
+// InvalidError reports bytes that are no character of the encoding.
+type InvalidError struct {
+	Encoding string
+	Offset   int64 // in the undecoded input
 }
 
-// legacy makes a decoder strict: it takes the U+FFFD that x/text writes as the mark of an invalid byte.
-func legacy(t transform.Transformer) decoder {
-	return func(dst, src []byte) ([]byte, int, bool) {
-		room := 4 * len(src)
-		dst = slices.Grow(dst, room)
-		out := dst[len(dst) : len(dst)+room]
-		n, used, err := t.Transform(out, src, false)
-		if bad := bytes.IndexRune(out[:n], utf8.RuneError); bad >= 0 {
-			t.Reset()
-			n, used, _ = t.Transform(out[:bad], src, false) // stops, for lack of room, at the invalid byte
-			return dst[:len(dst)+n], used, false
+func (e *InvalidError) Error() string {
+	return fmt.Sprintf("invalid %s at byte %d", e.Encoding, e.Offset)
+}
+
+// A strictDecoder gives an *InvalidError where x/text's decoders would write U+FFFD.
+type strictDecoder struct {
+	transform.Transformer
+	encoding Encoding
+	offset   int64
+}
+
+func newStrictDecoder(e Encoding) *strictDecoder {
+	if e.Name == UTF8.Name {
+		return &strictDecoder{Transformer: encoding.UTF8Validator, encoding: e}
+	}
+	return &strictDecoder{Transformer: e.codec.NewDecoder(), encoding: e}
+}
+
+func (d *strictDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	nDst, nSrc, err = d.Transformer.Transform(dst, src, atEOF)
+	invalid := errors.Is(err, encoding.ErrInvalidUTF8)
+	if d.encoding.Name != UTF8.Name && bytes.ContainsRune(dst[:nDst], utf8.RuneError) {
+		goodDst, goodSrc, found := d.firstReplaced(dst[:nDst], src)
+		if found {
+			nDst, nSrc, invalid = goodDst, goodSrc, true
 		}
-		return dst[:len(dst)+n], used, err == nil || errors.Is(err, transform.ErrShortSrc)
+	}
+	d.offset += int64(nSrc)
+	if invalid {
+		err = &InvalidError{d.encoding.Name, d.offset}
+	}
+	return nDst, nSrc, err
+}
+
+// firstReplaced finds the first U+FFFD in text that src does not itself spell.
+func (d *strictDecoder) firstReplaced(text, src []byte) (nText, nSrc int, found bool) {
+	const replacement = string(utf8.RuneError)
+	spelt, decoder := d.encoding.encode(replacement), d.encoding.codec.NewDecoder()
+	for {
+		n := bytes.Index(text[nText:], []byte(replacement))
+		if n < 0 {
+			return 0, 0, false
+		}
+		_, used, _ := decoder.Transform(make([]byte, n), src[nSrc:], false) // stops there for lack of room
+		nText, nSrc = nText+n, nSrc+used
+		if spelt == nil || !bytes.HasPrefix(src[nSrc:], spelt) {
+			return nText, nSrc, true
+		}
+		nText, nSrc = nText+len(replacement), nSrc+len(spelt)
 	}
 }

@@ -1,112 +1,71 @@
-// Package textio reads text as people save it, and gives clean UTF-8. It replaces nothing silently.
+// Package textio reads text as people save it, and gives clean UTF-8. It replaces no invalid bytes.
 package textio
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"io"
+
+	"golang.org/x/text/transform"
 )
 
-const byteOrderMark = "\ufeff"
+const (
+	// ByteOrderMark is the character that may start a file to show its encoding.
+	ByteOrderMark = "\ufeff"
+	// HeadSize is how much of a file's start is looked at before it is read.
+	HeadSize = 8 << 10
+)
 
-// InvalidError reports bytes that are no character of the encoding.
-type InvalidError struct {
-	Encoding string
-	Offset   int64 // in the undecoded input
+// NewReader returns source as UTF-8, without a leading byte-order mark and with LF for CRLF. If
+// head, its first [HeadSize] bytes, has several CRs and no LF, a CR alone ends a line too. The
+// reader gives all the text before an invalid character, and then an *InvalidError.
+func NewReader(source io.Reader, head []byte, e Encoding) io.Reader {
+	preview := Preview(head, e)
+	loneCR := bytes.Count(preview, []byte("\r")) > 1 && !bytes.Contains(preview, []byte("\n"))
+	return transform.NewReader(transform.NewReader(source, newStrictDecoder(e)), &cleaner{loneCR: loneCR})
 }
 
-func (e *InvalidError) Error() string {
-	return fmt.Sprintf("invalid %s at byte %d", e.Encoding, e.Offset)
+// A cleaner drops the byte-order mark from UTF-8, and mends its line ends.
+type cleaner struct {
+	transform.NopResetter
+	loneCR, started bool
 }
 
-// Reader gives its input as UTF-8, without a leading byte-order mark and with LF for CRLF.
-type Reader struct {
-	// LoneCR makes a CR without an LF end a line too.
-	LoneCR bool
-
-	source   io.Reader
-	encoding string
-	decode   decoder
-	raw      []byte // read, but not yet decoded
-	offset   int64  // of raw in the input
-	text     []byte // decoded, but not yet given
-	buffer   []byte
-	heldCR   bool // the last piece ended in a CR, which an LF may follow
-	err      error
-}
-
-// NewReader returns a Reader of source, which is in the given encoding.
-func NewReader(source io.Reader, e Encoding) *Reader {
-	return &Reader{source: source, encoding: e.Name, decode: e.newDecoder(), raw: make([]byte, 0, 16<<10)}
-}
-
-// Read gives all the text before an invalid character, and then an *InvalidError.
-func (r *Reader) Read(p []byte) (int, error) {
-	for len(r.text) == 0 {
-		if r.err != nil {
-			return 0, r.err
-		}
-		r.fill()
+func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	if !c.started && bytes.HasPrefix(src, []byte(ByteOrderMark)) { // the decoder gives whole characters
+		nSrc = len(ByteOrderMark)
 	}
-	n := copy(p, r.text)
-	r.text = r.text[n:]
-	return n, nil
-}
-
-func (r *Reader) fill() {
-	var n int
-	n, r.err = r.source.Read(r.raw[len(r.raw):cap(r.raw)])
-	r.raw = r.raw[:len(r.raw)+n]
-
-	r.buffer = r.buffer[:0]
-	if r.heldCR {
-		r.buffer = append(r.buffer, '\r')
-	}
-	text, used, valid := r.decode(r.buffer, r.raw)
-	r.buffer = text
-	if r.offset == 0 {
-		text = bytes.TrimPrefix(text, []byte(byteOrderMark))
-	}
-	r.offset += int64(used)
-	r.raw = r.raw[:copy(r.raw, r.raw[used:])]
-	if !valid || (errors.Is(r.err, io.EOF) && len(r.raw) > 0) {
-		r.err = &InvalidError{r.encoding, r.offset}
-	}
-
-	if r.heldCR = false; r.err == nil {
-		text, r.heldCR = bytes.CutSuffix(text, []byte("\r"))
-	}
-	if bytes.IndexByte(text, '\r') >= 0 {
-		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-		if r.LoneCR {
-			text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	c.started = c.started || len(src) > 0
+	for nSrc < len(src) {
+		line, after, isCR := bytes.Cut(src[nSrc:], []byte("\r"))
+		n := copy(dst[nDst:], line)
+		nDst, nSrc = nDst+n, nSrc+n
+		switch {
+		case n < len(line), isCR && nDst == len(dst):
+			return nDst, nSrc, transform.ErrShortDst
+		case !isCR:
+		case len(after) == 0 && !atEOF:
+			return nDst, nSrc, transform.ErrShortSrc
+		case bytes.HasPrefix(after, []byte("\n")):
+			nSrc++
+		case c.loneCR:
+			dst[nDst], nDst, nSrc = '\n', nDst+1, nSrc+1
+		default:
+			dst[nDst], nDst, nSrc = '\r', nDst+1, nSrc+1
 		}
 	}
-	r.text = text
+	return nDst, nSrc, nil
 }
 
-// Decode returns a whole small file as a [Reader] gives it. It is UTF-8 unless [Detect] finds otherwise.
+// Decode returns a whole small file as [NewReader] gives it. It is UTF-8 unless its mark shows otherwise.
 func Decode(file []byte) ([]byte, error) {
-	e, _ := Detect(file)
-	r := NewReader(bytes.NewReader(file), e)
-	r.LoneCR = EndsLinesWithCR(Preview(file, e))
-	return io.ReadAll(r)
+	e, _ := UTF8.OrMarked(file)
+	return io.ReadAll(NewReader(bytes.NewReader(file), file[:min(len(file), HeadSize)], e))
 }
 
-// Preview decodes the start of a file. Where that fails it returns head itself, so that the caller
-// can still tell damaged text from a binary file.
+// Preview decodes the start of a file, only to be looked at: it may have U+FFFD for invalid bytes.
 func Preview(head []byte, e Encoding) []byte {
-	text, used, valid := e.newDecoder()(nil, head)
-	if !valid && (!e.Alias || used < 64 || e.Name == "iso-2022-jp") {
-		text = head
-	}
-	return bytes.TrimPrefix(text, []byte(byteOrderMark))
-}
-
-// EndsLinesWithCR reports whether a [Preview] has several lines, all ended as on the classic Mac.
-func EndsLinesWithCR(preview []byte) bool {
-	return bytes.Count(preview, []byte("\r")) > 1 && !bytes.Contains(preview, []byte("\n"))
+	text, _ := e.codec.NewDecoder().Bytes(head)
+	return bytes.TrimPrefix(text, []byte(ByteOrderMark))
 }
 
 // IsBinary reports whether a [Preview] is not of text: it has a NUL, or many other control codes.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -30,9 +29,9 @@ func TestEverySpellingGivesTheCleanText(t *testing.T) {
 		saved := strings.ReplaceAll(clean, "\n", rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "newline"))
 		for _, e := range encodings {
 			raw, _ := e.NewEncoder().Bytes([]byte(saved))
-			detected, _ := Detect(raw)
+			detected, _ := UTF8.OrMarked(raw)
 			for _, source := range []io.Reader{bytes.NewReader(raw), iotest.OneByteReader(bytes.NewReader(raw))} {
-				if got, err := io.ReadAll(NewReader(source, detected)); err != nil || string(got) != clean {
+				if got, err := io.ReadAll(NewReader(source, nil, detected)); err != nil || string(got) != clean {
 					t.Fatalf("%v: got %q, %v", e, got, err)
 				}
 			}
@@ -49,6 +48,7 @@ func TestInvalidBytesAreLocated(t *testing.T) {
 		{"utf-8", strings.Repeat("é", 20_000) + "\xe8\xaa", 40_000},
 		{"utf-8", "\xed\xa0\x80", 0},
 		{"utf-16le", "a\x00\x00\xd8b\x00", 2},
+		{"utf-16le", "\xfd\xffa\x00\xfd\xff\x00\xdcb\x00", 6}, // after two U+FFFD that are meant
 		{"utf-16be", "\x00a\x00", 2},
 		{"shift-jis", "a\x82\xa0\x82\x20", 3},
 		{"cp1253", "\xe1\xe2\xaa", 2},
@@ -57,33 +57,9 @@ func TestInvalidBytesAreLocated(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, err = io.ReadAll(NewReader(strings.NewReader(c.raw), e))
+		_, err = io.ReadAll(NewReader(strings.NewReader(c.raw), nil, e))
 		if invalid, ok := errors.AsType[*InvalidError](err); !ok || invalid.Offset != c.offset {
 			t.Errorf("%s %.20q: %v, want offset %d", c.encoding, c.raw, err, c.offset)
-		}
-	}
-}
-
-func TestJSONLines(t *testing.T) {
-	var got []string
-	input := "\n" + `{"id":1,"Text":"no","text":"a\nb"}` + "\n \n\ufeff" + `{"text":null}` + "\n" + `{"text":"\\ud800 \ufffd \ud83d\ude00"}`
-	nulls, err := EachJSONLine(strings.NewReader(input), "text", func(text string) error { got = append(got, text); return nil })
-	if want := []string{"a\nb", "\\ud800 \ufffd 😀"}; err != nil || nulls != 1 || !slices.Equal(got, want) {
-		t.Errorf("got %q, %d nulls, %v", got, nulls, err)
-	}
-	for line, phrase := range map[string]string{
-		`{"text":"cut`:                  "line 2 is not a JSON object",
-		`{"text":"a"}{"text":"b"}`:      "column 13",
-		`null`:                          "another kind of value",
-		`{"text":["a"]}`:                "not a string",
-		`{"body":"a"}`:                  `no field "text", only ["body"]`,
-		`{"text":"\ud83d"}`:             `\ud83d is half`,
-		`{"text":"\ud83d\ud83d\ude00"}`: `\ud83d is half`,
-		strings.Repeat(`{"a":`, 20_000): "depth",
-	} {
-		_, err := EachJSONLine(strings.NewReader(`{"text":""}`+"\n"+line), "text", func(string) error { return nil })
-		if err == nil || !strings.Contains(err.Error(), phrase) {
-			t.Errorf("%.30s: %v, want %q", line, err, phrase)
 		}
 	}
 }
@@ -97,15 +73,15 @@ func FuzzReader(f *testing.F) {
 	f.Add([]byte("\xff\xfe\x00\x00a\x00\x00\x00"), uint8(0))
 	f.Add([]byte("a\x1b$B8l\x1b(B\r\n"), uint8(6))
 	f.Fuzz(func(t *testing.T, raw []byte, name uint8) {
-		detected, _ := Detect(raw)
+		detected, _ := UTF8.OrMarked(raw)
 		named, _ := Lookup(names[int(name)%len(names)])
 		for _, e := range []Encoding{detected, named} {
-			whole, err := io.ReadAll(NewReader(bytes.NewReader(raw), e))
-			slow, slowErr := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(raw)), e))
+			whole, err := io.ReadAll(NewReader(bytes.NewReader(raw), nil, e))
+			slow, slowErr := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(raw)), nil, e))
 			if !utf8.Valid(whole) || (err == nil) != (slowErr == nil) || !bytes.Equal(whole, slow) {
 				t.Errorf("%s: %q, %v at once; %q, %v by the byte", e.Name, whole, err, slow, slowErr)
 			}
-			want := strings.ReplaceAll(strings.TrimPrefix(string(raw), byteOrderMark), "\r\n", "\n")
+			want := strings.ReplaceAll(strings.TrimPrefix(string(raw), ByteOrderMark), "\r\n", "\n")
 			if e.Name == "utf-8" && ((err == nil) != utf8.Valid(raw) || err == nil && string(whole) != want) {
 				t.Errorf("%q gave %q, %v", raw, whole, err)
 			}
@@ -113,30 +89,11 @@ func FuzzReader(f *testing.F) {
 	})
 }
 
-func FuzzJSONLines(f *testing.F) {
-	f.Add(`{"text":"NaN \ud83d\ude00\ufffd\\ud800","a":[NaN,-Infinity,-1]}`)
-	f.Add("{\"text\":null}\n\n\ufeff{\"Text\":1,\"text\":\"\\\"NaN\"}")
+func FuzzWithoutNaN(f *testing.F) {
+	f.Add(`{"text":"NaN \"Infinity","a":[1,-1]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if !utf8.ValidString(text) {
-			return
-		}
 		if json.Valid([]byte(text)) && string(withoutNaN([]byte(text))) != text {
 			t.Errorf("valid JSON became %s", withoutNaN([]byte(text)))
-		}
-		var documents, lines int64
-		nulls, err := EachJSONLine(strings.NewReader(text), "text", func(document string) error {
-			if documents++; strings.Contains(document, "\ufffd") && !strings.Contains(strings.ToLower(text), `\ufffd`) && !strings.Contains(text, "\ufffd") {
-				t.Errorf("a character of %q was replaced", document)
-			}
-			return nil
-		})
-		for line := range strings.Lines(text) {
-			if strings.TrimSpace(strings.TrimPrefix(line, byteOrderMark)) != "" {
-				lines++
-			}
-		}
-		if err == nil && documents+nulls != lines || err != nil && (!strings.Contains(err.Error(), "line ") || strings.Contains(err.Error(), "\n")) {
-			t.Errorf("%d lines gave %d documents, %d nulls and %v", lines, documents, nulls, err)
 		}
 	})
 }

@@ -1,8 +1,7 @@
-// Package tokenfile reads and writes the token files of llm.c and nanoGPT.
+// Package tokenfile reads and writes the token files of llm.c and nanoGPT, and reads NumPy's arrays of ids.
 package tokenfile
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -27,21 +26,25 @@ type Layout struct {
 	Start int64 // the offset of the first
 	Width int   // 2 or 4 bytes each
 	Count int64 // -1 without a header
+
+	// Stored, if not nil, is the type that the ids have in the file. They are then read through [Layout.Reader].
+	Stored *Integer
 }
 
-// HasHeader reports whether a file that starts with head is one of llm.c's token files.
+// HasHeader reports whether a file that starts with head is one of llm.c's token files, or an .npy file.
 func HasHeader(head []byte) bool {
-	return len(head) >= 4 && (word(head, 0) == gpt2Magic || word(head, 0) == llamaMagic)
+	kind := filekind.Of(head)
+	return kind == filekind.Tokens || kind == filekind.NumPy
 }
 
 // Parse returns the layout of a file from its first few kB. Without a header the ids are nanoGPT's
 // uint16, or, if the upper half of every four bytes is zero, the int32 of early llm.c.
 func Parse(head []byte) (Layout, error) {
 	if !HasHeader(head) {
-		if looksInt32(head) {
-			return Layout{Width: 4, Count: -1}, nil
-		}
-		return Layout{Width: 2, Count: -1}, nil
+		return parseBare(head)
+	}
+	if filekind.Of(head) == filekind.NumPy {
+		return parseNumPy(head)
 	}
 	if len(head) < HeaderSize {
 		return Layout{}, fmt.Errorf("the token file ends inside its header, after %d bytes; copy or make it again", len(head))
@@ -59,25 +62,17 @@ func Parse(head []byte) (Layout, error) {
 	return layout, nil
 }
 
-func looksInt32(head []byte) bool {
-	if len(head) < 64 || len(head)%4 != 0 || bytes.Count(head, []byte{0}) == len(head) {
-		return false
-	}
-	for i := range len(head) / 4 {
-		if word(head, i)>>16 != 0 {
-			return false
-		}
-	}
-	return true
-}
-
 // CheckSize returns an error unless the layout fits a file with so many bytes after the header.
 func (l Layout) CheckSize(body int64) error {
-	if want := l.Count * int64(l.Width); l.Count >= 0 && body != want {
+	width := int64(l.Width)
+	if l.Stored != nil {
+		width = int64(l.Stored.size)
+	}
+	if want := l.Count * width; l.Count >= 0 && body != want {
 		return fmt.Errorf("the header counts %d tokens, which take %d bytes, but %d follow; copy or make the file again",
 			l.Count, want, body)
 	}
-	if body%int64(l.Width) != 0 {
+	if body%width != 0 {
 		return fmt.Errorf("%d bytes are not a whole number of %d-byte tokens; copy or make the file again", body, l.Width)
 	}
 	return nil

@@ -2,6 +2,7 @@ package dataflags
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
@@ -27,6 +28,11 @@ func CheckField(f *cli.Flags, corpora ...*data.Corpus) error {
 	return cli.Usagef("-field is for records, and the data is plain text or tokens: leave it out, or name the records' format with -data-format")
 }
 
+// HasText reports whether any of a corpus went through a tokenizer here.
+func HasText(corpus *data.Corpus) bool {
+	return slices.ContainsFunc(corpus.Sources(), func(s data.Source) bool { return s.Format != data.Tokens && s.Tokens > 0 })
+}
+
 // CheckTokens refuses token files that evidently come from a smaller tokenizer than the model's,
 // which is nil if it is not known. Don't call it if -tokenizer was given: that says they are meant.
 func CheckTokens(corpus *data.Corpus, model *tokenizer.Tokenizer) error {
@@ -39,7 +45,7 @@ func CheckTokens(corpus *data.Corpus, model *tokenizer.Tokenizer) error {
 		bytesOnly := s.Tokens >= 64 && s.LargestID < byteIDs
 		smaller := s.Tokens >= 20_000 && s.LargestID < int64(model.VocabSize())*2/3
 		if s.Format == data.Tokens && (bytesOnly || smaller) {
-			return fmt.Errorf("%s has no id above %d, so the model's tokenizer, %s, did not make it; give the text itself, or -tokenizer %s if these ids are meant",
+			return fmt.Errorf("%s has no id above %d, so the %s tokenizer did not make it; give the text itself, or -tokenizer %s if these ids are meant",
 				s.Path, s.LargestID, model.Name(), model.Name())
 		}
 	}

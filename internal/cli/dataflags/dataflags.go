@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/data"
@@ -27,12 +28,35 @@ type Settings struct {
 
 const auto = "auto"
 
+var formatChoices = []string{"text", "jsonl", "json", "csv", "tsv", "parquet", "tokens"}
+
+// once is a flag that holds for all the data, so that a second value can't be obeyed.
+type once struct {
+	target  *string
+	choices []string
+	given   bool
+}
+
+func (o *once) String() string { return *o.target }
+
+func (o *once) Set(text string) error {
+	switch {
+	case o.choices != nil && !slices.Contains(o.choices, text):
+		return errors.New("want one of " + strings.Join(o.choices, ", "))
+	case o.given && text != *o.target:
+		return fmt.Errorf("it was already given as %q, and one value holds for all the data", *o.target)
+	}
+	*o.target, o.given = text, true
+	return nil
+}
+
 // Declare adds the flags to f's present group, with the values in s as defaults.
 func (s *Settings) Declare(f *cli.Flags) {
-	formats := []string{auto, string(data.Text), string(data.JSONLines), string(data.Tokens)}
-	f.ChoiceVar(&s.Format, "data-format", cmp.Or(s.Format, auto), formats, "read the data as this `FORMAT`")
-	f.StringVar(&s.Field, "field", cmp.Or(s.Field, "text"), "the field `NAME` that holds the text in JSON Lines")
-	f.StringVar(&s.Encoding, "encoding", s.Encoding, "the encoding `NAME` of text that is not UTF-8, such as windows-1252")
+	formats := append([]string{auto}, formatChoices...)
+	s.Format = cmp.Or(s.Format, auto)
+	f.Var(&once{target: &s.Format, choices: formats}, "data-format", "read the data as this `FORMAT`: "+strings.Join(formats, ", "))
+	f.Var(&once{target: &s.Field}, "field", "the field or column `NAME` that holds the text of a record (default: text)")
+	f.Var(&once{target: &s.Encoding}, "encoding", "the encoding `NAME` of text that is not UTF-8, such as windows-1252")
 	f.BoolVar(&s.LiteralEOT, "literal-eot", s.LiteralEOT, "read <|endoftext|> in a text as characters, not as the end-of-text token")
 	f.StringVar(&s.Scratch, "scratch", s.Scratch, "keep tokenized text in `DIR` while running (default: the user's cache folder)")
 }
@@ -58,7 +82,11 @@ func (s Settings) Options(env *cli.Env, t *tokenizer.Tokenizer) data.Options {
 		Tokenizer: t, Field: s.Field, Encoding: s.Encoding, LiteralEndOfText: s.LiteralEOT,
 		Stdin: env.Stdin, ScratchDir: s.Scratch, Threads: env.Threads, Warn: env.Warn,
 	}
-	if s.Format != auto {
+	switch s.Format {
+	case auto:
+	case "tsv":
+		options.Format = data.CSV
+	default:
 		options.Format = data.Format(s.Format)
 	}
 	return options
@@ -96,20 +124,19 @@ func Explain(err error) error {
 		switch {
 		case e.Declared:
 			remedy = "the file starts in that encoding and is damaged there, so mend it"
-		case e.Encoding == textio.UTF8().Name:
+		case e.Likely != "":
+			remedy = "give -encoding " + e.Likely
+		case e.Encoding == textio.UTF8.Name:
 			remedy = "name its encoding with -encoding, such as -encoding windows-1252"
 		default:
 			remedy = "try another -encoding"
 		}
 	}
 	if _, ok := errors.AsType[*data.FieldError](err); ok {
-		remedy = "name the one that holds the text with -field"
+		remedy = "name the one that holds the text with -field, or read whole files with -data-format text"
 	}
-	if e, ok := errors.AsType[*data.FormatError](err); ok {
-		remedy = "to read it anyway, give -data-format text or tokens"
-		if errors.Is(e, textio.ErrNotJSONLines) {
-			remedy = "convert a JSON array with jq -c '.[]', or read the file as it is with -data-format text"
-		}
+	if _, ok := errors.AsType[*data.FormatError](err); ok {
+		remedy = "to read it anyway, give -data-format text, csv or tokens"
 	}
 	if _, ok := errors.AsType[*data.VocabError](err); ok {
 		remedy = "the data and the model need the same tokenizer: change -tokenizer, -ckpt or -data"

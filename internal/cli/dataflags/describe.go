@@ -14,7 +14,7 @@ import (
 )
 
 var formatNames = map[data.Format]string{
-	data.Text: "text", data.JSONLines: "JSON Lines", data.Tokens: "token",
+	data.Text: "text", data.JSONLines: "JSON Lines", data.JSON: "JSON", data.CSV: "CSV", data.Parquet: "Parquet", data.Tokens: "token",
 }
 
 // Describe returns short phrases for what was read, such as "2 CSV files, 1,100 records", and for
@@ -48,6 +48,14 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 		read += ", " + count(records, "record")
 	}
 	return read, describeSkips(corpus.Skipped(), nulls)
+}
+
+// NoteSkips says what was read and what was not, if anything was skipped. It is for commands that
+// otherwise say nothing of their data.
+func NoteSkips(env *cli.Env, corpus *data.Corpus) {
+	if read, skipped := Describe(corpus); skipped != "" {
+		env.Notef("read %s; skipped %s", read, skipped)
+	}
 }
 
 // describeSkips names a few, and one of each reason before a second of any.

@@ -1,0 +1,267 @@
+package data
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gradus-ml/gradus/internal/text/dataset"
+	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+// deduplicate leaves out what would be read twice, and what the options exclude.
+func (b *builder) deduplicate(sources []source) ([]source, error) {
+	sources = b.dropRepeats(sources)
+	b.markExcluded(sources)
+	sources = b.dropOtherEditions(sources)
+	isLeft := func(s source) bool { return !s.excluded && !s.empty }
+	if !slices.ContainsFunc(sources, isLeft) {
+		for i := range sources {
+			sources[i].excluded = false
+		}
+	}
+	sources, err := b.dropTokensOfTexts(sources)
+	if err != nil || !slices.ContainsFunc(sources, isLeft) {
+		return sources, err
+	}
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		if s.excluded {
+			return SkipExcluded, "excluded"
+		}
+		return "", ""
+	}), nil
+}
+
+// dropRepeats leaves out a file that an earlier name or link has led to.
+func (b *builder) dropRepeats(sources []source) []source {
+	seen := map[[2]int64][]source{}
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		var key [2]int64
+		if s.isFile() {
+			key = [2]int64{s.info.Size(), s.info.ModTime().UnixNano()}
+		}
+		for _, first := range seen[key] {
+			if first.path == s.path {
+				return SkipDuplicate, "named twice"
+			} else if os.SameFile(first.info, s.info) {
+				return SkipDuplicate, "the same file as " + first.path
+			}
+		}
+		seen[key] = append(seen[key], s)
+		return "", ""
+	})
+}
+
+// markExcluded marks the files that have the bytes of one in Options.Exclude, compressed or not.
+func (b *builder) markExcluded(sources []source) {
+	byHead := map[string][]string{}
+	for _, path := range b.options.Exclude {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			head := b.checksum(path, textio.HeadSize)
+			byHead[head] = append(byHead[head], path)
+		}
+	}
+	if len(byHead) == 0 {
+		return
+	}
+	sums := map[string]string{}
+	whole := func(path string) string {
+		if sums[path] == "" {
+			sums[path] = b.checksum(path, math.MaxInt64)
+		}
+		return sums[path]
+	}
+	for i, s := range sources {
+		if s.isFile() && !s.empty {
+			sources[i].excluded = slices.ContainsFunc(byHead[b.checksum(s.path, textio.HeadSize)], func(path string) bool {
+				info, _ := os.Stat(path)
+				return os.SameFile(info, s.info) || whole(path) == whole(s.path)
+			})
+		}
+	}
+}
+
+// checksum sums a file's first bytes after decompression. One that can't be read equals no other.
+func (b *builder) checksum(path string, size int64) string {
+	in, err := openFile(b.ctx, path, nil)
+	if err != nil {
+		return path
+	}
+	defer in.close()
+	sum := sha256.New()
+	if _, err := io.Copy(sum, io.LimitReader(in.r, size)); err != nil {
+		return path
+	}
+	return string(sum.Sum(nil))
+}
+
+var shardNumber = regexp.MustCompile(`_\d{6}\.bin$`)
+
+// editions groups files into those that may each hold the whole of a work: tokenize's shards are one.
+func editions(sources []source) (groups [][]source) {
+	index := map[string]int{}
+	for _, s := range sources {
+		name := shardNumber.ReplaceAllString(s.path, "_")
+		i, ok := index[name]
+		if !ok {
+			i, index[name], groups = len(groups), len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], s)
+	}
+	return groups
+}
+
+// stem returns a path without what tells one edition from another.
+func stem(path string) string {
+	for _, backup := range []string{"~", ".bak", ".orig"} {
+		path = strings.TrimSuffix(path, backup)
+	}
+	path = uncompressed(shardNumber.ReplaceAllString(path, ".bin"))
+	if readerByExtension(path) != nil {
+		path = strings.TrimSuffix(path, filepath.Ext(path))
+	}
+	absolute, _ := filepath.Abs(path)
+	return cmp.Or(absolute, path)
+}
+
+// dropOtherEditions leaves out x.txt.gz beside x.txt, x.parquet beside x.csv and the like, if they give the same tokens.
+func (b *builder) dropOtherEditions(sources []source) []source {
+	type work struct {
+		stem   string
+		tokens bool
+	}
+	works := map[work][][]source{}
+	for _, edition := range editions(slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return !s.isFile() || s.empty })) {
+		key := work{stem(edition[0].path), edition[0].format == Tokens}
+		works[key] = append(works[key], edition)
+	}
+	originals, excluded := map[string]string{}, map[string]bool{}
+	for _, all := range works {
+		if len(all) == 1 {
+			continue
+		}
+		firsts := map[digest]string{}
+		for _, edition := range all {
+			sum, _, err := b.sumTokens(edition, tokenizer.Bytes())
+			if err != nil {
+				continue // reading it will report that
+			}
+			firsts[sum] = cmp.Or(firsts[sum], edition[0].path)
+			if firsts[sum] != edition[0].path {
+				for _, s := range edition {
+					originals[s.path] = firsts[sum]
+				}
+				excluded[firsts[sum]] = excluded[firsts[sum]] || edition[0].excluded && len(edition) == 1
+			}
+		}
+	}
+	for i, s := range sources {
+		sources[i].excluded = s.excluded || excluded[s.path]
+	}
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		if original := originals[s.path]; original != "" {
+			return SkipDuplicate, "a copy of " + original
+		}
+		return "", ""
+	})
+}
+
+// dropTokensOfTexts leaves out token files that were made from the texts beside them. In a folder
+// or glob, others are refused: they may be of an earlier or a larger version of those texts.
+func (b *builder) dropTokensOfTexts(sources []source) ([]source, error) {
+	place := func(s source) string { return cmp.Or(s.found, filepath.Dir(s.path)) }
+	var places []string
+	texts, tokens := map[string][]source{}, map[string][]source{}
+	for _, s := range sources {
+		switch {
+		case !s.isFile() || s.empty:
+		case s.format != Tokens:
+			texts[place(s)] = append(texts[place(s)], s)
+		case !s.excluded:
+			places, tokens[place(s)] = append(places, place(s)), append(tokens[place(s)], s)
+		}
+	}
+	copies := map[string]bool{}
+	for _, at := range slices.Compact(places) {
+		if !slices.ContainsFunc(texts[at], func(s source) bool { return !s.excluded }) {
+			continue
+		}
+		others, err := b.markTokensOf(texts[at], tokens[at], copies)
+		if err != nil {
+			return nil, err
+		}
+		if len(others) > 0 && others[0].found != "" {
+			return nil, &dataset.MixedError{Input: at, Text: texts[at][0].path, Tokens: others[0].path}
+		}
+	}
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		if copies[s.path] {
+			return SkipDuplicate, "the tokens of the text beside it"
+		}
+		return "", ""
+	}), nil
+}
+
+// markTokensOf marks the token files that hold just the texts, or just the one of their own name, and returns the others.
+func (b *builder) markTokensOf(texts, tokens []source, copies map[string]bool) (others []source, err error) {
+	type key struct {
+		stem  string
+		bytes bool
+	}
+	sums := map[key]digest{}
+	for _, edition := range editions(tokens) {
+		want, largest, err := b.sumTokens(edition, b.options.Tokenizer)
+		if err != nil {
+			return nil, err
+		}
+		t, name := tokenizer.GPT2(), stem(edition[0].path)
+		if largest < int64(tokenizer.Bytes().VocabSize()) {
+			t = tokenizer.Bytes()
+		}
+		candidates := map[string][]source{name: slices.DeleteFunc(slices.Clone(texts), func(s source) bool { return stem(s.path) != name }), "": texts}
+		same := false
+		for _, of := range []string{name, ""} {
+			k := key{of, t == tokenizer.Bytes()}
+			if _, known := sums[k]; !known && !same {
+				sums[k], _, err = b.sumTokens(candidates[of], t)
+			}
+			if err != nil {
+				return nil, err
+			}
+			same = same || sums[k] == want
+		}
+		for _, s := range edition {
+			copies[s.path] = same
+		}
+		if !same {
+			others = append(others, edition...)
+		}
+	}
+	return others, nil
+}
+
+// sumTokens reads sources only for the checksum of their tokens, and their largest id.
+func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum digest, largest int64, err error) {
+	options := b.options
+	options.Tokenizer, options.NoSeparators, options.Warn, options.Progress = t, false, nil, nil
+	corpus, err := build(b.ctx, options, func(inner *builder) error {
+		inner.sumOnly = true
+		err := cmp.Or(inner.readAll(sources), inner.endText())
+		sum = inner.sum
+		return err
+	})
+	if err != nil {
+		return sum, 0, err
+	}
+	for _, s := range corpus.sources {
+		largest = max(largest, s.LargestID)
+	}
+	return sum, largest, corpus.Close()
+}

@@ -1,0 +1,156 @@
+package records
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/gradus-ml/gradus/internal/textio"
+)
+
+const (
+	headerSearch = 64 << 10 // bytes
+	// maxCells limits a row's separators, since encoding/csv takes some 40 bytes for each cell.
+	maxCells = 1 << 20
+)
+
+type csvReader struct {
+	header header
+	source *rowSource
+	csv    *csv.Reader
+	cells  []string
+	place  Place
+}
+
+// NewCSV returns a Reader of the rows of a table in UTF-8 text. Its header is the row that has the
+// given field, and shows the separator: a comma, tab, semicolon or bar.
+func NewCSV(text io.Reader, field string) (Reader, error) {
+	buffered := bufio.NewReaderSize(text, headerSearch)
+	head, err := buffered.Peek(headerSearch)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	h, _ := findHeader(head, field)
+	r := &csvReader{header: h, place: Place{"line", int64(h.line)}}
+	if h.names == nil {
+		h.separator = ',' // there are only empty rows
+	} else if _, err := index(h.names, field, r.place); err != nil {
+		return nil, err
+	}
+	_, _ = buffered.Discard(h.end)
+	r.source = &rowSource{r: buffered, separator: byte(h.separator)}
+	r.csv = csv.NewReader(r.source)
+	r.csv.Comma, r.csv.TrimLeadingSpace, r.csv.FieldsPerRecord, r.csv.ReuseRecord = h.separator, h.spaced, -1, true
+	return r, nil
+}
+
+func (r *csvReader) Place() Place     { return r.place }
+func (r *csvReader) Fields() []string { return r.header.names }
+
+func (r *csvReader) Text(field string) (string, bool, error) {
+	i, err := index(r.header.names, field, r.place)
+	if err != nil {
+		return "", false, err
+	}
+	return r.cells[i], r.cells[i] != "", nil
+}
+
+func (r *csvReader) Next() error {
+	for {
+		if err := r.readRow(); err != nil {
+			return err
+		}
+		filled, width := withoutEmptyEnd(r.cells), len(r.header.names)
+		switch {
+		case len(filled) == 0, r.isHeader(filled): // files that were joined with cat repeat theirs
+		case len(filled) > width, len(r.cells) < width:
+			return fmt.Errorf("%v has %d cells, and the header in line %d has %d; mend the row, with double quotes around any text that holds a separator or a line break",
+				r.place, max(len(filled), min(len(r.cells), width)), r.header.line, width)
+		default:
+			return nil
+		}
+	}
+}
+
+func (r *csvReader) isHeader(cells []string) bool {
+	return len(cells) > 1 && slices.EqualFunc(cells, r.header.names, func(cell, name string) bool {
+		return strings.Trim(cell, ` "`+textio.ByteOrderMark) == name
+	})
+}
+
+func (r *csvReader) readRow() (err error) {
+	r.source.startRow()
+	r.cells, err = r.csv.Read()
+	syntax, isSyntax := errors.AsType[*csv.ParseError](err)
+	switch {
+	case r.source.full:
+		return tooLong(Place{"line", int64(r.header.line + r.source.rowLine)})
+	case isSyntax:
+		r.place.Number = int64(r.header.line + syntax.StartLine)
+		r.cells = r.unquotedRow()
+		if syntax.Line != syntax.StartLine || r.cells == nil {
+			return fmt.Errorf(`%v has a quote that is not closed, or one inside a quoted cell that is not doubled (""); mend it`, r.place)
+		}
+	case err != nil:
+		return err
+	default:
+		line, _ := r.csv.FieldPos(0)
+		r.place.Number = int64(r.header.line + line)
+	}
+	return nil
+}
+
+// unquotedRow splits a line whose quotes are plain characters, as people type them and as most
+// writers of TSV leave them. It returns nil if they may be damaged quoting instead.
+// csv.Reader.LazyQuotes would let one stray quote swallow the rows after it.
+func (r *csvReader) unquotedRow() []string {
+	cells := strings.Split(strings.TrimSuffix(string(r.source.line), "\n"), string(r.header.separator))
+	for i, cell := range cells {
+		if r.header.spaced {
+			cells[i] = strings.TrimLeft(cell, " ")
+		}
+		if strings.HasPrefix(cells[i], `"`) && (r.header.separator != '\t' && r.header.separator != noSeparator || strings.Count(cell, `"`) == 1) {
+			return nil
+		}
+	}
+	return cells
+}
+
+// A rowSource gives encoding/csv at most a line at a time, so that it knows each row's size and last line.
+type rowSource struct {
+	r         *bufio.Reader
+	separator byte
+	line      []byte
+	lines     int // begun so far
+
+	rowLine, rowBytes, rowSeparators int
+	full                             bool
+}
+
+func (s *rowSource) startRow() { s.rowLine, s.rowBytes, s.rowSeparators = s.lines+1, 0, 0 }
+
+func (s *rowSource) Read(p []byte) (int, error) {
+	if _, err := s.r.Peek(1); err != nil {
+		return 0, err
+	}
+	part, _ := s.r.Peek(min(len(p), s.r.Buffered()))
+	if end := bytes.IndexByte(part, '\n'); end >= 0 {
+		part = part[:end+1]
+	}
+	if len(s.line) == 0 || s.line[len(s.line)-1] == '\n' {
+		s.line, s.lines = s.line[:0], s.lines+1
+	}
+	s.rowBytes += len(part)
+	s.rowSeparators += bytes.Count(part, []byte{s.separator})
+	if s.rowBytes > MaxRecord || s.rowSeparators > maxCells {
+		s.full = true
+		return 0, io.ErrShortBuffer
+	}
+	s.line = append(s.line, part...)
+	return s.r.Discard(copy(p, part))
+}
