@@ -147,10 +147,14 @@ func whyNotText(in *input, kind filekind.Kind, named *reader) error {
 	case ".arrow", ".feather", ".xlsx", ".xls", ".ods":
 		return notDataError{errors.New("it is a table in a format that is not read; save it as CSV or Parquet"), "a table that is not CSV or Parquet"}
 	}
-	if named != nil && named.format != Text {
-		return kind.Mismatch("the " + extension(in.name) + " file that its name says")
+	err := kind.Mismatch("text, records or tokens")
+	if nul := bytes.IndexByte(in.head, 0); nul >= 0 && kind == filekind.Unknown {
+		err = fmt.Errorf("it seems to be a binary file, not text: byte %d is NUL", nul)
 	}
-	return notDataError{kind.Mismatch("text, records or tokens"), strings.TrimSuffix(string(kind), " of an unknown kind")}
+	if named != nil && named.format != Text {
+		return err
+	}
+	return notDataError{err, strings.TrimSuffix(string(kind), " of an unknown kind")}
 }
 
 // titledJSON finds an object under a title of a line or two, as far as the next brace.
@@ -162,6 +166,9 @@ func (b *builder) textOrTable(in *input, preview []byte) (Format, error) {
 	title := titledJSON.Find(preview)
 	if bytes.Contains(title, []byte(strconv.Quote(b.field)+":")) && !bytes.Contains(title, []byte("```")) {
 		return Text, errors.New("it has JSON records under a title; remove the title")
+	}
+	if records.EndsRowsWithCR(preview) {
+		preview = bytes.ReplaceAll(preview, []byte("\r"), []byte("\n"))
 	}
 	columns, unnamed := records.TableColumns(preview), extension(in.name) == ""
 	hasField := (columns != nil || unnamed && b.options.Field != "") && records.HasColumn(preview, b.field)

@@ -137,11 +137,11 @@ func TestANamedEncodingLeavesOtherFilesAlone(t *testing.T) {
 	inFolder(t, files{
 		"old/1.txt": "\x80", "old/2.txt": "€", "old/3.txt": "\xff\xfe\xac\x20",
 		"wide/1.txt": littleEndian(utf16.Encode([]rune("a €"))), "wide/2.txt": "b €\n",
-		"ends/mac.txt": "a\rb\r", "ends/unix.log": "1%\r2%\r3%\n",
+		"ends/mac.txt": "a\rb\r", "ends/unix.log": "1%\r2%\r3%\n", "mac.csv": "id,text\r1,\"a\nb\"\r2,c",
 	})
 	for _, c := range [][3]string{
 		{"old", "windows-1252", "|€|€|€"}, {"wide", "utf-16le", "|a €|b €\n"}, {"wide", "", "error: 1.txt: it is not UTF-8"},
-		{"ends", "", "|a\nb\n|1%\r2%\r3%\n"},
+		{"ends", "", "|a\nb\n|1%\r2%\r3%\n"}, {"mac.csv", "", "|a\nb|c"},
 	} {
 		if got, _ := read(t, Options{Encoding: c[1]}, c[0]); !matches(got, c[2]) {
 			t.Errorf("%q: got %q", c, got)

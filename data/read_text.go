@@ -10,14 +10,16 @@ import (
 	"github.com/gradus-ml/gradus/internal/textio"
 )
 
-func (b *builder) readText(in *input) error { return b.decode(in, b.encoder.document) }
+func (b *builder) readText(in *input) error {
+	return b.decode(in, textio.EndsLinesWithCR, b.encoder.document)
+}
 
 func (b *builder) readJSON(in *input) error {
-	return b.decode(in, func(text io.Reader) error { return b.readRecords(records.NewJSON(text)) })
+	return b.decode(in, textio.EndsLinesWithCR, func(text io.Reader) error { return b.readRecords(records.NewJSON(text)) })
 }
 
 func (b *builder) readCSV(in *input) error {
-	return b.decode(in, func(text io.Reader) error {
+	return b.decode(in, records.EndsRowsWithCR, func(text io.Reader) error {
 		r, err := records.NewCSV(text, b.field)
 		if err != nil {
 			return err
@@ -91,13 +93,13 @@ func (b *builder) readRecords(r records.Reader) error {
 	return b.ctx.Err()
 }
 
-// decode calls read with the input as clean UTF-8.
-func (b *builder) decode(in *input, read func(text io.Reader) error) error {
+// decode calls read with the input as clean UTF-8. loneCR tells from its start whether a CR ends a line.
+func (b *builder) decode(in *input, loneCR func(preview []byte) bool, read func(text io.Reader) error) error {
 	encoding, marked := b.encoding.OrMarked(in.head)
 	if !marked && b.isUTF8(in) {
 		encoding = textio.UTF8
 	}
-	err := read(textio.NewReader(in.r, in.head, encoding))
+	err := read(textio.NewReader(in.r, encoding, loneCR(textio.Preview(in.head, encoding))))
 	if invalid, ok := errors.AsType[*textio.InvalidError](err); ok {
 		return &EncodingError{Path: in.name, Offset: invalid.Offset, Encoding: invalid.Encoding, Declared: marked}
 	}
@@ -115,7 +117,7 @@ func (b *builder) isUTF8(in *input) bool {
 		return false
 	}
 	defer again.close()
-	_, err = io.Copy(io.Discard, textio.NewReader(again.r, nil, textio.UTF8))
+	_, err = io.Copy(io.Discard, textio.NewReader(again.r, textio.UTF8, false))
 	return err == nil
 }
 

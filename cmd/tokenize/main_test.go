@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
+	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
@@ -31,6 +34,9 @@ func TestPrint(t *testing.T) {
 	expect(t, `{"ids":[15496,11,995,0]}`+"\n", "-json", "-print", "a.txt")
 	expect(t, "\n", "-print", "empty.txt")
 	expect(t, "50256\n", "-print", "-")
+	if got := clitest.RunWithInput(t, command(), "id,joke\n1,Hello\n", "-print", "-", "-field", "joke").OK(t).Stdout; got != "15496\n" {
+		t.Errorf("a piped table gave %q", got)
+	}
 	expect(t, "27 91 437 1659 5239 91 29\n", "-print", "-", "-literal-eot")
 	expect(t, "67 97 102 195 169\n", "-print", "latin.txt", "-encoding", "windows-1252", "-tokenizer", "bytes")
 }
@@ -47,6 +53,38 @@ func TestWrite(t *testing.T) {
 	clitest.Run(t, command(), "-o", "out.bin", "*.bin").Fails(t, 1, "out.bin is also among the inputs")
 }
 
+func TestEachTokenIsGivenOnce(t *testing.T) {
+	inFolder(t)
+	save := func(text string) {
+		if err := errors.Join(os.MkdirAll("d", 0o755), os.WriteFile("d/a.txt", []byte(text), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, c := range []struct{ text, shard, files, ids string }{
+		{"Hello, world!", "2", "a.txt t_000000.bin t_000001.bin t_000002.bin", "15496 11 995 0"},
+		{"Hello, world!", "3", "a.txt t_000000.bin t_000001.bin", "15496 11 995 0"},
+		{"Hello, world", "9", "a.txt t_000000.bin", "15496 11 995"},
+		{"Hello", "", "a.txt t.bin", "15496"},
+		{"Hello,", "2", "a.txt t_000000.bin t_000001.bin", "15496 11"},
+	} {
+		save(c.text)
+		args := []string{"-o", "d/t.bin", "d"}
+		if c.shard != "" {
+			args = append(args, "-shard-tokens", c.shard)
+		}
+		clitest.Run(t, command(), args...).OK(t)
+		if names, _ := fs.Glob(os.DirFS("d"), "*"); strings.Join(names, " ") != c.files {
+			t.Errorf("%v: left %v", c, names)
+		}
+		expect(t, "50256 "+c.ids+"\n", "-print", "d/*.bin")
+		expect(t, c.ids+"\n", "-print", "d")
+	}
+	// Shards that are inputs are not stale.
+	expect(t, "d/t.bin: 8 tokens\n", "-o", "d/t.bin", "d/t_*.bin", "a.txt")
+	expect(t, "50256 15496 11\n", "-print", "d/t_*.bin")
+	clitest.Run(t, command(), "-o", "d/t.bin", "d/t.bin", "a.txt").Fails(t, 1, "also among the inputs")
+}
+
 func TestRefusals(t *testing.T) {
 	inFolder(t)
 	for _, c := range []struct {
@@ -60,6 +98,10 @@ func TestRefusals(t *testing.T) {
 		{2, "unknown encoding", []string{"-print", "a.txt", "-encoding", "klingon"}},
 		{1, "latin.txt: invalid UTF-8 at byte offset 3; name its encoding with -encoding", []string{"-o", "out.bin", "a.txt", "latin.txt"}},
 		{1, "-field", []string{"-o", "out.bin", "b.jsonl"}},
+		{2, "already given", []string{"-print", "b.jsonl", "-field", "prompt", "-field", "completion"}},
+		{2, "already given", []string{"-print", "a.txt", "-encoding", "gbk", "-encoding", "big5"}},
+		{2, "already given", []string{"-print", "a.txt", "-data-format", "text", "-data-format", "csv"}},
+		{2, "-field is for records", []string{"-print", "a.txt", "-field", "body"}},
 		{1, "-data-format", []string{"-o", "out.bin", "photo.png"}},
 		{1, "no text in empty.txt", []string{"-o", "out.bin", "empty.txt"}},
 		{1, "absent.txt", []string{"-o", "out.bin", "absent.txt"}},

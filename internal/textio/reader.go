@@ -15,13 +15,16 @@ const (
 	HeadSize = 8 << 10
 )
 
-// NewReader returns source as UTF-8, without a leading byte-order mark and with LF for CRLF. If
-// head, its first [HeadSize] bytes, has several CRs and no LF, a CR alone ends a line too. The
-// reader gives all the text before an invalid character, and then an *InvalidError.
-func NewReader(source io.Reader, head []byte, e Encoding) io.Reader {
-	preview := Preview(head, e)
-	loneCR := bytes.Count(preview, []byte("\r")) > 1 && !bytes.Contains(preview, []byte("\n"))
+// NewReader returns source as UTF-8, without a leading byte-order mark and with LF for CRLF. With
+// loneCR, a CR by itself ends a line too. The reader gives all the text before an invalid
+// character, and then an *InvalidError.
+func NewReader(source io.Reader, e Encoding, loneCR bool) io.Reader {
 	return transform.NewReader(transform.NewReader(source, newStrictDecoder(e)), &cleaner{loneCR: loneCR})
+}
+
+// EndsLinesWithCR reports whether a [Preview] has several lines, all ended as on the classic Mac.
+func EndsLinesWithCR(preview []byte) bool {
+	return bytes.Count(preview, []byte("\r")) > 1 && !bytes.Contains(preview, []byte("\n"))
 }
 
 // A cleaner drops the byte-order mark from UTF-8, and mends its line ends.
@@ -59,7 +62,7 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err er
 // Decode returns a whole small file as [NewReader] gives it. It is UTF-8 unless its mark shows otherwise.
 func Decode(file []byte) ([]byte, error) {
 	e, _ := UTF8.OrMarked(file)
-	return io.ReadAll(NewReader(bytes.NewReader(file), file[:min(len(file), HeadSize)], e))
+	return io.ReadAll(NewReader(bytes.NewReader(file), e, EndsLinesWithCR(Preview(file[:min(len(file), HeadSize)], e))))
 }
 
 // Preview decodes the start of a file, only to be looked at: it may have U+FFFD for invalid bytes.

@@ -31,7 +31,7 @@ func TestEverySpellingGivesTheCleanText(t *testing.T) {
 			raw, _ := e.NewEncoder().Bytes([]byte(saved))
 			detected, _ := UTF8.OrMarked(raw)
 			for _, source := range []io.Reader{bytes.NewReader(raw), iotest.OneByteReader(bytes.NewReader(raw))} {
-				if got, err := io.ReadAll(NewReader(source, nil, detected)); err != nil || string(got) != clean {
+				if got, err := io.ReadAll(NewReader(source, detected, false)); err != nil || string(got) != clean {
 					t.Fatalf("%v: got %q, %v", e, got, err)
 				}
 			}
@@ -57,7 +57,7 @@ func TestInvalidBytesAreLocated(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, err = io.ReadAll(NewReader(strings.NewReader(c.raw), nil, e))
+		_, err = io.ReadAll(NewReader(strings.NewReader(c.raw), e, false))
 		if invalid, ok := errors.AsType[*InvalidError](err); !ok || invalid.Offset != c.offset {
 			t.Errorf("%s %.20q: %v, want offset %d", c.encoding, c.raw, err, c.offset)
 		}
@@ -76,8 +76,8 @@ func FuzzReader(f *testing.F) {
 		detected, _ := UTF8.OrMarked(raw)
 		named, _ := Lookup(names[int(name)%len(names)])
 		for _, e := range []Encoding{detected, named} {
-			whole, err := io.ReadAll(NewReader(bytes.NewReader(raw), nil, e))
-			slow, slowErr := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(raw)), nil, e))
+			whole, err := io.ReadAll(NewReader(bytes.NewReader(raw), e, false))
+			slow, slowErr := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(raw)), e, false))
 			if !utf8.Valid(whole) || (err == nil) != (slowErr == nil) || !bytes.Equal(whole, slow) {
 				t.Errorf("%s: %q, %v at once; %q, %v by the byte", e.Name, whole, err, slow, slowErr)
 			}

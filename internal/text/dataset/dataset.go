@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -26,23 +27,28 @@ const (
 	Script      Role = "a data set's own script" // text, unless it is part of a data set
 )
 
-var roles = []struct {
+type rule struct {
 	role Role
 	name *regexp.Regexp
-}{
-	{Card, regexp.MustCompile(`^(?:(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|changelog|authors|terms_of_use|data(?:set)?[-_]?(?:card|sheet))` +
-		`(?:\.txt|(?:[-_.][\w.-]+)?\.(?:md|rst|cff|bib))?|(?:licen[cs]e|readme)[-_][\w-]+(?:[\d.]*\.txt)?)$`)},
-	{Description, regexp.MustCompile(`^(?:(?:dataset[-_](?:infos?|dict|metadata)|datapackage|[\w-]*croissant)\.json(?:ld)?|meta\.pkl)$`)},
-	{Settings, regexp.MustCompile(`^(?:(?:(?:[\w.-]+[-_.])?metadata|meta|state|stats|statistics|info|index|schema|manifest|config|package|` +
-		`vocab|tokenizer|tokenizer_config|special_tokens_map)\.json|(?:metadata|stats|statistics)\.(?:jsonl|csv|tsv|ya?ml|xml|txt)|` +
-		`merges\.txt|(?:md5|sha\d+|check)sums?(?:\.txt)?|.+\.(?:md5|sha\d+|crc))$`)},
-	{Script, regexp.MustCompile(`\.(?:py|sh|ipynb|ya?ml|toml)$`)},
 }
+
+// rules are compiled on first use, since a small run would notice their memory.
+var rules = sync.OnceValue(func() []rule {
+	return []rule{
+		{Card, regexp.MustCompile(`^(?:(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|changelog|authors|terms_of_use|data(?:set)?[-_]?(?:card|sheet))` +
+			`(?:\.txt|(?:[-_.][\w.-]+)?\.(?:md|rst|cff|bib))?|(?:licen[cs]e|readme)[-_][\w-]+(?:[\d.]*\.txt)?)$`)},
+		{Description, regexp.MustCompile(`^(?:(?:dataset[-_](?:infos?|dict|metadata)|datapackage|[\w-]*croissant)\.json(?:ld)?|meta\.pkl)$`)},
+		{Settings, regexp.MustCompile(`^(?:(?:(?:[\w.-]+[-_.])?metadata|meta|state|stats|statistics|info|index|schema|manifest|config|package|` +
+			`vocab|tokenizer|tokenizer_config|special_tokens_map)\.json|(?:metadata|stats|statistics)\.(?:jsonl|csv|tsv|ya?ml|xml|txt)|` +
+			`merges\.txt|(?:md5|sha\d+|check)sums?(?:\.txt)?|.+\.(?:md5|sha\d+|crc))$`)},
+		{Script, regexp.MustCompile(`\.(?:py|sh|ipynb|ya?ml|toml)$`)},
+	}
+})
 
 // RoleOf returns the role that a file's name shows.
 func RoleOf(path string) Role {
 	name := strings.ToLower(filepath.Base(path))
-	for _, r := range roles {
+	for _, r := range rules() {
 		if r.name.MatchString(name) {
 			return r.role
 		}

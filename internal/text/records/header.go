@@ -3,9 +3,9 @@ package records
 import (
 	"bytes"
 	"encoding/csv"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -105,13 +105,28 @@ func findHeader(head []byte, field string) (best header, found bool) {
 	return best, true
 }
 
+// EndsRowsWithCR reports whether a table's first line ends in a lone CR. Excel for Mac writes
+// that, with LF for a line break inside a cell.
+func EndsRowsWithCR(head []byte) bool {
+	line, _, _ := bytes.Cut(head, []byte("\n"))
+	return bytes.Contains(bytes.TrimRight(line, "\r"), []byte("\r"))
+}
+
 // HasColumn reports whether text starts with the header of a table that has the field.
 func HasColumn(head []byte, field string) bool {
 	_, found := findHeader(head, field)
 	return found
 }
 
-var columnName = regexp.MustCompile(`^(?:\pL[\pL\d_.: -]{0,30})?$`)
+// isLikelyName reports whether a cell is empty, or a short name that starts with a letter.
+func isLikelyName(cell string) bool {
+	for i, c := range cell {
+		if i > 30 || !unicode.IsLetter(c) && (i == 0 || !strings.ContainsRune("0123456789_.: -", c)) {
+			return false
+		}
+	}
+	return true
+}
 
 // TableColumns returns the columns of text that looks like a table with several: names without
 // spaces after their separators, and under them only rows of the same width.
@@ -123,7 +138,7 @@ func TableColumns(head []byte) []string {
 			continue // a title
 		}
 		indented := h.separator == '\t' && h.names[len(h.names)-2] == ""
-		if h.spaced || indented || slices.ContainsFunc(h.names, func(name string) bool { return !columnName.MatchString(name) }) {
+		if h.spaced || indented || slices.ContainsFunc(h.names, func(name string) bool { return !isLikelyName(name) }) {
 			return nil
 		}
 		r := csv.NewReader(bytes.NewReader(head[h.start:]))
