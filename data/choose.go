@@ -27,7 +27,11 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 	for _, path := range b.dropModels(listing) {
 		s := b.inspect(path)
 		s.found = name
-		sources = append(sources, b.forceTokens(s))
+		if (s.format != Text || b.options.Format != Auto) && dataset.IsTrace(path) {
+			b.skip(path, SkipModel, "a trace")
+		} else {
+			sources = append(sources, b.forceTokens(s))
+		}
 	}
 	if len(sources) == 0 {
 		return nil, fmt.Errorf("%s: %w", name, errOnlyModels)
@@ -57,8 +61,8 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 	return b.chooseSplit(name, listing.Root, sources)
 }
 
-// dropModels returns the files that are neither a trace nor in the folder of a run or a model.
-func (b *builder) dropModels(listing inputs.Listing) (files []string) {
+// dropModels returns the files that are not in the folder of a run or a model.
+func (b *builder) dropModels(listing inputs.Listing) []string {
 	known := map[string]bool{}
 	var inModel func(folder string) bool
 	inModel = func(folder string) bool {
@@ -74,16 +78,7 @@ func (b *builder) dropModels(listing inputs.Listing) (files []string) {
 		known[folder] = inside
 		return inside
 	}
-	for _, path := range listing.Files {
-		switch {
-		case inModel(filepath.Dir(path)):
-		case dataset.IsTrace(path):
-			b.skip(path, SkipModel, "a trace")
-		default:
-			files = append(files, path)
-		}
-	}
-	return files
+	return slices.DeleteFunc(listing.Files, func(path string) bool { return inModel(filepath.Dir(path)) })
 }
 
 // forceTokens takes any binary file of an unknown kind for tokens, if that format was asked for.

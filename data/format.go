@@ -114,14 +114,6 @@ func (b *builder) detect(in *input) (Format, error) {
 	return b.textOrTable(in, preview)
 }
 
-func (b *builder) preview(in *input) []byte {
-	encoding, marked := b.encoding.OrMarked(in.head)
-	if !marked && fitsUTF8(in.head, encoding) {
-		encoding = textio.UTF8
-	}
-	return textio.Preview(in.head, encoding)
-}
-
 func checkBareTokens(in *input, kind filekind.Kind) error {
 	// A few tokens may look like text by chance, but not many.
 	if kind == filekind.Unknown || kind == filekind.Empty || (kind == filekind.Text || kind == filekind.JSON) && len(in.head) < 32 {
@@ -132,9 +124,7 @@ func checkBareTokens(in *input, kind filekind.Kind) error {
 
 func whyNotText(in *input, kind filekind.Kind, named *reader) error {
 	for _, e := range []textio.Encoding{textio.UTF16LE, textio.UTF16BE} {
-		text := textio.Preview(in.head, e)
-		words := bytes.ContainsAny(text, " \n") || named != nil && len(text) == len(in.head)/2
-		if words && !textio.IsBinary(text) && bytes.Count(text, []byte("\ufffd")) <= len(in.head)/textio.HeadSize {
+		if seemsWide(in.head, e, named != nil) {
 			return &EncodingError{Path: in.name, Offset: int64(max(0, bytes.IndexByte(in.head, 0))), Encoding: textio.UTF8.Name, Likely: e.Name}
 		}
 	}
@@ -155,6 +145,16 @@ func whyNotText(in *input, kind filekind.Kind, named *reader) error {
 		return err
 	}
 	return notDataError{err, strings.TrimSuffix(string(kind), " of an unknown kind")}
+}
+
+// seemsWide reports whether a binary file is rather text in UTF-16, which must not be skipped. Any
+// uint16 ids decode as that, so it needs spaces as often as text has them, or a text's name.
+func seemsWide(head []byte, e textio.Encoding, namedAsText bool) bool {
+	text, characters := textio.Preview(head, e), len(head)/2
+	spaces := bytes.Count(text, []byte(" ")) + bytes.Count(text, []byte("\n"))
+	words := spaces > characters/30 || namedAsText && (spaces > 0 || len(text) == characters)
+	cut := len(head) / textio.HeadSize // the head may end inside a character
+	return words && !textio.IsBinary(text) && bytes.Count(text, []byte("\ufffd")) <= cut
 }
 
 // titledJSON finds an object under a title of a line or two, as far as the next brace.

@@ -147,4 +147,10 @@ func TestANamedEncodingLeavesOtherFilesAlone(t *testing.T) {
 			t.Errorf("%q: got %q", c, got)
 		}
 	}
+	start := strings.Repeat("a ", 9000)
+	for _, end := range []string{"€", "\x80"} {
+		if got, _ := read(t, Options{Encoding: "windows-1252", Stdin: strings.NewReader(start + end)}, "-"); got != "|"+start+"€" {
+			t.Errorf("piped %q: got %q", end, strings.TrimPrefix(got, "|"+start))
+		}
+	}
 }

@@ -145,6 +145,8 @@ func TestBadInputs(t *testing.T) {
 		"footer.parquet": {"PAR1\x15\xff\xff\xff\x7fPAR1", "limit of 32 MiB"},
 		"raw.npy":        {"\x01\x00\x02\x00", "not the .npy file"},
 		"int64.bin":      {littleEndian(slices.Repeat([]int64{50256, 7, 300}, 30)), "int64"},
+		"same.bin":       {littleEndian(slices.Repeat([]int64{7}, 30)), "int64"},
+		"ids.dat":        {littleEndian(append(slices.Repeat([]uint16{464, 3290, 13}, 30), 32)), "binary file"},
 		"labels.bin":     {littleEndian([]int64{-100, 7, 300}), "int64"},
 		"llama.bin":      {littleEndian(slices.Repeat([]int32{128000, 7, 300}, 30)), "int32"},
 		"short.bin":      {littleEndian([]int32{50256, 7, 300}), "int32"},

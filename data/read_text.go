@@ -1,8 +1,6 @@
 package data
 
 import (
-	"bytes"
-	"errors"
 	"io"
 	"strings"
 
@@ -28,7 +26,7 @@ func (b *builder) readCSV(in *input) error {
 	})
 }
 
-// readParquet copies a pipe or a compressed file to scratch space, since Parquet is read from its end.
+// readParquet copies a pipe or a compressed file first, since Parquet is read from its end.
 func (b *builder) readParquet(in *input) error {
 	var (
 		file io.ReaderAt
@@ -43,9 +41,9 @@ func (b *builder) readParquet(in *input) error {
 		defer func() { b.progress(int(counted.left)) }()
 		file, size = counted, info.Size()
 	} else {
-		copied := &store{dir: b.options.ScratchDir, warn: b.options.Warn}
+		copied, err := b.copyToScratch(in)
 		defer copied.Close()
-		if _, err := io.Copy(copied, in.r); err != nil {
+		if err != nil {
 			return err
 		}
 		file, size = copied, copied.size
@@ -55,6 +53,13 @@ func (b *builder) readParquet(in *input) error {
 		return err
 	}
 	return b.readRecords(r)
+}
+
+// copyToScratch returns a store that the caller closes, even after an error.
+func (b *builder) copyToScratch(in *input) (*store, error) {
+	copied := &store{dir: b.options.ScratchDir, warn: b.options.Warn}
+	_, err := io.Copy(copied, in.r)
+	return copied, err
 }
 
 // A countedReaderAt reports progress, but for no more bytes than are left.
@@ -91,45 +96,4 @@ func (b *builder) readRecords(r records.Reader) error {
 		}
 	}
 	return b.ctx.Err()
-}
-
-// decode calls read with the input as clean UTF-8. loneCR tells from its start whether a CR ends a line.
-func (b *builder) decode(in *input, loneCR func(preview []byte) bool, read func(text io.Reader) error) error {
-	encoding, marked := b.encoding.OrMarked(in.head)
-	if !marked && b.isUTF8(in) {
-		encoding = textio.UTF8
-	}
-	err := read(textio.NewReader(in.r, encoding, loneCR(textio.Preview(in.head, encoding))))
-	if invalid, ok := errors.AsType[*textio.InvalidError](err); ok {
-		return &EncodingError{Path: in.name, Offset: invalid.Offset, Encoding: invalid.Encoding, Declared: marked}
-	}
-	return err
-}
-
-// isUTF8 reports whether a whole file is valid UTF-8 although another encoding was named, as in a
-// folder that has both.
-func (b *builder) isUTF8(in *input) bool {
-	if in.file == nil || b.encoding.Name == textio.UTF8.Name || !fitsUTF8(in.head, b.encoding) {
-		return false
-	}
-	again, err := openFile(b.ctx, in.name, nil)
-	if err != nil {
-		return false
-	}
-	defer again.close()
-	_, err = io.Copy(io.Discard, textio.NewReader(again.r, textio.UTF8, false))
-	return err == nil
-}
-
-// fitsUTF8 reports whether a file that starts with head may be UTF-8, and not in the named
-// encoding. Text in some encodings is valid UTF-8 with another meaning.
-func fitsUTF8(head []byte, named textio.Encoding) bool {
-	if named.Name == "iso-2022-jp" {
-		return false
-	}
-	if strings.HasPrefix(named.Name, "utf-16") && (textio.IsBinary(head) || !bytes.ContainsAny(head, " \n")) {
-		return false
-	}
-	const lastCharacter = 3 // bytes of one that the head cuts in two
-	return len(head)-len(bytes.ToValidUTF8(head, nil)) <= lastCharacter*(len(head)/textio.HeadSize)
 }

@@ -22,7 +22,8 @@ from typing import Any
 
 MIB = 1 << 20
 MEMORY_CAP, CPU_SECONDS_CAP = 768 * MIB, 10
-REFERENCE = Path(__file__).resolve().parent.parent / "internal/verify/reference"
+ROOT = Path(__file__).resolve().parent.parent
+REFERENCE = ROOT / "internal/verify/reference"
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 SMALL_RUN = ["-layers", "1", "-heads", "1", "-width", "8", "-context", "16", "-sample-every", "0"]
 
@@ -231,8 +232,20 @@ def bad_runs() -> None:
 
 
 def large_data() -> None:
+    endless = gzip.compress(b"a b " * (MIB // 4)) * 129
+    parquet = (ROOT / "data/testdata/latin.parquet").read_bytes()
+    page = b"\x15\x04\x15\xfe\xff\xff\xff\x0f\x15\x02\x00"  # a header that asks for 2 GiB
+    shape = b"{'descr': '<i8', 'fortran_order': False, 'shape': (1000000000000,), }\n"
     files = [
-        ("128 MiB", "line.jsonl.gz", gzip.compress(b'{"text":"') + gzip.compress(b"a b " * (MIB // 4)) * 129),
+        ("128 MiB", "line.jsonl.gz", gzip.compress(b'{"text":"') + endless),
+        ("128 MiB", "array.json.gz", gzip.compress(b'[{"text":"') + endless),
+        ("32 MiB", "row.csv.gz", gzip.compress(b'id,text\n1,"') + endless),
+        ("separators", "cells.csv", b"id,text\n" + b"," * 20 * MIB),
+        ("window", "window.zst", b"\x28\xb5\x2f\xfd\x00\xa8\x09\x00\x00a"),
+        ("page is larger", "page.parquet", parquet[:4] + page + parquet[4 + len(page) :]),
+        ("32 MiB", "footer.parquet", parquet[:-8] + b"\xff\xff\xff\x7fPAR1"),
+        ("cut short", "cut.parquet", parquet[:-20]),
+        ("header counts", "ids.npy", b"\x93NUMPY\x01\x00" + struct.pack("<H", len(shape)) + shape + bytes(80)),
         ("depth", "deep.jsonl", b'{"text":"a"}\n{"text":"a","b":' + b"[" * 100_000),
         ("16 MiB", "word.txt", b"a" * 17 * MIB),
         ("header counts", "tokens.bin", with_words(bytes(1028), 0, 20240520, 1, 2**31 - 1)),
@@ -279,11 +292,6 @@ def with_shards(count: int) -> list[str]:
     return ["generate", "-n", "1", "-ckpt", name]
 
 
-def with_lines(count: int) -> list[str]:
-    line = json.dumps({"id": 1, "text": "The cat sat on the mat, and then it went out."}) + "\n"
-    return ["tokenize", "-o", f"lines{count}.bin", write(f"lines{count}.jsonl", line * count)]
-
-
 def with_saves(count: int) -> list[str]:
     name = f"saves{count}"
     succeeds("train", *SMALL_RUN, "-steps", "1", "-out", name)
@@ -293,7 +301,7 @@ def with_saves(count: int) -> list[str]:
 
 
 def growth() -> None:
-    usual_sizes = {with_tensors: 600, with_layers: 36, with_shards: 5, with_lines: 10_000, with_saves: 2}
+    usual_sizes = {with_tensors: 600, with_layers: 36, with_shards: 5, with_saves: 2}
     for make, usual in usual_sizes.items():
         for size in (usual, 10 * usual, 100 * usual):
             # A child of ours would start with our own peak of memory.

@@ -69,6 +69,30 @@ func TestModelThatKnowsNothing(t *testing.T) {
 	}
 }
 
+func TestTheValidationSplitIsScored(t *testing.T) {
+	dir, model := recipetest.Run(t, recipetest.Kinds()["dense"], 8)
+	folder := filepath.Dir(writeFile(t, "train.txt", "other words"))
+	for _, c := range [][2]string{{"test.txt", "for the test"}, {"valid.txt", text}} {
+		if err := os.WriteFile(filepath.Join(folder, c[0]), []byte(c[1]), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		result := clitest.Run(t, command(), "-ckpt", dir, "-data", folder, "-json").OK(t)
+		got := clitest.JSONLines[report](t, result)[0]
+		if math.Abs(got.Loss-tokenByToken(t, model, c[1], 8)) > 1e-4 || !strings.Contains(result.Stderr, "train.txt (the train split)") {
+			t.Errorf("with %s: got %+v, %s", c[0], got, result.Stderr)
+		}
+	}
+}
+
+func TestAnotherTokenizersIDsAreRefused(t *testing.T) {
+	r := recipetest.Kinds()["dense"]
+	r.Vocab, r.Tokenizer = 50257, "gpt2"
+	dir, _ := recipetest.Run(t, r, 0)
+	args := []string{"-ckpt", dir, "-max-tokens", "2", "-data", writeFile(t, "chars.bin", strings.Repeat("\x01\x00\x40\x00", 100))}
+	clitest.Run(t, command(), args...).Fails(t, cli.StatusFailure, "chars.bin has no id above 64", "-tokenizer gpt2")
+	clitest.Run(t, command(), append(args, "-tokenizer", "gpt2")...).OK(t)
+}
+
 func TestRefusals(t *testing.T) {
 	r := recipetest.Kinds()["dense"]
 	dir, _ := recipetest.Run(t, r, 1)
@@ -88,5 +112,7 @@ func TestRefusals(t *testing.T) {
 	run("-ckpt", dir, "-data", writeFile(t, "wide.bin", "\x01\x00\x01\x01\x01\x00")).Fails(t, cli.StatusFailure, "257", "256")
 	run("-ckpt", diverged, "-data", path).Fails(t, cli.StatusFailure, "NaN")
 	run("-ckpt", unknown, "-data", path).Fails(t, cli.StatusFailure, "token files")
+	clitest.RunWithInput(t, command(), text, "-ckpt", unknown, "-data", "-").Fails(t, cli.StatusFailure, "token files")
+	run("-ckpt", dir, "-data", path, "-field", "body").Fails(t, cli.StatusUsage, "-field is for records")
 	run("-ckpt", unknown, "-data", writeFile(t, "ids.bin", "\x01\x00\x02\x00\x03\x00")).OK(t)
 }

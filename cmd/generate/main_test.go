@@ -87,6 +87,7 @@ func TestPromptFromInput(t *testing.T) {
 	}
 	args = append(args, "-prompt-file", "-")
 	clitest.RunWithInput(t, command(), "caf\xe9", args...).Fails(t, cli.StatusFailure, "not UTF-8")
+	clitest.RunWithInput(t, command(), "a\x00b\x00", args...).Fails(t, cli.StatusFailure, "UTF-16 without")
 	clitest.RunWithInput(t, command(), strings.Repeat("a", maxPrompt+1), args...).Fails(t, cli.StatusFailure, "1 MiB")
 }
 

@@ -1,4 +1,4 @@
-"""Writes this folder's Parquet, NumPy, CSV and zstd files with other people's writers. Needs pyarrow, numpy and zstandard."""
+"""Writes this folder's Parquet, NumPy, CSV and zstd files with pyarrow, numpy, csv and zstandard."""
 
 import csv
 import json
@@ -20,7 +20,9 @@ def tables() -> None:
     for codec in ("none", "snappy", "gzip", "brotli", "lz4", "zstd"):
         pq.write_table(table, HERE / f"{codec}.parquet", compression=codec, store_schema=False)
     column = pa.table({"Text": pa.array(TEXTS, pa.large_string())})
-    pq.write_table(column, HERE / "groups.parquet", row_group_size=4, data_page_size=1, write_batch_size=2, use_dictionary=False)
+    pq.write_table(
+        column, HERE / "groups.parquet", row_group_size=4, data_page_size=1, write_batch_size=2, use_dictionary=False
+    )
     pq.write_table(
         column,
         HERE / "v2.parquet",

@@ -29,6 +29,11 @@ var (
 	utf32BE = Encoding{"utf-32be", utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)}
 )
 
+var marks = []struct {
+	mark     string
+	encoding Encoding
+}{{ByteOrderMark, UTF8}, {"\xff\xfe\x00\x00", utf32LE}, {"\x00\x00\xfe\xff", utf32BE}, {"\xff\xfe", UTF16LE}, {"\xfe\xff", UTF16BE}}
+
 // Lookup returns the encoding that a name stands for on the web, such as windows-1252 or shift_jis.
 func Lookup(name string) (Encoding, error) {
 	for _, spelling := range []string{name, strings.ReplaceAll(name, "-", ""), strings.ReplaceAll(name, "_", "-")} {
@@ -44,18 +49,12 @@ func Lookup(name string) (Encoding, error) {
 // OrMarked returns the encoding that a byte-order mark at the start of head shows, or else e.
 // unicode.BOMOverride would take UTF-32's mark for UTF-16's, and validate nothing after any mark.
 func (e Encoding) OrMarked(head []byte) (found Encoding, marked bool) {
-	for _, candidate := range []Encoding{UTF8, utf32LE, utf32BE, UTF16LE, UTF16BE} {
-		if bytes.HasPrefix(head, candidate.encode(ByteOrderMark)) {
-			return candidate, true
+	for _, m := range marks {
+		if bytes.HasPrefix(head, []byte(m.mark)) {
+			return m.encoding, true
 		}
 	}
 	return e, false
-}
-
-// encode returns nil if e can't hold the text.
-func (e Encoding) encode(text string) []byte {
-	raw, _ := e.codec.NewEncoder().Bytes([]byte(text))
-	return raw
 }
 
 // InvalidError reports bytes that are no character of the encoding.
@@ -101,7 +100,8 @@ func (d *strictDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, 
 // firstReplaced finds the first U+FFFD in text that src does not itself spell.
 func (d *strictDecoder) firstReplaced(text, src []byte) (nText, nSrc int, found bool) {
 	const replacement = string(utf8.RuneError)
-	spelt, decoder := d.encoding.encode(replacement), d.encoding.codec.NewDecoder()
+	spelt, _ := d.encoding.codec.NewEncoder().Bytes([]byte(replacement)) // nil if it has no such character
+	decoder := d.encoding.codec.NewDecoder()
 	for {
 		n := bytes.Index(text[nText:], []byte(replacement))
 		if n < 0 {

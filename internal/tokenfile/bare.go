@@ -12,7 +12,7 @@ import (
 // of another type, but never takes that as leave to read them so.
 func parseBare(head []byte) (Layout, error) {
 	le, be := binary.LittleEndian, binary.BigEndian
-	name := ""
+	var name string
 	switch {
 	case allIDs(head, 8, func(b []byte) float64 { return float64(int64(le.Uint64(b))) }):
 		name = "int64"
@@ -46,7 +46,7 @@ func isEarlyLLMC(head []byte) bool {
 	return true
 }
 
-// allIDs reports whether head, as values of the given size, has only ids, and several different ones.
+// allIDs reports whether head, as values of the given size, has only ids, and too many for chance.
 func allIDs(head []byte, size int, value func([]byte) float64) bool {
 	const ignored, largestVocabulary, several = -100, 1 << 19, 3
 	if len(head)%size != 0 {
@@ -60,7 +60,8 @@ func allIDs(head []byte, size int, value func([]byte) float64) bool {
 		}
 		seen[id] = true
 	}
-	return len(seen) >= several
+	delete(seen, 0)
+	return len(seen) >= several || len(seen) > 0 && size == 8 && len(head) >= 64
 }
 
 // isTinyVocabulary reports whether uint16 ids are so small that pairs of them pass for int32 ids.

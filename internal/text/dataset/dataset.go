@@ -35,8 +35,8 @@ type rule struct {
 // rules are compiled on first use, since a small run would notice their memory.
 var rules = sync.OnceValue(func() []rule {
 	return []rule{
-		{Card, regexp.MustCompile(`^(?:(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|changelog|authors|terms_of_use|data(?:set)?[-_]?(?:card|sheet))` +
-			`(?:\.txt|(?:[-_.][\w.-]+)?\.(?:md|rst|cff|bib))?|(?:licen[cs]e|readme)[-_][\w-]+(?:[\d.]*\.txt)?)$`)},
+		{Card, regexp.MustCompile(`^(?:(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|changelog|authors|contributing|code_of_conduct|terms_of_use|data(?:set)?[-_]?(?:card|sheet))` +
+			`(?:\.txt|(?:[-_.][\w.-]+)?\.(?:md|rst|html|cff|bib))?|(?:licen[cs]e|readme)[-_][\w-]+(?:[\d.]*\.txt)?)$`)},
 		{Description, regexp.MustCompile(`^(?:(?:dataset[-_](?:infos?|dict|metadata)|datapackage|[\w-]*croissant)\.json(?:ld)?|meta\.pkl)$`)},
 		{Settings, regexp.MustCompile(`^(?:(?:(?:[\w.-]+[-_.])?metadata|meta|state|stats|statistics|info|index|schema|manifest|config|package|` +
 			`vocab|tokenizer|tokenizer_config|special_tokens_map)\.json|(?:metadata|stats|statistics)\.(?:jsonl|csv|tsv|ya?ml|xml|txt)|` +
@@ -124,7 +124,7 @@ func Split(root, path string) string {
 		}
 	}
 	for _, word := range slices.Backward(strings.FieldsFunc(relative, func(r rune) bool { return !unicode.IsLetter(r) })) {
-		if split := splitNames[word]; split != "" {
+		if split := splitNames[strings.TrimSuffix(word, "set")]; split != "" {
 			return split
 		}
 	}

@@ -15,7 +15,8 @@ import (
 
 const (
 	headerSearch = 64 << 10 // bytes
-	// maxCells limits a row's separators, since encoding/csv takes some 40 bytes for each cell.
+	// The limits of a row. encoding/csv keeps several copies of it, and some 40 bytes for each cell.
+	maxRow   = 32 << 20
 	maxCells = 1 << 20
 )
 
@@ -88,8 +89,10 @@ func (r *csvReader) readRow() (err error) {
 	r.cells, err = r.csv.Read()
 	syntax, isSyntax := errors.AsType[*csv.ParseError](err)
 	switch {
-	case r.source.full:
-		return tooLong(Place{"line", int64(r.header.line + r.source.rowLine)})
+	case r.source.rowBytes > maxRow:
+		return tooLong(Place{"line", int64(r.header.line + r.source.rowLine)}, maxRow)
+	case r.source.rowSeparators > maxCells:
+		return fmt.Errorf("line %d: the row has more separators than the limit of %d, or is never closed; split or mend it", r.header.line+r.source.rowLine, maxCells)
 	case isSyntax:
 		r.place.Number = int64(r.header.line + syntax.StartLine)
 		r.cells = r.unquotedRow()
@@ -129,7 +132,6 @@ type rowSource struct {
 	lines     int // begun so far
 
 	rowLine, rowBytes, rowSeparators int
-	full                             bool
 }
 
 func (s *rowSource) startRow() { s.rowLine, s.rowBytes, s.rowSeparators = s.lines+1, 0, 0 }
@@ -147,8 +149,7 @@ func (s *rowSource) Read(p []byte) (int, error) {
 	}
 	s.rowBytes += len(part)
 	s.rowSeparators += bytes.Count(part, []byte{s.separator})
-	if s.rowBytes > MaxRecord || s.rowSeparators > maxCells {
-		s.full = true
+	if s.rowBytes > maxRow || s.rowSeparators > maxCells {
 		return 0, io.ErrShortBuffer
 	}
 	s.line = append(s.line, part...)

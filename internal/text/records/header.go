@@ -3,6 +3,7 @@ package records
 import (
 	"bytes"
 	"encoding/csv"
+	"iter"
 	"slices"
 	"strings"
 	"unicode"
@@ -28,6 +29,9 @@ type header struct {
 
 // split reads a line as a header. Empty cells at its end don't count.
 func split(line []byte, separator rune) header {
+	if !bytes.ContainsRune(line, separator) && line[0] != '"' { // as most lines of prose, which is worth sparing a parser
+		return header{names: []string{string(bytes.TrimSpace(line))}, separator: noSeparator}
+	}
 	r := csv.NewReader(bytes.NewReader(line))
 	r.Comma, r.TrimLeadingSpace = separator, separator != '\t'
 	cells, err := r.Read()
@@ -57,24 +61,26 @@ func (h header) has(field string) bool {
 }
 
 // firstRows returns the first rows that are not empty, each as every separator splits it.
-func firstRows(head []byte) (rows [][]header) {
-	number, offset := 0, 0
-	for line := range bytes.Lines(head) {
-		number, offset = number+1, offset+len(line)
-		if len(bytes.Trim(line, separators+"\" \r\n")) == 0 {
-			continue
-		}
-		var row []header
-		for _, separator := range separators {
-			h := split(line, separator)
-			h.line, h.start, h.end = number, offset-len(line), offset
-			row = append(row, h)
-		}
-		if rows = append(rows, row); len(rows) > maxTitles {
-			break
+func firstRows(head []byte) iter.Seq[[]header] {
+	return func(yield func([]header) bool) {
+		number, offset, rows := 0, 0, 0
+		for line := range bytes.Lines(head) {
+			number, offset = number+1, offset+len(line)
+			if len(bytes.Trim(line, separators+"\" \r\n")) == 0 {
+				continue
+			}
+			var row []header
+			for _, separator := range separators {
+				h := split(line, separator)
+				h.line, h.start, h.end = number, offset-len(line), offset
+				row = append(row, h)
+			}
+			rows++
+			if !yield(row) || rows > maxTitles {
+				return
+			}
 		}
 	}
-	return rows
 }
 
 // findHeader returns the first row that has the field and is wider than all above it, which are
@@ -83,7 +89,7 @@ func firstRows(head []byte) (rows [][]header) {
 func findHeader(head []byte, field string) (best header, found bool) {
 	var widest [len(separators)]int
 	var likely header
-	for _, row := range firstRows(head) {
+	for row := range firstRows(head) {
 		wasFound := found
 		for i, h := range row {
 			if h.has(field) && len(h.names) > max(widest[i], len(best.names)) {
@@ -132,7 +138,7 @@ func isLikelyName(cell string) bool {
 // spaces after their separators, and under them only rows of the same width.
 func TableColumns(head []byte) []string {
 	const enough = 2 // rows
-	for _, row := range firstRows(head) {
+	for row := range firstRows(head) {
 		h := slices.MaxFunc(row, func(a, b header) int { return len(a.names) - len(b.names) })
 		if len(h.names) < 2 {
 			continue // a title

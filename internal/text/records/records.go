@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// MaxRecord is the length of the longest record, in bytes.
-const MaxRecord = 128 << 20
-
 // A Reader stands at one record of a file. Its methods other than Next describe that record.
 type Reader interface {
 	// Next moves to the next record, and returns io.EOF after the last.
@@ -60,6 +57,6 @@ func index(names []string, field string, place Place) (int, error) {
 	return 0, &FieldError{place, field, slices.Clone(names[:min(len(names), 8)])}
 }
 
-func tooLong(place Place) error {
-	return fmt.Errorf("%v: the record is longer than the limit of %d MiB, or is never closed; split or mend it", place, MaxRecord>>20)
+func tooLong(place Place, limit int) error {
+	return fmt.Errorf("%v: the record is longer than the limit of %d MiB, or is never closed; split or mend it", place, limit>>20)
 }

@@ -98,7 +98,7 @@ func TestCSV(t *testing.T) {
 		"title\nid,text\n1,a\n2,\"cut":                "!line 4 has a quote",
 		"id,text\n1,\"a\n2,b\n3,\"c\" d\n":            "!line 2 has a quote",
 		"id,text\n1,\"a \"b\" c\"\n":                  "!line 2 has a quote",
-		"id,text\n" + strings.Repeat(",", maxCells+1): "!line 2: the record",
+		"id,text\n" + strings.Repeat(",", maxCells+1): "!line 2: the row has more separators",
 	})
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/gradus-ml/gradus/internal/textio"
 )
 
+const maxValue = 128 << 20 // bytes
+
 // A splitter cuts JSON text into records without parsing them. json.Decoder would stop at Python's
 // NaN, and knows neither lines nor a limit.
 type splitter struct {
@@ -51,11 +53,11 @@ func (s *splitter) next() ([]byte, error) {
 			part, found = end.cut(part)
 			s.line += int64(bytes.Count(part, []byte("\n")))
 		}
-		if len(s.value)+len(part) > MaxRecord {
-			return nil, tooLong(s.place())
+		if len(s.value)+len(part) > maxValue {
+			return nil, tooLong(s.place(), maxValue)
 		}
 		if len(part) > cap(s.value)-len(s.value) {
-			s.value = slices.Grow(s.value, min(len(s.value)+len(part), MaxRecord-len(s.value))) // append alone grows too slowly
+			s.value = slices.Grow(s.value, min(len(s.value)+len(part), maxValue-len(s.value))) // append alone grows too slowly
 		}
 		s.value = append(s.value, part...)
 		_, _ = s.r.Discard(len(part))
