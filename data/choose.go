@@ -149,7 +149,7 @@ func hasSplits(root string, sources []source) (train bool) {
 		if !s.empty && splitOf(root, s, besideText) == "" {
 			return false
 		}
-		train = train || !s.empty && Split(dataset.Split(root, s.path)) == Train
+		train = train || Split(dataset.Split(root, s.path)) == Train
 	}
 	return train
 }
@@ -169,7 +169,7 @@ func (b *builder) chooseSplit(name, root string, sources []source) ([]source, er
 	}
 	i := slices.IndexFunc(choices, func(split Split) bool { return present[split] })
 	if i < 0 {
-		return nil, fmt.Errorf("%s has no %s split; choose another", name, choices[0])
+		return nil, fmt.Errorf("%s has no %s split, or only empty files of it; download it again, or name the files to read", name, choices[0])
 	}
 	return b.drop(sources, func(s source) (SkipReason, string) {
 		if s.split != "" && s.split != choices[i] {

@@ -31,6 +31,7 @@ func TestWhatAFolderGives(t *testing.T) {
 		"validation":         {files: splits, options: Options{Split: Validation}, inputs: "*.jsonl", want: "|b", skipped: []SkipReason{SkipOtherSplit, SkipOtherSplit}},
 		"test in its place":  {files: files{"wiki.train.raw": "a", "wiki.test.raw": "c"}, options: Options{Split: Validation}, want: "|c", skipped: []SkipReason{SkipOtherSplit}},
 		"no test":            {files: files{"train.txt": "a"}, options: Options{Split: Test}, want: "error: no test split"},
+		"an empty train":     {files: files{"train.txt": "", "test.txt": "c"}, want: "error: only empty files"},
 		"named splits":       {files: splits, inputs: "train.jsonl test.jsonl", want: "|a|c"},
 		"split folders":      {files: files{"Train/my test.txt": "a", "dev/1.txt": "b", "LICENSE": "l"}, want: "|a", skipped: []SkipReason{SkipMetadata, SkipOtherSplit}},
 		"numbered splits":    {files: files{"data/train-00000-of-00002.csv": "text\na", "data/train-00001-of-00002.csv": "text\nb", "data/test-00000.csv": "other\nc"}, want: "|a|b", skipped: []SkipReason{SkipOtherSplit}},

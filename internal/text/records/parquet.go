@@ -12,11 +12,11 @@ import (
 )
 
 type parquetReader struct {
-	source  io.ReaderAt
-	file    *parquet.File
-	names   []string
-	row     int64
-	columns map[string]*column
+	source    io.ReaderAt
+	file      *parquet.File
+	names     []string
+	row, rows int64
+	columns   map[string]*column
 }
 
 // NewParquet returns a Reader of the rows of a Parquet file. It reads only the columns that are
@@ -42,6 +42,9 @@ func NewParquet(source io.ReaderAt, size int64) (_ Reader, err error) {
 	for _, c := range file.Root().Columns() {
 		r.names = append(r.names, c.Name())
 	}
+	for _, group := range file.RowGroups() { // a wrong count in the footer must not end the file early
+		r.rows += group.NumRows()
+	}
 	return r, nil
 }
 
@@ -60,7 +63,7 @@ func (r *parquetReader) Place() Place     { return Place{"row", r.row} }
 func (r *parquetReader) Fields() []string { return r.names }
 
 func (r *parquetReader) Next() error {
-	if r.row >= r.file.NumRows() {
+	if r.row >= r.rows {
 		return io.EOF
 	}
 	r.row++
