@@ -50,7 +50,7 @@ func checkPlace(path string) error {
 	dir, err := filepath.Abs(path)
 	for err == nil && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
-		if ospath.Exists(filepath.Join(dir, "manifest.json")) && !ospath.Exists(filepath.Join(dir, "run.json")) && runstore.IsRun(dir) {
+		if runstore.IsSave(dir) {
 			return fmt.Errorf("%s: it is inside a run's save, which training may delete; choose another place", path)
 		}
 	}

@@ -18,7 +18,7 @@ const nextBest = ".next-best"
 // [fs.ErrNotExist] if there are none, or if the folder of that name is the user's own.
 func OpenBest(path string) (*Save, error) {
 	dir := filepath.Join(runOf(path), BestFolder)
-	if !isSave(dir) {
+	if !IsSave(dir) {
 		return nil, fs.ErrNotExist
 	}
 	s, err := openUnchanged(dir)

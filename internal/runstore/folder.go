@@ -65,7 +65,7 @@ var (
 
 // IsRun reports whether path is a run folder or one save of a run, damaged or not.
 func IsRun(path string) bool {
-	if isSave(path) {
+	if IsSave(path) {
 		return true
 	}
 	return !errors.Is(checkMarker(path), ErrNotRun)
@@ -74,7 +74,7 @@ func IsRun(path string) bool {
 // IsLatest reports whether a run can go on from path in its own folder, and lose nothing. It can't
 // from an earlier save, nor from a copy of one.
 func IsLatest(path string) bool {
-	if path = filepath.Clean(path); !isSave(path) {
+	if path = filepath.Clean(path); !IsSave(path) {
 		return true
 	}
 	newest, err := newestSave(runOf(path))
@@ -102,14 +102,14 @@ func Numbered(base string) iter.Seq[string] {
 // runOf returns the run that holds the save at path. Any other path, a copy of a save too, stands for itself.
 func runOf(path string) string {
 	path = filepath.Clean(path)
-	if _, ok := parseName(filepath.Base(path)); ok && isSave(path) {
+	if _, ok := parseName(filepath.Base(path)); ok && IsSave(path) {
 		return filepath.Dir(path)
 	}
 	return path
 }
 
-// isSave knows a save by its name or, if it was renamed, by its manifest.
-func isSave(path string) bool {
+// IsSave knows a save by its name or, if it was renamed, by its manifest.
+func IsSave(path string) bool {
 	if _, ok := parseName(filepath.Base(path)); ok {
 		if info, err := os.Stat(path); err == nil && info.IsDir() && !ospath.Taken(filepath.Join(path, markerFile)) {
 			return true

@@ -51,7 +51,7 @@ func (e *DamagedError) Unwrap() error { return e.Cause }
 // It is safe beside a writer. Ranks that must agree should all open the Dir that one of them found.
 func Open(path string) (*Save, error) {
 	path = filepath.Clean(path)
-	if isSave(path) {
+	if IsSave(path) {
 		s, err := openUnchanged(path)
 		return s, offerEarlier(err)
 	}
@@ -76,7 +76,7 @@ func newestSave(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if best := filepath.Join(dir, BestFolder); len(saves) == 0 && isSave(best) {
+	if best := filepath.Join(dir, BestFolder); len(saves) == 0 && IsSave(best) {
 		return "", fmt.Errorf("%s: %w, only the weights in %s", dir, ErrNoSave, best)
 	} else if len(saves) == 0 {
 		return "", fmt.Errorf("%s: %w", dir, ErrNoSave)

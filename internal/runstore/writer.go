@@ -45,7 +45,7 @@ func Create(dir string, options Options) (*Writer, error) {
 				return nil, fmt.Errorf("%s is not a run but has a %s: choose another folder", dir, name)
 			}
 		}
-	} else if isSave(dir) {
+	} else if IsSave(dir) {
 		return nil, fmt.Errorf("%s %w", dir, ErrExists)
 	}
 	w, err := lock(dir, options)
