@@ -26,10 +26,10 @@ func (b *builder) decode(in *input, loneCR func(preview []byte) bool, read func(
 			whole = again.r
 		} else {
 			copied, err := b.copyToScratch(in)
-			defer copied.Close()
 			if err != nil {
 				return err
 			}
+			defer copied.Close()
 			source, whole = b.readStore(copied), b.readStore(copied)
 		}
 		if _, err := io.Copy(io.Discard, textio.NewReader(whole, textio.UTF8, false)); err == nil {

@@ -164,8 +164,9 @@ var titledJSON = regexp.MustCompile(`\A(?:\s*\S.*\n){1,2}?\s*\[?\s*\{[^{}]*`)
 // trained on. A field that was asked for marks a table whose header has it.
 func (b *builder) textOrTable(in *input, preview []byte) (Format, error) {
 	title := titledJSON.Find(preview)
-	if bytes.Contains(title, []byte(strconv.Quote(b.field)+":")) && !bytes.Contains(title, []byte("```")) {
-		return Text, errors.New("it has JSON records under a title; remove the title")
+	isExample := bytes.Index(title, []byte("```")) > 0 // in a note
+	if bytes.Contains(title, []byte(strconv.Quote(b.field)+":")) && !isExample {
+		return Text, errors.New("it has JSON records under a title or in a code fence; remove that")
 	}
 	if records.EndsRowsWithCR(preview) {
 		preview = bytes.ReplaceAll(preview, []byte("\r"), []byte("\n"))

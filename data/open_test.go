@@ -135,6 +135,7 @@ func TestBadInputs(t *testing.T) {
 		"nomark.txt":     {littleEndian(utf16.Encode([]rune("Café au lait"))), "utf-16le without a byte-order mark"},
 		"marked.txt":     {"\ufeffcaf\xe9", "invalid UTF-8 at byte offset 6"},
 		"titled.txt":     {"# export\n{\"text\":\"a\"}\n", "under a title"},
+		"fenced.txt":     {"```json\n[{\"text\":\"a\"}]\n```\n", "code fence"},
 		"comma.txt":      {`{"text":"a",}`, "not a JSON object"},
 		"table.txt":      {"id\ttext\n1\ta\n2\tb\n", "looks like a table"},
 		"table":          {"id,joke\n1,a\n2,b\n", "looks like a table"},

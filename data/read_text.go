@@ -42,10 +42,10 @@ func (b *builder) readParquet(in *input) error {
 		file, size = counted, info.Size()
 	} else {
 		copied, err := b.copyToScratch(in)
-		defer copied.Close()
 		if err != nil {
 			return err
 		}
+		defer copied.Close()
 		file, size = copied, copied.size
 	}
 	r, err := records.NewParquet(file, size)
@@ -55,11 +55,13 @@ func (b *builder) readParquet(in *input) error {
 	return b.readRecords(r)
 }
 
-// copyToScratch returns a store that the caller closes, even after an error.
 func (b *builder) copyToScratch(in *input) (*store, error) {
 	copied := &store{dir: b.options.ScratchDir, warn: b.options.Warn}
-	_, err := io.Copy(copied, in.r)
-	return copied, err
+	if _, err := io.Copy(copied, in.r); err != nil {
+		copied.Close()
+		return nil, err
+	}
+	return copied, nil
 }
 
 // A countedReaderAt reports progress, but for no more bytes than are left.
