@@ -49,7 +49,7 @@ const (
 	mebibyte   = 1 << 20
 	floatBytes = 4
 
-	programBytes   = 17 * mebibyte // code, the Go runtime and its garbage
+	programBytes   = 20 * mebibyte // code, the Go runtime and its garbage
 	tokenizerBytes = 8 * mebibyte  // GPT-2's tables
 	mpiBytes       = 16 * mebibyte
 	threadBytes    = mebibyte // packed panels and a stack

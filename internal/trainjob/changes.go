@@ -1,6 +1,7 @@
 package trainjob
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -81,7 +82,7 @@ func (j *job) misread(source data.Source) bool {
 	case source.OwnSeparators > 0 || extension == ".zst" || extension == ".npy":
 		return true
 	case source.Format == data.JSONLines: // Without the field, and the usual extension, they passed for text.
-		return j.settings.Reading.Field != j.saved.Reading.Field && extension != ".jsonl" && extension != ".ndjson"
+		return cmp.Or(j.settings.Reading.Field, "text") != j.saved.Reading.Field && extension != ".jsonl" && extension != ".ndjson"
 	}
 	return source.Format != data.Text && source.Format != data.Tokens
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
@@ -155,11 +154,9 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split,
 		return nil, err
 	}
 	j.corpora = append(j.corpora, corpus)
-	if j.tokenizer == nil && options.Format != data.Tokens && (len(inputs) == 0 || slices.ContainsFunc(corpus.Files(), mayBeText)) {
+	if j.tokenizer == nil && (len(inputs) == 0 || dataflags.HasText(corpus)) {
 		return nil, fmt.Errorf("the model, with its vocabulary of %d, has no tokenizer that gradus knows: "+
 			"give .bin token files as -data, or name a -tokenizer", j.model.Vocab)
 	}
 	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Vocab))
 }
-
-func mayBeText(path string) bool { return !strings.HasSuffix(strings.TrimSuffix(path, ".gz"), ".bin") }

@@ -28,6 +28,11 @@ func (j *job) workload() forecast.Workload {
 	return w
 }
 
+// mayBeText guesses from a name, since memory is planned before the data is read.
+func mayBeText(path string) bool {
+	return !strings.Contains(path, ".bin") && !strings.Contains(path, ".npy")
+}
+
 // planMemory forecasts the run, and refuses one that can't fit.
 func (j *job) planMemory(ctx context.Context) error {
 	neighbours, err := j.neighbours(ctx)
