@@ -21,8 +21,8 @@ type AttentionOptions struct {
 	// Dropout is the rate at which attention weights are dropped in training.
 	Dropout float64
 	// Cache, if set, takes this call's keys and values, and the queries attend
-	// to all that it then holds. It is for [Tape.Predict] alone. After a pass
-	// that failed, Truncate each layer's cache to the length that it had before.
+	// to all that it then holds. It is for [Tape.Predict] alone. A pass
+	// that fails takes back what it added.
 	Cache *KeyValueCache
 }
 
@@ -99,6 +99,9 @@ type attentionLayout[T float] struct {
 
 // attend runs attention of those sizes. The call's last input is the mask.
 func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attention[T], layout attentionLayout[T]) {
+	if math.IsNaN(options.Scale) || math.IsInf(options.Scale, 0) {
+		c.Fail("the scale is %v, and must be finite", options.Scale)
+	}
 	if options.Scale == 0 {
 		options.Scale = 1 / math.Sqrt(float64(max(sizes.Depth, 1)))
 	}
@@ -111,15 +114,17 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	a := sizes
 	a.Q, a.K, a.V = layout.inputs(c)
 	if options.Cache != nil {
+		options.Cache.enter(c)
+		defer options.Cache.busy.Store(false)
 		extendCache(c, options.Cache, &a)
 	}
 	a.Mask, a.Out = maskHeads(c, mask, a), layout.out(tape.Out[T](c, layout.outShape...))
 	if c.Recording() {
-		a.LogSumExp = tape.Save[T](c, a.Batch*a.Heads*a.Queries)
+		a.Stats = tape.Save[T](c, kernel.SoftmaxStats*a.Batch*a.Heads*a.Queries)
 	}
 	kernel.Attend(c.Engine(), a)
 	if options.Cache != nil {
-		options.Cache.length = a.Keys
+		c.Grow(&options.Cache.length, a.Keys)
 	}
 	pairs := float64(a.Batch*a.Heads) * float64(a.Queries) * float64(a.Keys)
 	if a.Causal {
@@ -134,7 +139,7 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	c.OnBackward(func(c *tape.Call) {
 		a := sizes
 		a.Q, a.K, a.V = layout.inputs(c)
-		a.Mask, a.Out, a.LogSumExp = maskHeads(c, mask, a), layout.out(tape.Output[T](c, 0)), tape.Saved[T](c, 0)
+		a.Mask, a.Out, a.Stats = maskHeads(c, mask, a), layout.out(tape.Output[T](c, 0)), tape.Saved[T](c, 0)
 		dq, dk, dv := layout.gradients(c)
 		kernel.AttendGrad(c.Engine(), a, layout.out(tape.OutGrad[T](c, 0)), dq, dk, dv)
 		c.AddFlops(2 * pairs * float64(3*a.Depth+2*a.ValueDepth))
