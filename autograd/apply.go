@@ -3,6 +3,8 @@ package autograd
 import (
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
@@ -24,19 +26,30 @@ func begin(name string, inputs ...*Var) *tape.Call {
 // end finishes an operation with one output.
 func end(c *tape.Call) *Var { return (*Var)(c.End()[0]) }
 
-// apply runs the instance of a generic operation that suits its first input.
-func apply[A any](name string, args A, single, double func(*tape.Call, A), inputs ...*Var) *Var {
+// run runs an operation on floats that computes through the back end.
+func run(name string, forward func(*tape.Call), inputs ...*Var) *Var {
 	c := begin(name, inputs...)
 	defer c.Close()
-	switch c.DType(0) {
-	case array.Float32:
-		single(c, args)
-	case array.Float64:
-		double(c, args)
-	default:
+	if !c.DType(0).IsFloat() {
 		c.Fail("the input is %v, and must be float32 or float64: Convert it", c.DType(0))
 	}
+	forward(c)
 	return end(c)
+}
+
+// apply runs an operation with Go loops of its own: the instance that suits its first input.
+func apply[A any](name string, args A, single, double func(*tape.Call, A), inputs ...*Var) *Var {
+	return run(name, instance(args, single, double), inputs...)
+}
+
+func instance[A any](args A, single, double func(*tape.Call, A)) func(*tape.Call) {
+	return func(c *tape.Call) {
+		if c.DType(0) == array.Float32 {
+			single(c, args)
+		} else {
+			double(c, args)
+		}
+	}
 }
 
 // applyAny is apply for an operation that also takes int32.
@@ -50,28 +63,27 @@ func applyAny[A any](name string, args A, single, double, integer func(*tape.Cal
 	return end(c)
 }
 
-// applyExact is apply for an operation that takes whole numbers to whole numbers.
+// runExact is run for an operation that takes whole numbers to whole numbers.
 // It serves int32 inputs in float64, which holds them exactly.
-func applyExact[A any](name string, args A, single, double func(*tape.Call, A), inputs ...*Var) *Var {
+func runExact(name string, forward func(*tape.Call), inputs ...*Var) *Var {
 	if slices.ContainsFunc(inputs, func(v *Var) bool { return v.present(name).DType() != array.Int32 }) {
-		return apply(name, args, single, double, inputs...)
+		return run(name, forward, inputs...)
 	}
 	widened := make([]*Var, len(inputs))
 	for i, v := range inputs {
 		widened[i] = v.Convert(tensor.Float64)
 	}
-	return apply(name, args, single, double, widened...).Convert(tensor.Int32)
+	return run(name, forward, widened...).Convert(tensor.Int32)
+}
+
+// applyExact is to apply as runExact is to run.
+func applyExact[A any](name string, args A, single, double func(*tape.Call, A), inputs ...*Var) *Var {
+	return runExact(name, instance(args, single, double), inputs...)
 }
 
 // onBackward gives a generic backward to an operation whose forward serves every element type.
 func onBackward[A any](c *tape.Call, args A, single, double func(*tape.Call, A)) {
-	c.OnBackward(func(c *tape.Call) {
-		if c.DType(0) == array.Float32 {
-			single(c, args)
-		} else {
-			double(c, args)
-		}
-	})
+	c.OnBackward(instance(args, single, double))
 }
 
 // none is the arguments of an operation that has only inputs.
@@ -94,9 +106,7 @@ func rowsOf(c *tape.Call, i int) (leading []int, rows, cols int) {
 }
 
 // matrixOf returns input i, which has two axes, without copying it.
-func matrixOf[T float](c *tape.Call, i int) kernel.Matrix[T] {
-	data, l := tape.Strided[T](c, i)
-	return kernel.Matrix[T]{
-		Data: data[l.Offset:], Rows: l.Shape[0], Cols: l.Shape[1], RowStride: l.Strides[0], ColStride: l.Strides[1],
-	}
+func matrixOf(c *tape.Call, i int) backend.Matrix {
+	v := c.Strided(i)
+	return backend.Matrix{Data: v.Rest(), Rows: v.Shape[0], Cols: v.Shape[1], RowStride: v.Strides[0], ColStride: v.Strides[1]}
 }

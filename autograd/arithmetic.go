@@ -3,11 +3,11 @@ package autograd
 import (
 	"math"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -39,42 +39,47 @@ func broadcast(op string, x, y *Var) (*Var, *Var) {
 // takes int32 too, and fails if the result doesn't fit.
 func (x *Var) Add(y *Var) *Var {
 	x, y = operands("Add", x, y)
-	return applyExact("Add", none{}, add[float32], add[float64], x, y)
+	return runExact("Add", add, x, y)
 }
 
-func add[T float](c *tape.Call, _ none) {
-	zipInputs(c, (*simd.Loops[T]).Add)
+func add(c *tape.Call) {
+	combine(c, backend.Add)
 	c.OnBackward(func(c *tape.Call) {
 		c.PassGrad(0)
 		c.PassGrad(1)
 	})
 }
 
+// combine makes an output from inputs 0 and 1, which have one shape.
+func combine(c *tape.Call, op backend.Binary) {
+	x, y := c.Strided(0), c.Strided(1)
+	c.Math().Combine(op, c.Out(c.Shape(0)...), x, y, false)
+}
+
+// scaleGrad adds that multiple of values to the gradient of input i, if it needs one.
+func scaleGrad(c *tape.Call, i int, values array.Buffer, factor float64) {
+	dx, add := c.InGrad(i)
+	if dx.Len() > 0 {
+		c.Math().Scale(dx, values, factor, add)
+	}
+}
+
 // Mul returns x × y, element by element. The shapes broadcast.
 func (x *Var) Mul(y *Var) *Var {
 	x, y = operands("Mul", x, y)
-	return applyExact("Mul", none{}, mul[float32], mul[float64], x, y)
+	return runExact("Mul", mul, x, y)
 }
 
-func mul[T float](c *tape.Call, _ none) {
-	zipInputs(c, (*simd.Loops[T]).Mul)
+func mul(c *tape.Call) {
+	combine(c, backend.Mul)
 	keepOthers(c)
 	c.OnBackward(func(c *tape.Call) {
-		dz := gaplessOf(tape.OutGrad[T](c, 0), c.Shape(0))
+		dz := backend.Contiguous(c.OutGrad(0), c.Shape(0)...)
 		for i := range 2 {
-			if !c.NeedsGrad(i) {
-				continue
+			if c.NeedsGrad(i) {
+				dx, add := c.InGrad(i)
+				c.Math().Combine(backend.Mul, dx, dz, c.Strided(1-i), add)
 			}
-			other, loop := runsOf[T](c, 1-i), (*simd.Loops[T]).Mul
-			var dx []T
-			if other.repeats() {
-				dx = tape.InGradBlank[T](c, i) // zip needs it as scratch.
-			} else if gradient, add := tape.InGrad[T](c, i); add {
-				dx, loop = gradient, (*simd.Loops[T]).MulAdd
-			} else {
-				dx = gradient
-			}
-			zip(c.Engine(), loop, dx, dz, other)
 		}
 	})
 }
@@ -90,57 +95,51 @@ func keepOthers(c *tape.Call) {
 
 // Scale returns x × factor.
 func (x *Var) Scale(factor float64) *Var {
-	return apply("Scale", factor, scale[float32], scale[float64], x)
+	return run("Scale", func(c *tape.Call) { scale(c, factor) }, x)
 }
 
-func scale[T float](c *tape.Call, factor float64) {
-	kernel.Scale(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), T(factor), false)
-	c.OnBackward(func(c *tape.Call) {
-		dx, add := tape.InGrad[T](c, 0)
-		kernel.Scale(c.Engine(), dx, tape.OutGrad[T](c, 0), T(factor), add)
-	})
+func scale(c *tape.Call, factor float64) {
+	c.Math().Scale(c.Out(c.Shape(0)...), c.In(0), factor, false)
+	c.OnBackward(func(c *tape.Call) { scaleGrad(c, 0, c.OutGrad(0), factor) })
 }
 
 // Neg returns −x.
-func (x *Var) Neg() *Var { return applyExact("Neg", -1.0, scale[float32], scale[float64], x) }
+func (x *Var) Neg() *Var { return runExact("Neg", func(c *tape.Call) { scale(c, -1) }, x) }
 
 // Sub returns x − y. The shapes broadcast.
 func (x *Var) Sub(y *Var) *Var {
 	x, y = operands("Sub", x, y)
-	return applyExact("Sub", none{}, sub[float32], sub[float64], x, y)
+	return runExact("Sub", sub, x, y)
 }
 
-func sub[T float](c *tape.Call, _ none) {
-	zipInputs(c, (*simd.Loops[T]).Sub)
+func sub(c *tape.Call) {
+	combine(c, backend.Sub)
 	c.OnBackward(func(c *tape.Call) {
 		c.PassGrad(0)
-		if dy, add := tape.InGrad[T](c, 1); dy != nil {
-			kernel.Scale(c.Engine(), dy, tape.OutGrad[T](c, 0), -1, add)
-		}
+		scaleGrad(c, 1, c.OutGrad(0), -1)
 	})
 }
 
 // Div returns x ÷ y, element by element. The shapes broadcast.
 func (x *Var) Div(y *Var) *Var {
 	x, y = operands("Div", x, y)
-	return apply("Div", none{}, div[float32], div[float64], x, y)
+	return run("Div", div, x, y)
 }
 
-func div[T float](c *tape.Call, _ none) {
-	zipInputs(c, (*simd.Loops[T]).Div)
-	if c.Keep(1); c.NeedsGrad(1) {
+func div(c *tape.Call) {
+	combine(c, backend.Div)
+	c.Keep(1)
+	if c.NeedsGrad(1) {
 		c.KeepOutput(0)
 	}
 	c.OnBackward(func(c *tape.Call) {
-		e, dz := c.Engine(), tape.OutGrad[T](c, 0)
-		quotient := tape.Temp[T](c, len(dz))
-		zip(e, (*simd.Loops[T]).Div, quotient, gaplessOf(dz, c.Shape(0)), runsOf[T](c, 1))
-		if dx, add := tape.InGrad[T](c, 0); dx != nil {
-			kernel.Scale(e, dx, quotient, 1, add)
-		}
-		if dy, add := tape.InGrad[T](c, 1); dy != nil {
-			kernel.Mul(e, quotient, quotient, tape.Output[T](c, 0))
-			kernel.Scale(e, dy, quotient, -1, add)
+		view := func(data array.Buffer) backend.View { return backend.Contiguous(data, c.Shape(0)...) }
+		quotient := c.Temp(c.DType(0), c.Layout(0).Size())
+		c.Math().Combine(backend.Div, quotient, view(c.OutGrad(0)), c.Strided(1), false)
+		scaleGrad(c, 0, quotient, 1)
+		if c.NeedsGrad(1) {
+			c.Math().Combine(backend.Mul, quotient, view(quotient), view(c.Output(0)), false)
+			scaleGrad(c, 1, quotient, -1)
 		}
 	})
 }
@@ -157,7 +156,8 @@ func (x *Var) Constant(value float64) *Var {
 // Convert returns x in another element type. Floats become integers by
 // truncation, and it fails on one that doesn't fit. The gradient flows only between float types.
 func (x *Var) Convert(dtype tensor.DType) *Var {
-	if x.layout("Convert"); dtype == x.DType() {
+	x.layout("Convert")
+	if dtype == x.DType() {
 		return x
 	}
 	c := begin("Convert", x)
@@ -165,9 +165,7 @@ func (x *Var) Convert(dtype tensor.DType) *Var {
 	if dtype != tensor.Int32 && !array.DType(dtype).IsFloat() {
 		c.Fail("%v is not an element type", dtype)
 	}
-	values := c.InBuffer(0)
-	c.Check(values.Fits(array.DType(dtype)))
-	array.Convert(c.OutBuffer(array.DType(dtype), c.Shape(0)...), values)
+	tape.Converted(c, array.DType(dtype))
 	c.OnBackward(func(c *tape.Call) {
 		if dtype == tensor.Float64 {
 			array.Convert(array.Wrap(tape.InGradBlank[float32](c, 0)), array.Wrap(tape.OutGrad[float64](c, 0)))

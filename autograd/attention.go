@@ -3,7 +3,9 @@ package autograd
 import (
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -16,6 +18,9 @@ type AttentionOptions struct {
 	// int32 mask shows the keys where it is not 0. It broadcasts to [batch, heads,
 	// queries, keys], and gets no gradient. A query that sees no key gives zeros.
 	Mask *Var
+	// Segments, if set, is int32 [batch, positions], for rows that hold several sequences: each run of equal
+	// numbers attends to itself alone. It costs less than a Mask that does the same.
+	Segments *Var
 	// Scale multiplies the scores; 0 means 1/√(head size).
 	Scale float64
 	// Dropout is the rate at which attention weights are dropped in training.
@@ -31,10 +36,10 @@ type AttentionOptions struct {
 // keys, valueSize]. It returns [batch, heads, queries, valueSize], and never
 // stores the matrix of weights.
 func (x *Var) Attention(keys, values *Var, options AttentionOptions) *Var {
-	return apply("Attention", options, attention[float32], attention[float64], x, keys, values, x.additive(options.Mask))
+	return run("Attention", func(c *tape.Call) { attention(c, options) }, x, keys, values, x.additive(options.Mask), options.Segments)
 }
 
-func attention[T float](c *tape.Call, options AttentionOptions) {
+func attention(c *tape.Call, options AttentionOptions) {
 	q, k, v := c.Shape(0), c.Shape(1), c.Shape(2)
 	if len(q) != 4 || len(k) != 4 || len(v) != 4 {
 		c.Fail("queries, keys and values must have the axes [batch, heads, positions, size]")
@@ -42,15 +47,15 @@ func attention[T float](c *tape.Call, options AttentionOptions) {
 	c.WantShape(1, "the keys", q[0], q[1], k[2], q[3])
 	c.WantShape(2, "the values", q[0], q[1], k[2], v[3])
 	outShape := []int{q[0], q[1], q[2], v[3]}
-	sizes := kernel.Attention[T]{Batch: q[0], Heads: q[1], Queries: q[2], Keys: k[2], Depth: q[3], ValueDepth: v[3]}
-	attend(c, options, sizes, attentionLayout[T]{
+	sizes := backend.Attention{Batch: q[0], Heads: q[1], Queries: q[2], Keys: k[2], Depth: q[3], ValueDepth: v[3]}
+	attend(c, options, sizes, attentionLayout{
 		outShape: outShape,
-		out:      func(data []T) kernel.Heads[T] { return gaplessHeads(data, outShape) },
-		inputs: func(c *tape.Call) (q, k, v kernel.Heads[T]) {
-			return inputHeads[T](c, 0), inputHeads[T](c, 1), inputHeads[T](c, 2)
+		out:      func(data array.Buffer) backend.Heads { return contiguousHeads(data, outShape) },
+		inputs: func(c *tape.Call) (q, k, v backend.Heads) {
+			return inputHeads(c, 0), inputHeads(c, 1), inputHeads(c, 2)
 		},
-		gradients: func(c *tape.Call) (dq, dk, dv kernel.Heads[T]) {
-			return gradientHeads[T](c, 0), gradientHeads[T](c, 1), gradientHeads[T](c, 2)
+		gradients: func(c *tape.Call) (dq, dk, dv backend.Heads) {
+			return gradientHeads(c, 0), gradientHeads(c, 1), gradientHeads(c, 2)
 		},
 	})
 }
@@ -59,70 +64,69 @@ func attention[T float](c *tape.Call, options AttentionOptions) {
 // x is [batch, positions, 3·width], holding queries, then keys, then values, each
 // head after head. It returns [batch, positions, width], and copies nothing.
 func (x *Var) SelfAttention(heads int, options AttentionOptions) *Var {
-	args := selfAttentionArgs{heads, options}
-	return apply("SelfAttention", args, selfAttention[float32], selfAttention[float64], x, x.additive(options.Mask))
+	return run("SelfAttention", func(c *tape.Call) { selfAttention(c, heads, options) }, x, x.additive(options.Mask), options.Segments)
 }
 
-type selfAttentionArgs struct {
-	heads   int
-	options AttentionOptions
-}
-
-func selfAttention[T float](c *tape.Call, args selfAttentionArgs) {
+func selfAttention(c *tape.Call, heads int, options AttentionOptions) {
 	shape := c.Shape(0)
-	if len(shape) != 3 || args.heads < 1 || shape[2]%(3*args.heads) != 0 {
-		c.Fail("the input must be [batch, positions, 3·width], with a width that %d heads divide", args.heads)
+	if len(shape) != 3 || heads < 1 || shape[2]%(3*heads) != 0 {
+		c.Fail("the input must be [batch, positions, 3·width], with a width that %d heads divide", heads)
 	}
 	batch, length, width := shape[0], shape[1], shape[2]/3
-	size := width / args.heads
-	interleaved := func(data []T, offset, rowSize int) kernel.Heads[T] {
-		return kernel.Heads[T]{Data: data[min(offset, len(data)):], BatchStride: length * rowSize, HeadStride: size, RowStride: rowSize}
+	size := width / heads
+	interleaved := func(data array.Buffer, offset, rowSize int) backend.Heads {
+		return backend.Heads{Data: data.From(offset), BatchStride: length * rowSize, HeadStride: size, RowStride: rowSize}
 	}
-	split := func(data []T) (q, k, v kernel.Heads[T]) {
+	split := func(data array.Buffer) (q, k, v backend.Heads) {
 		return interleaved(data, 0, 3*width), interleaved(data, width, 3*width), interleaved(data, 2*width, 3*width)
 	}
-	sizes := kernel.Attention[T]{Batch: batch, Heads: args.heads, Queries: length, Keys: length, Depth: size, ValueDepth: size}
-	attend(c, args.options, sizes, attentionLayout[T]{
+	sizes := backend.Attention{Batch: batch, Heads: heads, Queries: length, Keys: length, Depth: size, ValueDepth: size}
+	attend(c, options, sizes, attentionLayout{
 		outShape:  []int{batch, length, width},
-		out:       func(data []T) kernel.Heads[T] { return interleaved(data, 0, width) },
-		inputs:    func(c *tape.Call) (q, k, v kernel.Heads[T]) { return split(tape.In[T](c, 0)) },
-		gradients: func(c *tape.Call) (dq, dk, dv kernel.Heads[T]) { return split(tape.InGradBlank[T](c, 0)) },
+		out:       func(data array.Buffer) backend.Heads { return interleaved(data, 0, width) },
+		inputs:    func(c *tape.Call) (q, k, v backend.Heads) { return split(c.In(0)) },
+		gradients: func(c *tape.Call) (dq, dk, dv backend.Heads) { return split(c.InGradBlank(0)) },
 	})
 }
 
 // attentionLayout says where an attention operation has its heads.
-type attentionLayout[T float] struct {
+type attentionLayout struct {
 	outShape          []int
-	out               func([]T) kernel.Heads[T]
-	inputs, gradients func(*tape.Call) (q, k, v kernel.Heads[T])
+	out               func(array.Buffer) backend.Heads
+	inputs, gradients func(*tape.Call) (q, k, v backend.Heads)
 }
 
-// attend runs attention of those sizes. The call's last input is the mask.
-func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attention[T], layout attentionLayout[T]) {
+// attend runs attention of those sizes. The call's last two inputs are the mask and the segments.
+func attend(c *tape.Call, options AttentionOptions, sizes backend.Attention, layout attentionLayout) {
 	if math.IsNaN(options.Scale) || math.IsInf(options.Scale, 0) {
 		c.Fail("the scale is %v, and must be finite", options.Scale)
 	}
 	if options.Scale == 0 {
 		options.Scale = 1 / math.Sqrt(float64(max(sizes.Depth, 1)))
 	}
-	sizes.Scale, sizes.Causal, sizes.Dropout = T(options.Scale), options.Causal, c.Dropout(options.Dropout)
-	mask := c.Inputs() - 1
+	sizes.Scale, sizes.Causal, sizes.Dropout = options.Scale, options.Causal, c.Dropout(options.Dropout)
+	mask, segments := c.Inputs()-2, c.Inputs()-1
+	if c.Has(segments) && (options.Cache != nil || sizes.Queries != sizes.Keys) {
+		c.Fail("segments need as many queries as keys, and no cache")
+	}
+	c.WantShape(segments, "the segments", sizes.Batch, sizes.Keys)
 	if c.NeedsGrad(mask) {
 		c.Fail("the mask gets no gradient: Detach it, or add it to the scores before a Softmax")
 	}
 
 	a := sizes
 	a.Q, a.K, a.V = layout.inputs(c)
+	a.Segments = c.Ints(segments)
 	if options.Cache != nil {
 		options.Cache.enter(c)
 		defer options.Cache.busy.Store(false)
 		extendCache(c, options.Cache, &a)
 	}
-	a.Mask, a.Out = maskHeads(c, mask, a), layout.out(tape.Out[T](c, layout.outShape...))
+	a.Mask, a.Out = maskHeads(c, mask, a), layout.out(c.Out(layout.outShape...))
 	if c.Recording() {
-		a.Stats = tape.Save[T](c, kernel.SoftmaxStats*a.Batch*a.Heads*a.Queries)
+		a.Stats = c.Save(backend.SoftmaxStats * a.Batch * a.Heads * a.Queries)
 	}
-	kernel.Attend(c.Engine(), a)
+	c.Math().Attend(a)
 	if options.Cache != nil {
 		c.Grow(&options.Cache.length, a.Keys)
 	}
@@ -139,29 +143,34 @@ func attend[T float](c *tape.Call, options AttentionOptions, sizes kernel.Attent
 	c.OnBackward(func(c *tape.Call) {
 		a := sizes
 		a.Q, a.K, a.V = layout.inputs(c)
-		a.Mask, a.Out, a.Stats = maskHeads(c, mask, a), layout.out(tape.Output[T](c, 0)), tape.Saved[T](c, 0)
+		a.Segments = c.Ints(segments)
+		a.Mask, a.Out, a.Stats = maskHeads(c, mask, a), layout.out(c.Output(0)), c.Saved(0)
 		dq, dk, dv := layout.gradients(c)
-		kernel.AttendGrad(c.Engine(), a, layout.out(tape.OutGrad[T](c, 0)), dq, dk, dv)
+		c.Math().AttendGrad(a, layout.out(c.OutGrad(0)), dq, dk, dv)
 		c.AddFlops(2 * pairs * float64(3*a.Depth+2*a.ValueDepth))
 	})
 }
 
-func gaplessHeads[T float](data []T, shape []int) kernel.Heads[T] {
-	return kernel.Heads[T]{Data: data, BatchStride: shape[1] * shape[2] * shape[3], HeadStride: shape[2] * shape[3], RowStride: shape[3]}
+func contiguousHeads(data array.Buffer, shape []int) backend.Heads {
+	return backend.Heads{Data: data, BatchStride: shape[1] * shape[2] * shape[3], HeadStride: shape[2] * shape[3], RowStride: shape[3]}
 }
 
 // inputHeads reads a view in place, unless its last axis has gaps.
-func inputHeads[T float](c *tape.Call, i int) kernel.Heads[T] {
-	data, l := tape.Strided[T](c, i)
-	if l.Strides[3] != 1 || l.Strides[2] < l.Shape[3] {
-		return gaplessHeads(tape.In[T](c, i), l.Shape)
+func inputHeads(c *tape.Call, i int) backend.Heads {
+	v := c.Strided(i)
+	if v.Strides[3] != 1 || v.Strides[2] < v.Shape[3] {
+		return contiguousHeads(c.In(i), v.Shape)
 	}
-	return kernel.Heads[T]{Data: data[l.Offset:], BatchStride: l.Strides[0], HeadStride: l.Strides[1], RowStride: l.Strides[2]}
+	return headsOf(v)
 }
 
-func gradientHeads[T float](c *tape.Call, i int) kernel.Heads[T] {
+func headsOf(v backend.View) backend.Heads {
+	return backend.Heads{Data: v.Rest(), BatchStride: v.Strides[0], HeadStride: v.Strides[1], RowStride: v.Strides[2]}
+}
+
+func gradientHeads(c *tape.Call, i int) backend.Heads {
 	if !c.NeedsGrad(i) {
-		return gaplessHeads(tape.Temp[T](c, c.Layout(i).Size()), c.Shape(i))
+		return contiguousHeads(c.Temp(c.DType(0), c.Layout(i).Size()), c.Shape(i))
 	}
-	return gaplessHeads(tape.InGradBlank[T](c, i), c.Shape(i))
+	return contiguousHeads(c.InGradBlank(i), c.Shape(i))
 }

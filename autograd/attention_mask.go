@@ -3,8 +3,8 @@ package autograd
 import (
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -18,12 +18,12 @@ func (x *Var) additive(mask *Var) *Var {
 }
 
 // maskHeads returns input i, if there, broadcast over the scores of a.
-func maskHeads[T float](c *tape.Call, i int, a kernel.Attention[T]) kernel.Heads[T] {
+func maskHeads(c *tape.Call, i int, a backend.Attention) backend.Heads {
 	if !c.Has(i) {
-		return kernel.Heads[T]{}
+		return backend.Heads{}
 	}
 	scores := []int{a.Batch, a.Heads, a.Queries, a.Keys}
-	data, given := tape.Strided[T](c, i)
+	given := c.Strided(i)
 	l, err := given.Expand(scores)
 	if err != nil {
 		c.Fail("the mask must broadcast to the scores, %v", scores)
@@ -35,10 +35,10 @@ func maskHeads[T float](c *tape.Call, i int, a kernel.Attention[T]) kernel.Heads
 				l.Shape[axis] = min(l.Shape[axis], 1)
 			}
 		}
-		rows, gapless := tape.Temp[T](c, l.Size()), array.RowMajor(l.Shape...)
-		tape.CopyStrided(c.Engine(), array.Wrap(rows), gapless, array.Wrap(data), l)
-		data = rows
-		l, _ = gapless.Expand(scores)
+		rows := backend.Contiguous(c.Temp(c.DType(i), l.Size()), l.Shape...)
+		c.Backend().Copy(rows, backend.View{Data: given.Data, Layout: l})
+		given = rows
+		l, _ = rows.Expand(scores)
 	}
-	return kernel.Heads[T]{Data: data[l.Offset:], BatchStride: l.Strides[0], HeadStride: l.Strides[1], RowStride: l.Strides[2]}
+	return headsOf(backend.View{Data: given.Data, Layout: l})
 }

@@ -3,8 +3,9 @@ package autograd
 import (
 	"sync/atomic"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -64,14 +65,14 @@ func (cache *KeyValueCache) Len() int { return cache.length }
 func (cache *KeyValueCache) Truncate(n int) { cache.length = max(min(n, cache.length), 0) }
 
 // extendCache copies a's keys and values behind the cache's, and points a at them all.
-func extendCache[T float](c *tape.Call, cache *KeyValueCache, a *kernel.Attention[T]) {
+func extendCache(c *tape.Call, cache *KeyValueCache, a *backend.Attention) {
 	if c.Training() {
 		c.Fail("a key-value cache is for Predict, and has no gradient")
 	}
 	shape := [4]int{a.Batch, a.Heads, a.Depth, a.ValueDepth}
-	if shape != cache.shape || cache.keys.DType() != array.TypeOf[T]() {
+	if shape != cache.shape || cache.keys.DType() != c.DType(0) || !c.Backend().Holds(cache.keys) {
 		if cache.length > 0 {
-			c.Fail("the cache holds %v with the batch, heads and sizes %v: Truncate it first", cache.keys.DType(), cache.shape)
+			c.Fail("the cache holds %v with the batch, heads and sizes %v, or is of another runtime: Truncate it first", cache.keys.DType(), cache.shape)
 		}
 		cache.keys, cache.values, cache.shape, cache.capacity = array.Buffer{}, array.Buffer{}, shape, 0
 	}
@@ -79,13 +80,15 @@ func extendCache[T float](c *tape.Call, cache *KeyValueCache, a *kernel.Attentio
 	for capacity < cache.length+a.Keys {
 		capacity = max(2*capacity, 64)
 	}
-	extend := func(held *array.Buffer, added kernel.Heads[T], size int) kernel.Heads[T] {
-		all := gaplessHeads(array.Elements[T](*held), []int{a.Batch, a.Heads, cache.capacity, size})
+	extend := func(held *array.Buffer, added backend.Heads, size int) backend.Heads {
+		all := contiguousHeads(*held, []int{a.Batch, a.Heads, cache.capacity, size})
 		if capacity > cache.capacity {
 			old := all
-			*held = array.Alloc(array.TypeOf[T](), a.Batch*a.Heads*capacity*size)
-			all = gaplessHeads(array.Elements[T](*held), []int{a.Batch, a.Heads, capacity, size})
-			copyPositions(c, all, 0, old, a.Batch, a.Heads, cache.length, size)
+			*held = c.Backend().Alloc(c.DType(0), a.Batch*a.Heads*capacity*size)
+			all = contiguousHeads(*held, []int{a.Batch, a.Heads, capacity, size})
+			if cache.length > 0 {
+				copyPositions(c, all, 0, old, a.Batch, a.Heads, cache.length, size)
+			}
 		}
 		copyPositions(c, all, cache.length, added, a.Batch, a.Heads, a.Keys, size)
 		return all
@@ -94,9 +97,10 @@ func extendCache[T float](c *tape.Call, cache *KeyValueCache, a *kernel.Attentio
 	a.Keys, cache.capacity = cache.length+a.Keys, capacity
 }
 
-func copyPositions[T float](c *tape.Call, dst kernel.Heads[T], first int, src kernel.Heads[T], shape ...int) {
-	layout := func(h kernel.Heads[T], first int) array.Layout {
-		return array.Layout{Shape: shape, Strides: []int{h.BatchStride, h.HeadStride, h.RowStride, 1}, Offset: first * h.RowStride}
+func copyPositions(c *tape.Call, dst backend.Heads, first int, src backend.Heads, shape ...int) {
+	view := func(h backend.Heads, first int) backend.View {
+		strides := []int{h.BatchStride, h.HeadStride, h.RowStride, 1}
+		return backend.View{Data: h.Data, Layout: array.Layout{Shape: shape, Strides: strides, Offset: first * h.RowStride}}
 	}
-	tape.CopyStrided(c.Engine(), array.Wrap(dst.Data), layout(dst, first), array.Wrap(src.Data), layout(src, 0))
+	c.Backend().Copy(view(dst, first), view(src, 0))
 }

@@ -2,7 +2,6 @@ package autograd
 
 import (
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -13,15 +12,15 @@ func (x *Var) Dropout(rate float64) *Var {
 	if rate == 0 || rate > 0 && rate <= 1 && !x.Tape().Training() {
 		return x
 	}
-	return apply("Dropout", rate, dropout[float32], dropout[float64], x)
+	return run("Dropout", func(c *tape.Call) { dropout(c, rate) }, x)
 }
 
-func dropout[T float](c *tape.Call, rate float64) {
+func dropout(c *tape.Call, rate float64) {
 	mask, shape := c.Dropout(rate), c.Shape(0)
 	rowSize := max(array.Size(shape[min(1, len(shape)):]), 1)
-	kernel.Drop(c.Engine(), mask, tape.Out[T](c, shape...), tape.In[T](c, 0), rowSize, false)
+	c.Math().Drop(mask, c.Out(shape...), c.In(0), rowSize, false)
 	c.OnBackward(func(c *tape.Call) {
-		dx, add := tape.InGrad[T](c, 0)
-		kernel.Drop(c.Engine(), mask, dx, tape.OutGrad[T](c, 0), rowSize, add)
+		dx, add := c.InGrad(0)
+		c.Math().Drop(mask, dx, c.OutGrad(0), rowSize, add)
 	})
 }

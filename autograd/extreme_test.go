@@ -20,13 +20,12 @@ import (
 func everyPath(t *testing.T, test func(t *testing.T, r rig, dtype tensor.DType)) {
 	for _, options := range []kernel.Options{{Set: "portable"}, {Set: "avx2"}, {Set: "avx512"}, {Set: "neon"}, {BLAS: gonum.Implementation{}}} {
 		options.Threads = 2
-		engine, err := kernel.New(options)
-		if err != nil {
+		if _, err := kernel.New(options); err != nil {
 			continue
 		}
 		for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float64} {
 			t.Run(fmt.Sprint(options.Set, "/", dtype), func(t *testing.T) {
-				test(t, rig{(*autograd.Tape)(tape.New(tape.Options{Engine: engine, Poison: true})), t, engine}, dtype)
+				test(t, everyRig(t, options, tape.Options{})[0], dtype)
 			})
 		}
 	}

@@ -2,52 +2,53 @@ package autograd
 
 import (
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
 // Exp returns e to the power of each element.
-func (x *Var) Exp() *Var { return x.mapped("Exp", kernel.Exp) }
+func (x *Var) Exp() *Var { return x.mapped("Exp", backend.Exp) }
 
 // Log returns the natural logarithm of each element.
-func (x *Var) Log() *Var { return x.mapped("Log", kernel.Log) }
+func (x *Var) Log() *Var { return x.mapped("Log", backend.Log) }
 
 // Sqrt returns the square root of each element.
-func (x *Var) Sqrt() *Var { return x.mapped("Sqrt", kernel.Sqrt) }
+func (x *Var) Sqrt() *Var { return x.mapped("Sqrt", backend.Sqrt) }
 
 // Abs returns the magnitude of each element. Its gradient at 0 is 0.
-func (x *Var) Abs() *Var { return x.mapped("Abs", kernel.Abs) }
+func (x *Var) Abs() *Var { return x.mapped("Abs", backend.Abs) }
 
 // ReLU returns max(x, 0).
-func (x *Var) ReLU() *Var { return x.mapped("ReLU", kernel.ReLU) }
+func (x *Var) ReLU() *Var { return x.mapped("ReLU", backend.ReLU) }
 
 // GELU is the tanh form that GPT-2 uses: PyTorch's gelu(x, approximate="tanh").
-func (x *Var) GELU() *Var { return x.mapped("GELU", kernel.GELU) }
+func (x *Var) GELU() *Var { return x.mapped("GELU", backend.GELU) }
 
 // GELUErf is the exact form, x·Φ(x): PyTorch's default.
-func (x *Var) GELUErf() *Var { return x.mapped("GELUErf", kernel.GELUErf) }
+func (x *Var) GELUErf() *Var { return x.mapped("GELUErf", backend.GELUErf) }
 
 // SiLU returns x·sigmoid(x), also known as swish.
-func (x *Var) SiLU() *Var { return x.mapped("SiLU", kernel.SiLU) }
+func (x *Var) SiLU() *Var { return x.mapped("SiLU", backend.SiLU) }
 
 // Sigmoid returns 1/(1+exp(−x)).
-func (x *Var) Sigmoid() *Var { return x.mapped("Sigmoid", kernel.Sigmoid) }
+func (x *Var) Sigmoid() *Var { return x.mapped("Sigmoid", backend.Sigmoid) }
 
 // Tanh returns the hyperbolic tangent of each element.
-func (x *Var) Tanh() *Var { return x.mapped("Tanh", kernel.Tanh) }
+func (x *Var) Tanh() *Var { return x.mapped("Tanh", backend.Tanh) }
 
-func (x *Var) mapped(name string, f kernel.Func) *Var {
-	return apply(name, f, mapped[float32], mapped[float64], x)
+func (x *Var) mapped(name string, f backend.Func) *Var {
+	return run(name, func(c *tape.Call) { mapped(c, f) }, x)
 }
 
-func mapped[T float](c *tape.Call, f kernel.Func) {
-	kernel.Map(c.Engine(), f, tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0))
+func mapped(c *tape.Call, f backend.Func) {
+	math := c.Math()
+	math.Map(f, c.Out(c.Shape(0)...), c.In(0))
 	c.Keep(0)
-	if engine := c.Engine(); f == kernel.GELU { // a quarter of what a transformer's block saves
-		c.Remakeable(func(y, x array.Buffer) { kernel.Map(engine, f, array.Elements[T](y), array.Elements[T](x)) })
+	if f == backend.GELU { // a quarter of what a transformer's block saves
+		c.Remakeable(func(y, x array.Buffer) { math.Map(f, y, x) })
 	}
 	c.OnBackward(func(c *tape.Call) {
-		dx, add := tape.InGrad[T](c, 0)
-		kernel.MapGrad(c.Engine(), f, dx, tape.OutGrad[T](c, 0), tape.In[T](c, 0), add)
+		dx, add := c.InGrad(0)
+		math.MapGrad(f, dx, c.OutGrad(0), c.In(0), add)
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/backend/backendtest"
+
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/fixture"
@@ -37,16 +39,25 @@ type function func(x vars) *Var
 // rig is a tape with a pool of its own, whose buffers are NaN whenever they are not in use.
 type rig struct {
 	*autograd.Tape
-	t      fixture.T
-	engine *kernel.Engine
+	t fixture.T
+	backendtest.Case
 }
 
 func newRig(t fixture.T, threads int, options tape.Options) rig {
 	t.Helper()
-	engine, err := kernel.New(kernel.Options{Threads: threads})
+	return everyRig(t, kernel.Options{Threads: threads}, options)[0]
+}
+
+// everyRig returns a rig on each back end, the CPU first.
+func everyRig(t fixture.T, engine kernel.Options, options tape.Options) (rigs []rig) {
+	t.Helper()
+	cases, err := backendtest.All(engine)
 	must(t, err)
-	options.Engine, options.Poison = engine, true
-	return rig{(*autograd.Tape)(tape.New(options)), t, engine}
+	for _, c := range cases {
+		options.Runtime, options.Poison = c.Runtime, true
+		rigs = append(rigs, rig{(*autograd.Tape)(tape.New(options)), t, c})
+	}
+	return rigs
 }
 
 func plainRig(t fixture.T) rig { return newRig(t, 1, tape.Options{}) }
@@ -64,7 +75,7 @@ func (r rig) predict(forward func() *Var) (*Tensor, error) {
 }
 
 func (r rig) wantNothingBorrowed() {
-	if bytes := r.engine.Pool().InUse(); bytes != 0 {
+	if bytes := r.Borrowed(); bytes != 0 {
 		r.t.Errorf("%d bytes are still borrowed after the pass", bytes)
 	}
 }

@@ -3,6 +3,8 @@ package autograd
 import (
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
@@ -28,24 +30,22 @@ func Concat(axis int, values ...*Var) *Var {
 		}
 		shape[axis] += other[axis]
 	}
-	out, whole := c.OutBuffer(c.DType(0), shape...), array.RowMajor(shape...)
+	out, whole := c.Out(shape...), array.RowMajor(shape...)
 	places, start := make([]array.Layout, len(values)), 0
 	for i := range values {
 		places[i], _ = whole.Slice(axis, start, start+c.Shape(i)[axis])
 		start += c.Shape(i)[axis]
-		tape.CopyStrided(c.Engine(), out, places[i], c.Memory(i), c.Layout(i))
+		c.Backend().Copy(backend.View{Data: out, Layout: places[i]}, c.Strided(i))
 	}
-	onBackward(c, places, concatBackward[float32], concatBackward[float64])
-	return end(c)
-}
-
-func concatBackward[T float](c *tape.Call, places []array.Layout) {
-	dy := array.Wrap(tape.OutGrad[T](c, 0))
-	for i, place := range places {
-		if dx := tape.InGradBlank[T](c, i); dx != nil {
-			tape.CopyStrided(c.Engine(), array.Wrap(dx), array.RowMajor(place.Shape...), dy, place)
+	c.OnBackward(func(c *tape.Call) {
+		dy := c.OutGrad(0)
+		for i, place := range places {
+			if dx := c.InGradBlank(i); dx.Len() > 0 {
+				c.Backend().Copy(backend.Contiguous(dx, place.Shape...), backend.View{Data: dy, Layout: place})
+			}
 		}
-	}
+	})
+	return end(c)
 }
 
 // Stack joins values of one shape along a new axis.

@@ -88,7 +88,7 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 		f := func(x vars) *Var { return operations[name](x).Dropout(0.1) }
 		want := rigs[0].differentiate(f, inputs...)
 		for _, r := range rigs[1:] {
-			r.differentiate(f, inputs...).wantClose(t, fmt.Sprint(name, " on ", r.engine.Threads()), want, 0)
+			r.differentiate(f, inputs...).wantClose(t, fmt.Sprint(name, " on ", r.Runtime.CPU().Threads()), want, 0)
 		}
 	}
 }

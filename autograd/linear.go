@@ -1,42 +1,50 @@
 package autograd
 
 import (
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
 // Linear returns x·weightᵀ + bias, for x [..., in], weight [out, in] and bias [out], which may be nil.
 func (x *Var) Linear(weight, bias *Var) *Var {
-	return apply("Linear", none{}, linear[float32], linear[float64], x, weight, bias)
+	return run("Linear", linear, x, weight, bias)
 }
 
-func linear[T float](c *tape.Call, _ none) {
+func linear(c *tape.Call) {
 	leading, rows, in := rowsOf(c, 0)
 	out := weightRows(c, in)
 	c.WantShape(2, "the bias", out)
-	flops := 2 * float64(rows) * float64(in) * float64(out)
 
-	x, w := kernel.RowMajor(tape.In[T](c, 0), rows, in), matrixOf[T](c, 1)
-	y := kernel.RowMajor(tape.Out[T](c, append(leading, out)...), rows, out)
-	kernel.Multiply(c.Engine(), y, x, w.T(), kernel.Epilogue[T]{Bias: tape.In[T](c, 2)})
-	c.AddFlops(flops)
+	x, w := backend.RowMajor(c.In(0), rows, in), matrixOf(c, 1)
+	y := backend.RowMajor(c.Out(append(leading, out)...), rows, out)
+	c.Math().Multiply(y, x, w.T(), c.In(2), false)
+	c.AddFlops(2 * float64(rows) * float64(in) * float64(out))
 
 	keepOthers(c)
 	c.OnBackward(func(c *tape.Call) {
-		e, dy := c.Engine(), kernel.RowMajor(tape.OutGrad[T](c, 0), rows, out)
-		if db, add := tape.InGrad[T](c, 2); db != nil {
-			kernel.SumRows(e, db, dy.Data, add)
+		dy := backend.RowMajor(c.OutGrad(0), rows, out)
+		if db, add := c.InGrad(2); db.Len() > 0 {
+			c.Math().SumRows(db, dy.Data, add)
 		}
-		if dx, add := tape.InGrad[T](c, 0); dx != nil {
-			kernel.Multiply(e, kernel.RowMajor(dx, rows, in), dy, matrixOf[T](c, 1), kernel.Epilogue[T]{Add: add})
-			c.AddFlops(flops)
-		}
-		if dw, add := tape.InGrad[T](c, 1); dw != nil {
-			x := kernel.RowMajor(tape.In[T](c, 0), rows, in)
-			kernel.Multiply(e, kernel.RowMajor(dw, out, in), dy.T(), x, kernel.Epilogue[T]{Add: add})
-			c.AddFlops(flops)
-		}
+		linearGrad(c, dy, in)
 	})
+}
+
+// linearGrad gives inputs 0 and 1, which are x and the weight, their gradients from that of x·weightᵀ.
+func linearGrad(c *tape.Call, dy backend.Matrix, in int) {
+	if dx, add := c.InGrad(0); dx.Len() > 0 {
+		product(c, backend.RowMajor(dx, dy.Rows, in), dy, matrixOf(c, 1), add)
+	}
+	if dw, add := c.InGrad(1); dw.Len() > 0 {
+		product(c, backend.RowMajor(dw, dy.Cols, in), dy.T(), backend.RowMajor(c.In(0), dy.Rows, in), add)
+	}
+}
+
+// product sets dst to a·b, or adds that to it, and counts the work.
+func product(c *tape.Call, dst, a, b backend.Matrix, add bool) {
+	c.Math().Multiply(dst, a, b, array.Buffer{}, add)
+	c.AddFlops(2 * float64(a.Rows) * float64(a.Cols) * float64(b.Cols))
 }
 
 // weightRows checks that input 1 is a matrix with in columns, and returns its rows.

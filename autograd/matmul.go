@@ -3,8 +3,9 @@ package autograd
 import (
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -31,48 +32,30 @@ func (x *Var) MatMul(y *Var) *Var {
 	batch, err := array.Broadcast(a[:len(a)-2], b[:len(b)-2])
 	check(err, "MatMul", a, b)
 	x, y = x.Expand(slices.Concat(batch, a[len(a)-2:])...), y.Expand(slices.Concat(batch, b[len(b)-2:])...)
-	return apply("MatMul", batch, matMul[float32], matMul[float64], x, y)
+	return run("MatMul", func(c *tape.Call) { matMul(c, batch) }, x, y)
 }
 
-func matMul[T float](c *tape.Call, batch []int) {
+func matMul(c *tape.Call, batch []int) {
 	shape := slices.Concat(batch, []int{c.Shape(0)[len(batch)], c.Shape(1)[len(batch)+1]})
-	products(c, gaplessOf(tape.Out[T](c, shape...), shape), stridedOf[T](c, 0), stridedOf[T](c, 1), false)
+	products(c, c.Out(shape...), c.Strided(0), c.Strided(1), false)
 	keepOthers(c)
 	c.OnBackward(func(c *tape.Call) {
-		dz := gaplessOf(tape.OutGrad[T](c, 0), shape)
-		if dx, add := tape.InGrad[T](c, 0); dx != nil {
-			products(c, gaplessOf(dx, c.Shape(0)), dz, stridedOf[T](c, 1).transposed(), add)
+		dz := backend.Contiguous(c.OutGrad(0), shape...)
+		if dx, add := c.InGrad(0); dx.Len() > 0 {
+			products(c, dx, dz, transposed(c.Strided(1)), add)
 		}
-		if dy, add := tape.InGrad[T](c, 1); dy != nil {
-			products(c, gaplessOf(dy, c.Shape(1)), stridedOf[T](c, 0).transposed(), dz, add)
+		if dy, add := c.InGrad(1); dy.Len() > 0 {
+			products(c, dy, transposed(c.Strided(0)), dz, add)
 		}
 	})
 }
 
-func (s strided[T]) transposed() strided[T] {
-	s.layout, _ = s.layout.Transpose(-1, -2)
-	return s
+func transposed(v backend.View) backend.View {
+	v.Layout, _ = v.Transpose(-1, -2)
+	return v
 }
 
-// matrix returns one of the matrices that the last two axes hold.
-func (s strided[T]) matrix(index int) kernel.Matrix[T] {
-	l, rowAxis := s.layout, len(s.layout.Shape)-2
-	for axis := rowAxis - 1; axis >= 0; axis-- {
-		l.Offset += index % l.Shape[axis] * l.Strides[axis]
-		index /= l.Shape[axis]
-	}
-	return kernel.Matrix[T]{
-		Data: s.data[min(l.Offset, len(s.data)):], Rows: l.Shape[rowAxis], Cols: l.Shape[rowAxis+1],
-		RowStride: l.Strides[rowAxis], ColStride: l.Strides[rowAxis+1],
-	}
-}
-
-func products[T float](c *tape.Call, dst, a, b strided[T], add bool) {
-	shape, e := dst.layout.Shape, c.Engine()
-	count := array.Size(shape[:len(shape)-2])
-	if count >= 2*e.Threads() { // Otherwise each product is shared out.
-		e = e.Serial()
-	}
-	c.Engine().Run(count, func(i int) { kernel.Multiply(e, dst.matrix(i), a.matrix(i), b.matrix(i), kernel.Epilogue[T]{Add: add}) })
-	c.AddFlops(2 * float64(len(dst.data)) * float64(a.layout.Shape[len(shape)-1]))
+func products(c *tape.Call, dst array.Buffer, a, b backend.View, add bool) {
+	c.Math().MultiplyBatch(dst, a, b, add)
+	c.AddFlops(2 * float64(dst.Len()) * float64(a.Shape[len(a.Shape)-1]))
 }

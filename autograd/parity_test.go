@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/tape"
+
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/fixture"
 	"github.com/gradus-ml/gradus/tensor"
@@ -137,8 +140,13 @@ func TestOperationsMatchPyTorch(t *testing.T) {
 			inputs, want.grads = append(inputs, file[input]), append(want.grads, file[fmt.Sprint(name, "/grad", i)])
 		}
 		t.Run(name, func(t *testing.T) {
-			matchEveryWay(t, operations[operation], floatsAs(tensor.Float64, inputs), want, 1e-9)
-			matchEveryWay(t, operations[operation], inputs, want, 2e-5)
+			for _, r := range everyRig(t, kernel.Options{Threads: 1}, tape.Options{}) {
+				t.Run(r.Name, func(t *testing.T) {
+					r.t = t
+					matchEveryWay(t, r, operations[operation], floatsAs(tensor.Float64, inputs), want, 1e-9)
+					matchEveryWay(t, r, operations[operation], inputs, want, 2e-5)
+				})
+			}
 		})
 	}
 	if len(tested) != len(operations) {
@@ -147,8 +155,7 @@ func TestOperationsMatchPyTorch(t *testing.T) {
 }
 
 // matchEveryWay checks f on each arrangement of its inputs, used twice, recomputed, and with one input trained.
-func matchEveryWay(t *testing.T, f function, inputs []*Tensor, want result, tolerance float64) {
-	r := plainRig(t)
+func matchEveryWay(t *testing.T, r rig, f function, inputs []*Tensor, want result, tolerance float64) {
 	differentiable := slices.ContainsFunc(want.grads, func(g *Tensor) bool { return g != nil })
 	for _, a := range arrangements {
 		what, f := fmt.Sprint(inputs[0].DType(), ", ", a.name), arranged(f, a.arrange)

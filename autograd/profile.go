@@ -161,6 +161,9 @@ func (p *Profile) observer() tape.Observer {
 
 func (p profileObserver) Observe(event tape.Event) {
 	key := profileKey{direction: Forward, op: event.Op}
+	if event.FellBack {
+		key.op += " (on the CPU)"
+	}
 	if event.Backward {
 		key.direction = Backward
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -39,7 +39,7 @@ func TestBlocksComputeGELUAgainRatherThanSaveIt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if leaked := (*kernel.Engine)(runtime).Pool().InUse(); leaked != 0 {
+		if leaked := (*compute.Runtime)(runtime).CPU().Pool().InUse(); leaked != 0 {
 			t.Errorf("%d bytes were not given back", leaked)
 		}
 		grad, err := model.W.Grad()

@@ -1,7 +1,6 @@
 package autograd
 
 import (
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -12,19 +11,15 @@ func (x *Var) Softmax(axis int) *Var { return x.softmax("Softmax", axis, false) 
 func (x *Var) LogSoftmax(axis int) *Var { return x.softmax("LogSoftmax", axis, true) }
 
 func (x *Var) softmax(name string, axis int, log bool) *Var {
-	return x.alongLast(name, axis, func(x *Var) *Var { return apply(name, log, softmax[float32], softmax[float64], x) })
+	return x.alongLast(name, axis, func(x *Var) *Var { return run(name, func(c *tape.Call) { softmax(c, log) }, x) })
 }
 
-func softmax[T float](c *tape.Call, log bool) {
-	forward, backward := kernel.Softmax[T], kernel.SoftmaxGrad[T]
-	if log {
-		forward, backward = kernel.LogSoftmax[T], kernel.LogSoftmaxGrad[T]
-	}
+func softmax(c *tape.Call, log bool) {
 	_, _, cols := rowsOf(c, 0)
-	forward(c.Engine(), tape.Out[T](c, c.Shape(0)...), tape.In[T](c, 0), cols)
+	c.Math().Softmax(c.Out(c.Shape(0)...), c.In(0), cols, log)
 	c.KeepOutput(0)
 	c.OnBackward(func(c *tape.Call) {
-		dx, add := tape.InGrad[T](c, 0)
-		backward(c.Engine(), dx, tape.OutGrad[T](c, 0), tape.Output[T](c, 0), cols, add)
+		dx, add := c.InGrad(0)
+		c.Math().SoftmaxGrad(dx, c.OutGrad(0), c.Output(0), cols, log, add)
 	})
 }

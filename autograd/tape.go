@@ -34,8 +34,9 @@ package autograd
 import (
 	"context"
 
+	"github.com/gradus-ml/gradus/internal/core/compute"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -66,7 +67,7 @@ func NewTape(options TapeOptions) *Tape {
 		options.Runtime = tensor.DefaultRuntime()
 	}
 	return (*Tape)(tape.New(tape.Options{
-		Engine:    (*kernel.Engine)(options.Runtime),
+		Runtime:   (*compute.Runtime)(options.Runtime),
 		Seed:      options.Seed,
 		Recompute: options.Recompute,
 		Observer:  options.Profile.observer(),

@@ -3,8 +3,9 @@ package autograd
 import (
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/tape"
 )
 
@@ -19,7 +20,7 @@ func (x *Var) Reshape(shape ...int) *Var {
 	}
 	c := begin("Reshape", x)
 	defer c.Close()
-	tape.CopyStrided(c.Engine(), c.OutBuffer(c.DType(0), resolved...), array.RowMajor(from.Shape...), c.Memory(0), from)
+	c.Backend().Copy(backend.Contiguous(c.Out(resolved...), from.Shape...), c.Strided(0))
 	c.OnBackward(func(c *tape.Call) { c.PassGrad(0) })
 	return end(c)
 }
@@ -62,20 +63,20 @@ func (x *Var) permuted(name string, arrange func(array.Layout) (array.Layout, er
 	defer c.Close()
 	layout, err := arrange(c.Layout(0))
 	c.Check(err)
-	if c.View(0, layout); c.Recording() {
+	c.View(0, layout)
+	if c.Recording() {
 		inGradient, _ := arrange(array.RowMajor(c.Shape(0)...))
-		onBackward(c, inGradient, permuteBackward[float32], permuteBackward[float64])
+		c.OnBackward(func(c *tape.Call) { permuteBackward(c, inGradient) })
 	}
 	return end(c)
 }
 
-func permuteBackward[T float](c *tape.Call, to array.Layout) {
+func permuteBackward(c *tape.Call, to array.Layout) {
 	if to.Contiguous() {
 		c.PassGrad(0)
 		return
 	}
-	dx, dy := tape.InGradBlank[T](c, 0), tape.OutGrad[T](c, 0)
-	tape.CopyStrided(c.Engine(), array.Wrap(dx), to, array.Wrap(dy), array.RowMajor(to.Shape...))
+	c.Backend().Copy(backend.View{Data: c.InGradBlank(0), Layout: to}, backend.Contiguous(c.OutGrad(0), to.Shape...))
 }
 
 // Slice returns a view of positions start to end, end excluded, along one axis.
@@ -85,38 +86,20 @@ func (x *Var) Slice(axis, start, end int) *Var {
 	layout, err := c.Layout(0).Slice(axis, start, end)
 	c.Check(err)
 	c.View(0, layout)
-	onBackward(c, span{x.axis("Slice", axis), start, end}, sliceBackward[float32], sliceBackward[float64])
+	axis = x.axis("Slice", axis)
+	c.OnBackward(func(c *tape.Call) { sliceBackward(c, axis, start, end) })
 	return (*Var)(c.End()[0])
 }
 
-// span is some positions of one axis.
-type span struct{ axis, start, end int }
-
-func sliceBackward[T float](c *tape.Call, s span) {
-	shape, e := c.Shape(0), c.Engine()
-	if s.end-s.start == shape[s.axis] {
+func sliceBackward(c *tape.Call, axis, start, end int) {
+	shape := c.Shape(0)
+	if end-start == shape[axis] {
 		c.PassGrad(0)
 		return
 	}
-	dy := tape.OutGrad[T](c, 0)
-	dx, add := tape.InGrad[T](c, 0)
-	inside, _ := array.RowMajor(shape...).Slice(s.axis, s.start, s.end)
-	inner := array.Size(shape[s.axis+1:])
-	row, before, taken := shape[s.axis]*inner, s.start*inner, (s.end-s.start)*inner
-	switch {
-	case add:
-		addStrided(e, strided[T]{dx, inside}, dy)
-	case row > tape.MoveGrain || taken < leastRun:
-		kernel.Fill(e, dx, 0)
-		tape.CopyStrided(e, array.Wrap(dx), inside, array.Wrap(dy), array.RowMajor(inside.Shape...))
-	default: // One pass writes each row's zeros and its gradients.
-		forRows(c, len(dx)/row, row, func(i int) {
-			out := dx[i*row:][:row]
-			clear(out[:before])
-			copy(out[before:], dy[i*taken:][:taken])
-			clear(out[before+taken:])
-		})
-	}
+	dx, add := c.InGrad(0)
+	inner := array.Size(shape[axis+1:])
+	c.Math().PadColumns(dx, c.OutGrad(0), shape[axis]*inner, start*inner, end*inner, add)
 }
 
 // Select returns a view of one position along an axis, without that axis: x[:, index]
@@ -141,23 +124,23 @@ func (x *Var) Expand(shape ...int) *Var {
 	c := begin("Expand", x)
 	defer c.Close()
 	c.View(0, layout)
-	onBackward(c, none{}, expandBackward[float32], expandBackward[float64])
+	c.OnBackward(expandBackward)
 	return end(c)
 }
 
 // expandBackward sums over each group of neighbouring repeated axes, outermost first.
-func expandBackward[T float](c *tape.Call, _ none) {
-	shape, size, rest := c.OutShape(0), c.Layout(0).Size(), tape.OutGrad[T](c, 0)
-	switch len(rest) {
+func expandBackward(c *tape.Call) {
+	shape, size, rest := c.OutShape(0), c.Layout(0).Size(), c.OutGrad(0)
+	switch rest.Len() {
 	case size:
 		c.PassGrad(0)
 		return
 	case 0:
-		tape.InGradZeroed[T](c, 0)
+		c.InGradZeroed(0)
 		return
 	}
 	added := len(shape) - len(c.Shape(0))
-	for axis := 0; len(rest) > size; axis++ {
+	for axis := 0; rest.Len() > size; axis++ {
 		repeats := 1
 		for ; axis < len(shape) && (axis < added || c.Shape(0)[axis-added] == 1); axis++ {
 			repeats *= shape[axis]
@@ -165,14 +148,14 @@ func expandBackward[T float](c *tape.Call, _ none) {
 		if repeats == 1 {
 			continue
 		}
-		var sums []T
+		var sums array.Buffer
 		var add bool
-		if len(rest) == size*repeats {
-			sums, add = tape.InGrad[T](c, 0)
+		if rest.Len() == size*repeats {
+			sums, add = c.InGrad(0)
 		} else {
-			sums = tape.Temp[T](c, len(rest)/repeats)
+			sums = c.Temp(c.DType(0), rest.Len()/repeats)
 		}
-		sumMiddle(c.Engine(), sums, rest, repeats, array.Size(shape[axis:]), add)
+		c.Math().SumMiddle(sums, rest, repeats, array.Size(shape[axis:]), add)
 		rest = sums
 	}
 }

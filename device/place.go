@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/internal/placeplan"
 	"github.com/gradus-ml/gradus/internal/remote"
@@ -108,7 +108,7 @@ func place(plan *placeplan.Plan, file spillFile, options PlaceOptions) (*Placeme
 		options.Runtime = tensor.DefaultRuntime()
 	}
 	k := &keeper{
-		plan: plan, file: file, engine: (*kernel.Engine)(options.Runtime),
+		plan: plan, file: file, engine: (*compute.Runtime)(options.Runtime).CPU(),
 		replica: options.Replica, replicas: options.replicas(), seats: map[*param.Param]seat{},
 	}
 	k.fetches.onError, k.stores.onError = k.failJob, k.failJob

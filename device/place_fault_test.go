@@ -11,7 +11,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
@@ -49,7 +49,7 @@ func onSpilled(t *testing.T, build func() placedModel, replicas, stage int, fn f
 		}
 		s.tape = autograd.NewTape(autograd.TapeOptions{Runtime: s.runtime})
 		err = fn(ctx, s)
-		if held := (*kernel.Engine)(s.runtime).Pool().InUse(); held != 0 {
+		if held := (*compute.Runtime)(s.runtime).CPU().Pool().InUse(); held != 0 {
 			t.Errorf("%d bytes were not given back to the pool after: %v", held, err)
 		}
 		return err

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/placeplan"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
@@ -162,7 +162,7 @@ func trainReplica(ctx context.Context, r *device.Replica, model placedModel, set
 		}
 		result.norms, result.gradient = append(result.norms, opt.GradNorm()), tensor.Values[float32](gradient)
 	}
-	if held := (*kernel.Engine)(runtime).Pool().InUse(); held != 0 {
+	if held := (*compute.Runtime)(runtime).CPU().Pool().InUse(); held != 0 {
 		return fmt.Errorf("%d bytes were not given back to the pool", held)
 	}
 	var saved, state bytes.Buffer

@@ -3,8 +3,9 @@ package optim
 import (
 	"fmt"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/param"
+
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -60,15 +61,11 @@ type adamW struct {
 func (adamW) name() string     { return "adamw" }
 func (adamW) states() []string { return []string{"exp_avg", "exp_avg_sq"} }
 
-func (a adamW) update(e *kernel.Engine, p piece, u update) {
-	h := kernel.AdamW{
-		Rate: u.rate, Beta1: a.betas[0], Beta2: a.betas[1], Epsilon: a.epsilon, Decay: u.decay, GradScale: u.gradScale, Step: u.step,
-	}
-	if p.Values.DType() == array.Float32 {
-		w, g, moments := slicesOf[float32](p)
-		kernel.StepAdamW(e, h, w, g, moments[0], moments[1])
-	} else {
-		w, g, moments := slicesOf[float64](p)
-		kernel.StepAdamW(e, h, w, g, moments[0], moments[1])
-	}
+func (a adamW) update(math backend.Math, parts []param.Part, settings func(*param.Param) update) {
+	math.AdamW(updatesOf(parts, func(p *param.Param) backend.AdamW {
+		u := settings(p)
+		return backend.AdamW{
+			Rate: u.rate, Beta1: a.betas[0], Beta2: a.betas[1], Epsilon: a.epsilon, Decay: u.decay, GradScale: u.gradScale, Step: u.step,
+		}
+	}))
 }

@@ -22,8 +22,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/core/compute"
+
 	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
@@ -36,7 +38,7 @@ type Optimizer struct {
 	module  any
 	newest  uint64 // the serial of the newest parameter when it was made
 	rule    rule
-	engine  *kernel.Engine
+	runtime *compute.Runtime
 	entries []*entry
 	byParam map[*param.Param]*entry
 	keeper  param.Keeper
@@ -59,7 +61,7 @@ type entry struct {
 type rule interface {
 	name() string
 	states() []string // PyTorch's names for the state of each parameter
-	update(e *kernel.Engine, p piece, settings update)
+	update(math backend.Math, parts []param.Part, settings func(*param.Param) update)
 }
 
 // update holds the settings of one parameter in one step.
@@ -136,7 +138,7 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 	}
 	o := &Optimizer{
 		module: module, newest: param.Newest(),
-		rule: rule, engine: (*kernel.Engine)(options.runtime), byParam: map[*param.Param]*entry{},
+		rule: rule, runtime: (*compute.Runtime)(options.runtime), byParam: map[*param.Param]*entry{},
 		rate: options.rate, maxNorm: options.maxNorm,
 	}
 	for _, p := range tree.Params {

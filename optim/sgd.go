@@ -3,8 +3,9 @@ package optim
 import (
 	"errors"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/param"
+
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -50,13 +51,9 @@ func (s sgd) states() []string {
 	return []string{"momentum_buffer"}
 }
 
-func (s sgd) update(e *kernel.Engine, p piece, u update) {
-	h := kernel.SGD{Rate: u.rate, Momentum: s.momentum, Decay: u.decay, GradScale: u.gradScale, Nesterov: s.nesterov}
-	if p.Values.DType() == array.Float32 {
-		w, g, state := slicesOf[float32](p)
-		kernel.StepSGD(e, h, w, g, state[0])
-	} else {
-		w, g, state := slicesOf[float64](p)
-		kernel.StepSGD(e, h, w, g, state[0])
-	}
+func (s sgd) update(math backend.Math, parts []param.Part, settings func(*param.Param) update) {
+	math.SGD(updatesOf(parts, func(p *param.Param) backend.SGD {
+		u := settings(p)
+		return backend.SGD{Rate: u.rate, Momentum: s.momentum, Decay: u.decay, GradScale: u.gradScale, Nesterov: s.nesterov}
+	}))
 }

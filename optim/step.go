@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/param"
 )
 
@@ -99,25 +100,23 @@ func (o *Optimizer) endWrite() {
 func (o *Optimizer) measure(params []*param.Param) error {
 	squares := make(map[*param.Param]float64, len(params))
 	visit := func(parts []param.Part) {
-		cut := cutPieces(parts)
-		sums, serial := make([]float64, cut.count()), o.engine.Serial()
-		cut.each(o.engine, func(i int, part *param.Part, lo, hi int) {
-			if gradient := part.Gradient.Range(lo, hi); gradient.DType() == array.Float32 {
-				sums[i] = kernel.SumSquares(serial, array.Elements[float32](gradient))
-			} else {
-				sums[i] = kernel.SumSquares(serial, array.Elements[float64](gradient))
+		o.byType(parts, func(math backend.Math, parts []param.Part) {
+			gradients := make([]array.Buffer, len(parts))
+			for i, part := range parts {
+				gradients[i] = part.Gradient
+			}
+			sums := math.SumSquares(gradients)
+			for _, part := range parts {
+				total := squares[part.Param]
+				for lo := 0; lo < part.Gradient.Len(); lo += backend.Piece {
+					total, sums = total+sums[0], sums[1:]
+				}
+				squares[part.Param] = total
 			}
 		})
-		for i, part := range parts {
-			total := squares[part.Param]
-			for _, sum := range sums[cut.starts[i]:cut.starts[i+1]] {
-				total += sum
-			}
-			squares[part.Param] = total
-		}
 	}
 	if o.keeper == nil {
-		visit(inMemory(params, false))
+		visit(o.inMemory(params, false))
 	} else if err := o.keeper.Gradients(params, visit); err != nil {
 		return err
 	}
@@ -145,27 +144,16 @@ func (o *Optimizer) measure(params []*param.Param) error {
 func finite(squares float64) bool { return squares <= math.MaxFloat32 }
 
 func (o *Optimizer) apply(params []*param.Param, gradScale float64) error {
-	serial := o.engine.Serial()
+	settings := func(p *param.Param) update {
+		e := o.byParam[p]
+		return update{o.rate * e.rateScale, e.decay, gradScale, p.Updates() + 1}
+	}
 	visit := func(parts []param.Part) {
-		cutPieces(parts).each(o.engine, func(_ int, part *param.Part, lo, hi int) {
-			e := o.byParam[part.Param]
-			o.rule.update(serial, piece{part, lo, hi}, update{o.rate * e.rateScale, e.decay, gradScale, e.param.Updates() + 1})
-		})
+		o.byType(parts, func(math backend.Math, parts []param.Part) { o.rule.update(math, parts, settings) })
 	}
 	if o.keeper != nil {
 		return o.keeper.Update(params, visit)
 	}
-	visit(inMemory(params, true))
-	return nil
-}
-
-func inMemory(params []*param.Param, withState bool) []param.Part {
-	parts := make([]param.Part, len(params))
-	for i, p := range params {
-		parts[i] = param.Part{Param: p, Values: p.Memory(param.Values), Gradient: p.Memory(param.Gradient)}
-		for state := 0; withState && state < p.States(); state++ {
-			parts[i].State = append(parts[i].State, p.Memory(param.State(state)))
-		}
-	}
-	return parts
+	visit(o.inMemory(params, true))
+	return o.runtime.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/kernel/csr"
 	"github.com/gradus-ml/gradus/tensor"
@@ -89,7 +90,7 @@ func newRequest(p Problem, o PlanOptions) (request, error) {
 		o.Runtime = tensor.DefaultRuntime()
 	}
 	r := request{
-		engine: (*kernel.Engine)(o.Runtime), shape: p.Shape.internal(), batch: p.Batch, groups: cmp.Or(p.Groups, 1),
+		engine: (*compute.Runtime)(o.Runtime).CPU(), shape: p.Shape.internal(), batch: p.Batch, groups: cmp.Or(p.Groups, 1),
 		density: p.Density, headroom: defaultHeadroom, data: p.Data, partials: o.Partials,
 		inputGradient: o.InputGradient, weightGradient: o.WeightGradient,
 		budget: cmp.Or(o.MemoryBudget, defaultBudget), partition: o.Partition,

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/sparse"
@@ -121,7 +121,7 @@ func TestPassesMatchDenseProductsWhateverThePartition(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		tr := drawTrial(t)
 		first, s := tr.checkFloat(t), tr.matrices[0].Shape()
-		if held := (*kernel.Engine)(tr.options.Runtime).Pool().InUse(); held != 0 {
+		if held := (*compute.Runtime)(tr.options.Runtime).CPU().Pool().InUse(); held != 0 {
 			t.Fatalf("%d bytes weren't given back", held)
 		}
 		tr.options.Runtime = runtimeOf(tr.options.Runtime.Kernel(), rapid.IntRange(1, 9).Draw(t, "other threads"))

@@ -3,6 +3,8 @@ package tensor
 import (
 	"sync"
 
+	"github.com/gradus-ml/gradus/internal/core/compute"
+
 	"gonum.org/v1/gonum/blas"
 
 	"github.com/gradus-ml/gradus/internal/kernel"
@@ -13,7 +15,7 @@ import (
 type Runtime opaqueRuntime
 
 // opaqueRuntime keeps the internal type out of the documentation. Pointers to the two convert freely.
-type opaqueRuntime = kernel.Engine
+type opaqueRuntime = compute.Runtime
 
 // RuntimeOptions configures a [Runtime]. The zero value suits most programs.
 type RuntimeOptions struct {
@@ -36,7 +38,10 @@ func NewRuntime(options RuntimeOptions) (*Runtime, error) {
 		options.Warn = func(string) {}
 	}
 	engine, err := kernel.New(kernel.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Warn: options.Warn})
-	return (*Runtime)(engine), err
+	if err != nil {
+		return nil, err
+	}
+	return (*Runtime)(compute.New(engine, engine)), nil
 }
 
 // DefaultRuntime returns the shared runtime that serves wherever none is given.
@@ -50,7 +55,7 @@ var defaultRuntime = sync.OnceValue(func() *Runtime {
 })
 
 // Threads returns the number of threads.
-func (r *Runtime) Threads() int { return (*kernel.Engine)(r).Threads() }
+func (r *Runtime) Threads() int { return (*compute.Runtime)(r).CPU().Threads() }
 
 // Kernel returns the name of the kernel set.
-func (r *Runtime) Kernel() string { return (*kernel.Engine)(r).Name() }
+func (r *Runtime) Kernel() string { return (*compute.Runtime)(r).CPU().Name() }

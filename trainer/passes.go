@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 )
 
@@ -78,14 +79,14 @@ func (l *loop) accumulate(targets int64) (float64, error) {
 		}
 		place := pass*l.passRows() + l.team.index*l.Batch
 		first := l.row + int64(place)
-		x, y, err := l.Rows.Batch(first, l.Batch)
+		batch, err := readBatch(l.Rows, first, l.Batch)
 		if err != nil {
 			return 0, l.orStopped(err)
 		}
-		weight := float64(l.team.size) * float64(l.Rows.Targets(first, l.Batch)) / float64(max(targets, 1))
+		weight := float64(l.team.size) * float64(batch.Trained) / float64(max(targets, 1))
 		l.tape.Seek(l.step(), place)
 		loss, err := l.tape.Backward(l.work, func() *autograd.Var {
-			loss := l.loss(l.tape.Input(x), l.tape.Input(y))
+			loss := l.lossOf(l.tape, batch)
 			if weight == 1 || loss == nil {
 				return loss
 			}
@@ -97,6 +98,27 @@ func (l *loop) accumulate(targets int64) (float64, error) {
 		sum += loss
 	}
 	return sum, nil
+}
+
+func readBatch(rows Rows, first int64, n int) (batch nn.Batch, err error) {
+	batch.Trained = rows.Targets(first, n)
+	batch.Inputs, batch.Targets, err = rows.Batch(first, n)
+	if packed, ok := rows.(PackedRows); ok && err == nil {
+		batch.Positions, batch.Segments, err = packed.Segments(first, batch.Inputs)
+	}
+	return batch, err
+}
+
+func isPacked(rows Rows) bool {
+	_, ok := rows.(PackedRows)
+	return ok
+}
+
+func (l *loop) lossOf(tape *autograd.Tape, batch nn.Batch) *autograd.Var {
+	if l.BatchLoss != nil {
+		return l.BatchLoss(tape, batch)
+	}
+	return l.loss(tape.Input(batch.Inputs), tape.Input(batch.Targets))
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

@@ -52,6 +52,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/fields"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -62,6 +63,14 @@ type Rows interface {
 	Batch(first int64, n int) (inputs, targets *tensor.Tensor, err error)
 	// Targets returns how many targets the loss of those rows is the mean of.
 	Targets(first int64, n int) int64
+}
+
+// PackedRows is Rows that hold several sequences each, which must not see each other. It needs [Options].BatchLoss.
+// data.Rows.ByDocument gives one.
+type PackedRows interface {
+	Rows
+	// Segments returns those of an nn.Batch, for the inputs that Batch gave from that row on.
+	Segments(first int64, inputs *tensor.Tensor) (positions, segments *tensor.Tensor, err error)
 }
 
 // Loss returns the mean loss of a batch's targets.
@@ -90,6 +99,9 @@ type Options struct {
 	MaxTime time.Duration
 	// Schedule sets the optimizer's rate before each update, unless it is the zero value.
 	Schedule optim.Schedule
+	// BatchLoss, if set, takes the place of Train's loss, which may then be nil. It is given all of a batch.
+	// A *gpt2.Model has a method for it.
+	BatchLoss func(*autograd.Tape, nn.Batch) *autograd.Var
 	// Tape configures the passes. Validation is left out of its Profile.
 	Tape autograd.TapeOptions
 
@@ -135,7 +147,7 @@ var (
 // Train updates model until Steps, MaxTime or the end of its Patience. The model must have
 // its weights, unless the Folder is resumed. Updates are numbered as the optimizer counts them.
 func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer, options Options) error {
-	if model == nil || loss == nil || optimizer == nil {
+	if model == nil || loss == nil && options.BatchLoss == nil || optimizer == nil {
 		return errors.New("training needs a model, a loss and an optimizer")
 	}
 	if options.Accum == 0 {
@@ -203,6 +215,8 @@ func (o Options) check() error {
 		return errors.New("an interval, a time limit or the Patience is negative: use 0 for none")
 	case o.Validation != nil && o.ValidationRows < 1:
 		return errors.New("there is Validation data but no ValidationRows: say how many rows to score")
+	case o.BatchLoss == nil && (isPacked(o.Rows) || isPacked(o.Validation)):
+		return errors.New("the rows have segments, which a Loss would not be given: set BatchLoss")
 	case o.Patience > 0 && (o.Validation == nil || o.ValidateEvery == 0):
 		return errors.New("a Patience counts validations: give Validation and ValidateEvery")
 	case o.Folder != nil && (o.Folder.closed || o.Folder.options.writes() != (replica == nil || replica.Index() == 0)):

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -69,9 +69,9 @@ func (l *loop) testWeights() error {
 // score returns the mean loss of count rows from first, which the replicas divide between them.
 func (l *loop) score(rows Rows, first, count int64) (loss float64, targets int64, err error) {
 	// Scoring needs other buffers than training does, and the peak should not be the sum of both.
-	pool := (*kernel.Engine)(l.Tape.Runtime).Pool()
-	pool.Trim()
-	defer pool.Trim()
+	pools := (*compute.Runtime)(l.Tape.Runtime)
+	pools.Trim()
+	defer pools.Trim()
 
 	own, end := 0.0, first+count
 	for start := first; start < end; start += int64(l.passRows()) {
@@ -99,12 +99,12 @@ func (l *loop) scorePass(rows Rows, first int64, n int) (float64, error) {
 	} else {
 		first, n = 0, 1
 	}
-	x, y, err := rows.Batch(first, n)
+	batch, err := readBatch(rows, first, n)
 	if err != nil {
 		return 0, err
 	}
 	tape := l.scoringTape
-	loss, err := tape.Predict(l.work, func() *autograd.Var { return l.loss(tape.Input(x), tape.Input(y)) })
+	loss, err := tape.Predict(l.work, func() *autograd.Var { return l.lossOf(tape, batch) })
 	switch {
 	case err != nil || targets == 0:
 		return 0, err

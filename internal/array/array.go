@@ -35,6 +35,3 @@ func (a *Array) Clone() *Array {
 	NewWalk(out.layout, a.layout).Copy(out.buffer, a.buffer, 0, n)
 	return out
 }
-
-// Data returns [Array.Flat] as a slice. T must be the element type.
-func Data[T Element](a *Array) []T { return Elements[T](a.Flat()) }

@@ -64,7 +64,7 @@ func TestFlatAndReshapeKeepTheOrder(t *testing.T) {
 		for i := range counting {
 			counting[i] = int32(i)
 		}
-		flat := Data[int32](New(Wrap(counting), l))
+		flat := Elements[int32](New(Wrap(counting), l).Flat())
 		if !slices.EqualFunc(flat, offsets(l), func(a int32, b int) bool { return int(a) == b }) {
 			t.Fatalf("%+v holds %v", l, flat)
 		}
@@ -87,5 +87,19 @@ func TestBroadcast(t *testing.T) {
 		if got, err := Broadcast(c[0], c[1]); !slices.Equal(got, c[2]) || (err != nil) != (c[2] == nil) {
 			t.Errorf("%v and %v: got %v, %v", c[0], c[1], got, err)
 		}
+	}
+}
+
+func TestConvertFailsOnAnUnknownType(t *testing.T) {
+	known, unknown := Wrap([]float32{1}), Buffer{dtype: 9, bytes: make([]byte, 4)}
+	for _, pair := range [][2]Buffer{{known, unknown}, {unknown, known}, {unknown, unknown}, {known, {}}} {
+		func() {
+			defer func() {
+				if recover() == nil {
+					t.Errorf("%v was converted to %v", pair[1].DType(), pair[0].DType())
+				}
+			}()
+			Convert(pair[0], pair[1])
+		}()
 	}
 }

@@ -1,6 +1,6 @@
 // Package array holds the representation behind tensor.Tensor: flat buffers
-// with a run-time element type, and strided layouts over them. Keeping it
-// internal leaves the public types free to live outside Go memory one day.
+// with a run-time element type, and strided layouts over them. A buffer
+// is Go memory, or lies on a back end's device.
 package array
 
 import (
@@ -46,6 +46,8 @@ func (d DType) Size() int {
 // IsFloat reports whether values of this type can have gradients.
 func (d DType) IsFloat() bool { return d == Float32 || d == Float64 }
 
+func (d DType) known() bool { return d == Int32 || d.IsFloat() }
+
 func (d DType) String() string {
 	switch d {
 	case Float32:
@@ -60,30 +62,33 @@ func (d DType) String() string {
 
 // Buffer is a flat run of elements. Like a slice, it refers to its memory.
 type Buffer struct {
-	dtype DType
-	bytes []byte
+	dtype  DType
+	bytes  []byte
+	device *deviceRange // in place of bytes
 }
 
 // Wrap returns a buffer over the memory of values.
 func Wrap[T Element](values []T) Buffer {
 	dtype := TypeOf[T]()
-	return Buffer{dtype, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*dtype.Size())}
+	return Buffer{dtype: dtype, bytes: unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*dtype.Size())}
 }
 
 // Alloc returns a long-lived buffer of n zeros.
-func Alloc(dtype DType, n int) Buffer { return Buffer{dtype, pool.Alloc[byte](n * dtype.Size())} }
+func Alloc(dtype DType, n int) Buffer {
+	return Buffer{dtype: dtype, bytes: pool.Alloc[byte](n * dtype.Size())}
+}
 
 // Borrow takes a buffer of n undefined elements from p.
 func Borrow(p *pool.Pool, dtype DType, n int) Buffer {
-	return Buffer{dtype, pool.Get[byte](p, n*dtype.Size())}
+	return Buffer{dtype: dtype, bytes: pool.Get[byte](p, n*dtype.Size())}
 }
 
 // Return gives a buffer from Borrow back.
 func (b Buffer) Return(p *pool.Pool) { pool.Put(p, b.bytes) }
 
-// Elements returns the buffer's memory. T must be its element type.
+// Elements returns the buffer's memory, which must be Go's. T must be its element type.
 func Elements[T Element](b Buffer) []T {
-	if len(b.bytes) == 0 {
+	if len(b.Bytes()) == 0 {
 		return nil
 	}
 	if want := TypeOf[T](); b.dtype != want {
@@ -96,16 +101,38 @@ func Elements[T Element](b Buffer) []T {
 func (b Buffer) DType() DType { return b.dtype }
 
 // Len returns the number of elements.
-func (b Buffer) Len() int { return len(b.bytes) / b.dtype.Size() }
+func (b Buffer) Len() int { return b.Size() / b.dtype.Size() }
 
-// Bytes returns the buffer's memory, in this machine's byte order.
-func (b Buffer) Bytes() []byte { return b.bytes }
+// Size returns the number of bytes.
+func (b Buffer) Size() int {
+	if b.device != nil {
+		return b.device.size
+	}
+	return len(b.bytes)
+}
+
+// Bytes returns the buffer's memory, which must be Go's, in this machine's byte order.
+func (b Buffer) Bytes() []byte {
+	if b.device != nil {
+		panic("array: the host can't index a buffer on a device")
+	}
+	return b.bytes
+}
 
 // Range returns elements lo to hi, sharing memory.
 func (b Buffer) Range(lo, hi int) Buffer {
 	size := b.dtype.Size()
-	return Buffer{b.dtype, b.bytes[lo*size : hi*size]}
+	if b.device == nil {
+		return Buffer{dtype: b.dtype, bytes: b.bytes[lo*size : hi*size]}
+	}
+	if lo < 0 || hi < lo || hi > b.Len() {
+		panic(fmt.Sprintf("array: %d:%d is outside a buffer of %d elements", lo, hi, b.Len()))
+	}
+	return Buffer{dtype: b.dtype, device: &deviceRange{b.device.memory, b.device.offset + lo*size, (hi - lo) * size}}
 }
+
+// From returns the elements from lo on. An empty view may start past the end.
+func (b Buffer) From(lo int) Buffer { return b.Range(min(lo, b.Len()), b.Len()) }
 
 // At returns element i. A float64 holds every element type exactly.
 func (b Buffer) At(i int) float64 {
@@ -138,16 +165,20 @@ func fitInt32[T float32 | float64](values []T) error {
 	return nil
 }
 
-// Convert copies src into dst, which has the same length and any element type.
+// Convert copies src into dst, which has the same length, any element type, and any kind of memory.
 func Convert(dst, src Buffer) {
-	switch src.dtype {
-	case dst.dtype:
+	switch {
+	case !dst.dtype.known() || !src.dtype.known():
+		panic(fmt.Sprintf("array: can't convert %v to %v", src.dtype, dst.dtype))
+	case dst.device != nil || src.device != nil:
+		transfer(dst, src)
+	case src.dtype == dst.dtype:
 		copy(dst.bytes, src.bytes)
-	case Float32:
+	case src.dtype == Float32:
 		convertFrom(dst, Elements[float32](src))
-	case Int32:
+	case src.dtype == Int32:
 		convertFrom(dst, Elements[int32](src))
-	case Float64:
+	default:
 		convertFrom(dst, Elements[float64](src))
 	}
 }

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/recipe"
 )
 
@@ -82,8 +83,8 @@ func gruPass(w Workload) pass {
 func headOf(tokens, width, vocab float64) pass {
 	count := func(n float64) int { return int(min(n, math.MaxInt32)) }
 	p := pass{working: 2*tokens*width + tokens*vocab, flops: 6 * tokens * width * vocab}
-	if !kernel.KeepsLogits(count(tokens), count(width)) {
-		p.working = 3*tokens*width + vocab*width + float64(kernel.LogitChunk(count(tokens), count(width), count(vocab)))*vocab
+	if !backend.KeepsLogits(count(tokens), count(width)) {
+		p.working = 3*tokens*width + vocab*width + float64(backend.LogitChunk(count(tokens), count(width), count(vocab)))*vocab
 	}
 	return p
 }

@@ -102,7 +102,7 @@ func (h *head[T]) drop(weights grid[T], p patch) {
 	}
 	for i := range p.rows {
 		row, place := weights.row(i, p.cols), (h.number*h.Queries+p.query+i)*h.Keys+p.key
-		h.loops.Drop(row, row, h.Dropout.mask(h.batch, place), false)
+		h.loops.Drop(row, row, maskOf(h.Dropout, h.batch, place), false)
 	}
 }
 

@@ -54,7 +54,7 @@ func outputsIn[T Float](c attentionCase, data []T) (o attentionOutputs[T]) {
 
 func randomAttention[T Float](rng *rand.Rand, c attentionCase) (a Attention[T], dOut Heads[T]) {
 	heads := func(rows, cols int) Heads[T] {
-		return interleaved(random[T](rng, c.batch*c.heads*rows*cols), c.heads, rows, cols)
+		return interleaved(randomValues[T](rng, c.batch*c.heads*rows*cols), c.heads, rows, cols)
 	}
 	a = Attention[T]{
 		Batch: c.batch, Heads: c.heads, Queries: c.queries, Keys: c.keys, Depth: c.depth, ValueDepth: c.valueDepth,
@@ -62,7 +62,7 @@ func randomAttention[T Float](rng *rand.Rand, c attentionCase) (a Attention[T], 
 		Scale: 0.75, Causal: c.causal, Dropout: Dropout{Rate: c.dropout, Key: rng.Uint64(), FirstRow: 3},
 	}
 	if c.masked { // one mask for all heads, which hides some keys, and all of them from the second query
-		a.Mask = Heads[T]{random[T](rng, c.batch*c.queries*c.keys), c.queries * c.keys, 0, c.keys}
+		a.Mask = Heads[T]{randomValues[T](rng, c.batch*c.queries*c.keys), c.queries * c.keys, 0, c.keys}
 		for i, v := range a.Mask.Data {
 			if v < -0.5 || i/c.keys == 1 {
 				a.Mask.Data[i] = T(math.Inf(-1))

@@ -5,6 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/kernel/pool"
 )
 
@@ -12,7 +15,7 @@ import (
 
 func benchValues(n int) []float32 {
 	values := pool.Alloc[float32](n)
-	pattern := random[float32](rand.New(rand.NewPCG(1, 2)), 4099)
+	pattern := randomValues[float32](rand.New(rand.NewPCG(1, 2)), 4099)
 	for i := 0; i < n; i += len(pattern) {
 		copy(values[i:], pattern)
 	}
@@ -89,13 +92,13 @@ func BenchmarkLoops(b *testing.B) {
 		n, name := rows*cols, fmt.Sprintf("%dx%d/", rows, cols)
 		x, y, m, v, sums := benchValues(n), benchValues(n), benchValues(n), pool.Alloc[float32](n), benchValues(cols)
 		norm := Norm[float32]{Cols: cols, Epsilon: 1e-5, Gain: benchValues(cols), Stats: benchValues(NormStats * rows)}
-		adam := AdamW{Rate: 1e-4, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, GradScale: 1, Step: 1000}
+		adam := backend.AdamW{Rate: 1e-4, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8, GradScale: 1, Step: 1000}
 		targets, bytes := Targets{IDs: make([]int32, rows), Ignore: -1}, 4*float64(n)
-		bench(b, name+"SumSquares", "GB/s", bytes, func(e *Engine) { SumSquares(e, x) })
+		bench(b, name+"SumSquares", "GB/s", bytes, func(e *Engine) { e.Math(array.Float32).SumSquares([]buffer{array.Wrap(x)}) })
 		bench(b, name+"SumRows", "GB/s", bytes, func(e *Engine) { SumRows(e, sums, x, false) })
-		bench(b, name+"AdamW", "GB/s", 7*bytes, func(e *Engine) { StepAdamW(e, adam, y, x, m, v) })
+		bench(b, name+"AdamW", "GB/s", 7*bytes, func(e *Engine) { e.Math(array.Float32).AdamW(updateOf(adam, y, x, m, v)) })
 		bench(b, name+"Add", "GB/s", 3*bytes, func(e *Engine) { Add(e, y, x, m) })
-		bench(b, name+"GELU", "GB/s", 2*bytes, func(e *Engine) { Map(e, GELU, y, x) })
+		bench(b, name+"GELU", "GB/s", 2*bytes, func(e *Engine) { Map(e, backend.GELU, y, x) })
 		bench(b, name+"CrossEntropy", "GB/s", 2*bytes, func(e *Engine) { CrossEntropy(e, y, x, cols, targets, 1) })
 		bench(b, name+"Normalize", "GB/s", 2*bytes, func(e *Engine) { Normalize(e, norm, y, x) })
 		bench(b, name+"NormalizeGrad", "GB/s", 3*bytes, func(e *Engine) { NormalizeGrad(e, norm, y, sums, nil, m, x, false) })

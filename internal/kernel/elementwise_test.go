@@ -6,6 +6,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"pgregory.net/rapid"
 )
 
@@ -14,12 +17,12 @@ var lengths = []int{0, 1, 37, heavyGrain, 2*lightGrain + 13}
 
 func plainSigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
-var plainFuncs = map[Func]func(float64) float64{
-	Exp: math.Exp, Log: math.Log, Sqrt: math.Sqrt, Abs: math.Abs, Tanh: math.Tanh, Sigmoid: plainSigmoid,
-	ReLU:    func(x float64) float64 { return max(x, 0) },
-	GELU:    func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
-	GELUErf: func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) },
-	SiLU:    func(x float64) float64 { return x * plainSigmoid(x) },
+var plainFuncs = map[backend.Func]func(float64) float64{
+	backend.Exp: math.Exp, backend.Log: math.Log, backend.Sqrt: math.Sqrt, backend.Abs: math.Abs, backend.Tanh: math.Tanh, backend.Sigmoid: plainSigmoid,
+	backend.ReLU:    func(x float64) float64 { return max(x, 0) },
+	backend.GELU:    func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
+	backend.GELUErf: func(x float64) float64 { return x / 2 * (1 + math.Erf(x/math.Sqrt2)) },
+	backend.SiLU:    func(x float64) float64 { return x * plainSigmoid(x) },
 }
 
 func TestMap(t *testing.T) { everySet(t, mapsValues[float32], mapsValues[float64]) }
@@ -28,10 +31,10 @@ func mapsValues[T Float](t *testing.T, r rig) {
 	const n, h = 2*heavyGrain + 13, 1e-6
 	for f, plain := range plainFuncs {
 		rng, add := rand.New(rand.NewPCG(uint64(f), 0)), f%2 == 0
-		x, dy, want := random[T](rng, n), random[T](rng, n), make([]float64, n)
+		x, dy, want := randomValues[T](rng, n), randomValues[T](rng, n), make([]float64, n)
 		start, wantGrad := destination[T](rng, n, add)
 		for i, v := range x {
-			if f == Log || f == Sqrt {
+			if f == backend.Log || f == backend.Sqrt {
 				v = max(v, -v)
 			}
 			x[i] = 3*v + T(math.Copysign(0.1, float64(v))) // away from the kinks and poles at 0
@@ -48,6 +51,20 @@ func mapsValues[T Float](t *testing.T, r rig) {
 	}
 }
 
+func combining[T Float](op backend.Binary, add bool) func(e *Engine, z, x, y []T) {
+	return func(e *Engine, z, x, y []T) {
+		arithmetic[T]{e}.Combine(op, array.Wrap(z), backend.Contiguous(array.Wrap(x), len(x)), backend.Contiguous(array.Wrap(y), len(y)), add)
+	}
+}
+
+func updateOf[S any, T Float](settings S, w, g []T, state ...[]T) []backend.Update[S] {
+	update := backend.Update[S]{Settings: settings, Weights: array.Wrap(w), Gradient: array.Wrap(g)}
+	for _, values := range state {
+		update.State = append(update.State, array.Wrap(values))
+	}
+	return []backend.Update[S]{update}
+}
+
 func TestArithmetic(t *testing.T) { everySet(t, doesArithmetic[float32], doesArithmetic[float64]) }
 
 func doesArithmetic[T Float](t *testing.T, r rig) {
@@ -58,17 +75,17 @@ func doesArithmetic[T Float](t *testing.T, r rig) {
 		add   bool
 	}{
 		"Add":    {Add[T], func(x, y float64) float64 { return x + y }, false},
-		"Sub":    {Sub[T], func(x, y float64) float64 { return x - y }, false},
-		"Mul":    {Mul[T], func(x, y float64) float64 { return x * y }, false},
-		"Div":    {Div[T], func(x, y float64) float64 { return x / y }, false},
-		"MulAdd": {MulAdd[T], func(x, y float64) float64 { return x * y }, true},
+		"Sub":    {combining[T](backend.Sub, false), func(x, y float64) float64 { return x - y }, false},
+		"Mul":    {combining[T](backend.Mul, false), func(x, y float64) float64 { return x * y }, false},
+		"Div":    {combining[T](backend.Div, false), func(x, y float64) float64 { return x / y }, false},
+		"MulAdd": {combining[T](backend.Mul, true), func(x, y float64) float64 { return x * y }, true},
 		"Scale":  {func(e *Engine, z, x, _ []T) { Scale(e, z, x, 3, false) }, func(x, _ float64) float64 { return 3 * x }, false},
 		"Scale+": {func(e *Engine, z, x, _ []T) { Scale(e, z, x, 3, true) }, func(x, _ float64) float64 { return 3 * x }, true},
 		"Copy":   {func(e *Engine, z, x, _ []T) { Copy(e, z, x) }, func(x, _ float64) float64 { return x }, false},
 		"Fill":   {func(e *Engine, z, _, _ []T) { Fill(e, z, 7) }, func(_, _ float64) float64 { return 7 }, false},
 	} {
 		for _, n := range lengths {
-			x, y := random[T](rng, n), random[T](rng, n)
+			x, y := randomValues[T](rng, n), randomValues[T](rng, n)
 			start, want := destination[T](rng, n, c.add)
 			for i := range want {
 				want[i] += c.plain(float64(x[i]), float64(y[i]))
@@ -83,13 +100,16 @@ func TestSums(t *testing.T) { everySet(t, sums[float32], sums[float64]) }
 func sums[T Float](t *testing.T, r rig) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, n := range append(lengths, 20*lightGrain) {
-		x, y := random[T](rng, n), random[T](rng, n)
-		got := agreed(t, r, make([]float64, 3), func(e *Engine, out []float64) {
-			out[0], out[1], out[2] = Sum(e, x), SumSquares(e, x), Dot(e, x, y)
+		x := randomValues[T](rng, n)
+		got := agreed(t, r, make([]float64, 2), func(e *Engine, out []float64) {
+			out[0] = Sum(e, x)
+			for _, piece := range (arithmetic[T]{e}).SumSquares([]buffer{array.Wrap(x)}) {
+				out[1] += piece
+			}
 		})
 		wide := widen(x)
-		want := []float64{plainDot(wide, slices.Repeat([]float64{1}, n)), plainDot(wide, wide), plainDot(wide, widen(y))}
-		near(t, "sums", []T{T(got[0]), T(got[1]), T(got[2])}, want, math.Sqrt(float64(n)))
+		want := []float64{plainDot(wide, slices.Repeat([]float64{1}, n)), plainDot(wide, wide)}
+		near(t, "sums", []T{T(got[0]), T(got[1])}, want, math.Sqrt(float64(n)))
 	}
 }
 
@@ -98,7 +118,7 @@ func TestSumRows(t *testing.T) { everySetHas(t, sumsRows[float32], sumsRows[floa
 func sumsRows[T Float](t *rapid.T, r rig) {
 	rng, add := drawSource(t), rapid.Bool().Draw(t, "add")
 	rows, cols := drawSize(t, "rows", 0, 70, 300), drawSize(t, "cols", 0, 40, 333)
-	x := random[T](rng, rows*cols)
+	x := randomValues[T](rng, rows*cols)
 	start, want := destination[T](rng, cols, add)
 	for i, v := range x {
 		want[i%cols] += float64(v)
@@ -136,7 +156,7 @@ func TestUpdates(t *testing.T) { everySet(t, updates[float32], updates[float64])
 func updates[T Float](t *testing.T, r rig) {
 	const n, steps = lightGrain + 77, 3
 	rng := rand.New(rand.NewPCG(1, 2))
-	grads, start := random[T](rng, steps*n), append(random[T](rng, n), make([]T, 2*n)...)
+	grads, start := randomValues[T](rng, steps*n), append(randomValues[T](rng, n), make([]T, 2*n)...)
 	check := func(name string, step func(e *Engine, step int, w, g, m, v []T), plain func(step, g float64, w, m, v *float64)) {
 		want := widen(start)
 		for i, g := range grads {
@@ -149,17 +169,17 @@ func updates[T Float](t *testing.T, r rig) {
 		}), want, 0.1)
 	}
 	check("AdamW", func(e *Engine, step int, w, g, m, v []T) {
-		StepAdamW(e, AdamW{Rate: 0.01, Beta1: 0.9, Beta2: 0.95, Epsilon: 1e-3, Decay: 0.1, GradScale: 0.5, Step: step}, w, g, m, v)
+		arithmetic[T]{e}.AdamW(updateOf(backend.AdamW{Rate: 0.01, Beta1: 0.9, Beta2: 0.95, Epsilon: 1e-3, Decay: 0.1, GradScale: 0.5, Step: step}, w, g, m, v))
 	}, func(step, g float64, w, m, v *float64) {
 		*m, *v = 0.9**m+0.1*g, 0.95**v+0.05*g*g
 		*w -= 0.01 * (0.1**w + *m/(1-math.Pow(0.9, step))/(math.Sqrt(*v/(1-math.Pow(0.95, step)))+1e-3))
 	})
 	check("plain SGD", func(e *Engine, _ int, w, g, _, _ []T) {
-		StepSGD(e, SGD{Rate: 0.1, Decay: 0.2, GradScale: 0.5}, w, g, nil)
+		arithmetic[T]{e}.SGD(updateOf(backend.SGD{Rate: 0.1, Decay: 0.2, GradScale: 0.5}, w, g))
 	}, func(_, g float64, w, _, _ *float64) { *w -= 0.1 * (g + 0.2**w) })
 	for _, nesterov := range []bool{false, true} {
 		check("SGD", func(e *Engine, _ int, w, g, m, _ []T) {
-			StepSGD(e, SGD{Rate: 0.1, Momentum: 0.9, Decay: 0.2, GradScale: 0.5, Nesterov: nesterov}, w, g, m)
+			arithmetic[T]{e}.SGD(updateOf(backend.SGD{Rate: 0.1, Momentum: 0.9, Decay: 0.2, GradScale: 0.5, Nesterov: nesterov}, w, g, m))
 		}, func(_, g float64, w, m, _ *float64) {
 			g += 0.2 * *w
 			if *m = 0.9**m + g; nesterov {

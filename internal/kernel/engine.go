@@ -16,10 +16,11 @@ import (
 	"os"
 	"runtime"
 
+	"gonum.org/v1/gonum/blas"
+
 	"github.com/gradus-ml/gradus/internal/kernel/pool"
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/kernel/workers"
-	"gonum.org/v1/gonum/blas"
 )
 
 // Float is an element type that has arithmetic.
@@ -105,6 +106,15 @@ func (e *Engine) Serial() *Engine { return e.serial }
 // Tasks must not wait for each other.
 func (e *Engine) Run(tasks int, fn func(task int)) {
 	e.team.Run(tasks, func(_, task int) { fn(task) })
+}
+
+// runEach is Run for tasks that can use threads themselves, and do if they are too few to keep all busy.
+func (e *Engine) runEach(tasks int, fn func(e *Engine, task int)) {
+	inner := e
+	if tasks >= 2*e.Threads() {
+		inner = e.serial
+	}
+	e.Run(tasks, func(task int) { fn(inner, task) })
 }
 
 // Split is Run over the pieces of the range from 0 to n. Every piece but the last has grain

@@ -6,9 +6,10 @@ import (
 	"sync"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/proptest"
-	"pgregory.net/rapid"
 )
 
 func TestChoiceOfSet(t *testing.T) {
@@ -111,8 +112,6 @@ func TestMisfitsPanic(t *testing.T) {
 		"strided c":   func() { Multiply(e, square.T(), wide, wide.T(), none) },
 		"bias":        func() { Multiply(e, square, wide, wide.T(), Epilogue[float32]{Bias: six}) },
 		"block":       func() { wide.Sub(1, 1, 1, 3) },
-		"target":      func() { CrossEntropy(e, nil, six, 3, Targets{IDs: []int32{0, 3}, Ignore: -1}, 1) },
-		"no velocity": func() { StepSGD(e, SGD{Momentum: 0.9}, six, six, nil) },
 		"no stats": func() {
 			var h Heads[float32]
 			AttendGrad(e, Attention[float32]{Batch: 1, Heads: 1, Queries: 1}, h, h, h, h)

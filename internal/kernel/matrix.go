@@ -96,9 +96,3 @@ func gatherAll[T Float](e *Engine, data []T, m Matrix[T]) Matrix[T] {
 	})
 	return dst
 }
-
-// Transpose sets y to the transpose of x, which is rows×cols. The two may not overlap.
-func Transpose[T Float](e *Engine, y, x []T, rows, cols int) {
-	sameLength("Transpose", rows*cols, len(y), len(x))
-	gatherAll(e, y, RowMajor(x, rows, cols).T().checked("Transpose"))
-}

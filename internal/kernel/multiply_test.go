@@ -6,11 +6,15 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
-	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 	"pgregory.net/rapid"
+
+	"github.com/gradus-ml/gradus/internal/kernel/simd"
+	"github.com/gradus-ml/gradus/internal/proptest"
 )
 
 type layout int
@@ -33,7 +37,7 @@ func randomMatrix[T Float](rng *rand.Rand, rows, cols int, l layout) Matrix[T] {
 	if rows > 0 && cols > 0 {
 		m.Data = nans[T]((rows-1)*m.RowStride + (cols-1)*m.ColStride + 1)
 	}
-	for i, v := range random[T](rng, rows*cols) {
+	for i, v := range randomValues[T](rng, rows*cols) {
 		m.from(i/cols, i%cols)[0] = v
 	}
 	return m
@@ -77,7 +81,7 @@ func checkMultiply[T Float](t failer, r rig, rng *rand.Rand, p productCase, ways
 	a, b := randomMatrix[T](rng, p.rows, p.depth, p.a), randomMatrix[T](rng, p.depth, p.cols, p.b)
 	c, ep := randomMatrix[T](rng, p.rows, p.cols, p.c), Epilogue[T]{Add: p.add}
 	if p.bias {
-		ep.Bias = random[T](rng, p.cols)
+		ep.Bias = randomValues[T](rng, p.cols)
 	}
 	want, left, right := widen(c.Data), denseOf(a), denseOf(b.T())
 	for i := range p.rows * p.cols {
@@ -211,7 +215,10 @@ func TestTranspose(t *testing.T) { everySetHas(t, transposes[float32], transpose
 
 func transposes[T Float](t *rapid.T, r rig) {
 	rows, cols := drawSize(t, "rows", 0, 40, 131), drawSize(t, "cols", 0, 40, 64, 300)
-	x := random[T](drawSource(t), rows*cols)
-	got := agreed(t, r, nans[T](len(x)), func(e *Engine, y []T) { Transpose(e, y, x, rows, cols) })
+	x := randomValues[T](drawSource(t), rows*cols)
+	got := agreed(t, r, nans[T](len(x)), func(e *Engine, y []T) {
+		transposed, _ := array.RowMajor(rows, cols).Transpose(0, 1)
+		e.Copy(backend.Contiguous(array.Wrap(y), cols, rows), backend.View{Data: array.Wrap(x), Layout: transposed})
+	})
 	near(t, "y", got, denseOf(RowMajor(x, rows, cols).T()), 0)
 }

@@ -11,26 +11,6 @@ func Sum[T Float](e *Engine, x []T) float64 {
 	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.Sum(x[lo:hi])) })
 }
 
-// SumSquares returns Σx².
-func SumSquares[T Float](e *Engine, x []T) float64 {
-	loops := simd.For[T](e.set)
-	if e.Threads() == 1 { // an optimizer's tasks all call this at once, and would queue for the pool
-		total := 0.0
-		for lo := 0; lo < len(x); lo += lightGrain {
-			total += float64(loops.SumSquares(x[lo:min(lo+lightGrain, len(x))]))
-		}
-		return total
-	}
-	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.SumSquares(x[lo:hi])) })
-}
-
-// Dot returns Σx·y.
-func Dot[T Float](e *Engine, x, y []T) float64 {
-	sameLength("Dot", len(x), len(y))
-	loops := simd.For[T](e.set)
-	return sumPieces(e, len(x), lightGrain, func(lo, hi int) float64 { return float64(loops.Dot(x[lo:hi], y[lo:hi])) })
-}
-
 // SumRows sets sums to the sum of the rows of x, each of which is as long as sums.
 func SumRows[T Float](e *Engine, sums, x []T, add bool) {
 	cols := len(sums)

@@ -15,7 +15,7 @@ func softmaxes[T Float](t *rapid.T, r rig) {
 	rng, add := drawSource(t), rapid.Bool().Draw(t, "add")
 	rows, cols := drawSize(t, "rows", 0, 5, 23), drawSize(t, "cols", 1, 40, 401)
 	n, offset := rows*cols, rapid.SampledFrom([]T{0, 1e4, -1e4}).Draw(t, "offset")
-	x, dy := random[T](rng, n), random[T](rng, n)
+	x, dy := randomValues[T](rng, n), randomValues[T](rng, n)
 	for i := range x {
 		x[i] = 4*x[i] + offset
 	}
@@ -87,7 +87,7 @@ func crossEntropy[T Float](t *rapid.T, r rig) {
 	for range rows {
 		targets.IDs = append(targets.IDs, int32(rng.IntN(cols+1)-1))
 	}
-	logits, spread := random[T](rng, rows*cols), rapid.SampledFrom([]T{1, 8, 1e4}).Draw(t, "spread")
+	logits, spread := randomValues[T](rng, rows*cols), rapid.SampledFrom([]T{1, 8, 1e4}).Draw(t, "spread")
 	for i := range logits {
 		logits[i] *= spread
 		if targets.Smoothing == 0 && rng.IntN(8) == 0 && int(targets.IDs[i/cols]) != i%cols {
@@ -103,7 +103,7 @@ func TestCrossEntropyOverAVocabulary(t *testing.T) {
 
 func crossEntropyOverAVocabulary[T Float](t *testing.T, r rig) {
 	const cols = 50257
-	logits, targets := random[T](rand.New(rand.NewPCG(1, 2)), 2*cols), Targets{IDs: []int32{0, cols - 1}, Ignore: -1}
+	logits, targets := randomValues[T](rand.New(rand.NewPCG(1, 2)), 2*cols), Targets{IDs: []int32{0, cols - 1}, Ignore: -1}
 	checkCrossEntropy(t, r, logits, cols, targets)
 	logits[cols+5] = T(math.NaN())
 	if loss := CrossEntropy(r[0], nil, logits, cols, targets, 1); !math.IsNaN(loss) {
@@ -136,10 +136,10 @@ func normalizes[T Float](t *rapid.T, r rig) {
 		if rapid.IntRange(0, 3).Draw(t, name) == 2 {
 			return nil
 		}
-		return random[T](rng, n)
+		return randomValues[T](rng, n)
 	}
 	n := Norm[T]{Cols: cols, Epsilon: 0.125, RMS: rapid.Bool().Draw(t, "rms"), Gain: optional("gain", cols), Bias: optional("bias", cols)}
-	x, dy := random[T](rng, rows*cols), random[T](rng, rows*cols)
+	x, dy := randomValues[T](rng, rows*cols), randomValues[T](rng, rows*cols)
 	dx, wantDX := destination[T](rng, len(optional("dx", len(x))), add)
 	dGain, dBias := optional("dGain", cols), optional("dBias", cols)
 

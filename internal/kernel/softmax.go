@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/gradus-ml/gradus/internal/kernel/pool"
@@ -63,7 +62,7 @@ func LogSoftmaxGrad[T Float](e *Engine, dx, dy, y []T, cols int, add bool) {
 		defer pool.Put(e.pool, change)
 		for at := lo; at < hi; at += cols {
 			out, grad := dx[at:at+cols], dy[at:at+cols]
-			loops.Map(Exp, change, y[at:at+cols])
+			loops.Map(simd.Exp, change, y[at:at+cols])
 			loops.Scale(change, change, loops.Sum(grad))
 			if add {
 				loops.Sub(change, grad, change)
@@ -88,7 +87,7 @@ func expSum[T Float](loops *simd.Loops[T], y, x []T, shift T) float64 {
 // Targets holds the right column of each row of logits.
 type Targets struct {
 	IDs       []int32
-	Ignore    int32   // a row with this id has no loss and no gradient
+	Ignore    int32   // a row with this id, or one that is no column, has no loss and no gradient
 	Smoothing float64 // the share of each target that is spread evenly over all columns
 }
 
@@ -98,11 +97,6 @@ func CrossEntropy[T Float](e *Engine, grad, logits []T, cols int, t Targets, sca
 	const op = "CrossEntropy"
 	sameLength(op, rowsOf(op, len(logits), cols), len(t.IDs))
 	optionalLength(op, len(logits), len(grad))
-	for _, id := range t.IDs {
-		if id != t.Ignore && (id < 0 || int(id) >= cols) {
-			panic(fmt.Sprintf("kernel: %s: target %d is not one of %d columns", op, id, cols))
-		}
-	}
 	loops := simd.For[T](e.set)
 	return sumPieces(e, len(t.IDs), rowGrain(heavyGrain, cols), func(lo, hi int) (loss float64) {
 		var spare []T
@@ -113,7 +107,7 @@ func CrossEntropy[T Float](e *Engine, grad, logits []T, cols int, t Targets, sca
 		for row := lo; row < hi; row++ {
 			in, out := logits[row*cols:][:cols], window(grad, row*cols, (row+1)*cols)
 			switch id := t.IDs[row]; {
-			case id == t.Ignore:
+			case id == t.Ignore || !inRange(id, cols):
 				clear(out)
 			case out == nil:
 				rowLoss, _ := crossEntropyRow(loops, spare, in, id, t.Smoothing)

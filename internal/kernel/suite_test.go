@@ -6,9 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 	"github.com/gradus-ml/gradus/internal/proptest"
-	"pgregory.net/rapid"
 )
 
 // failer is what testing.T and rapid.T share.
@@ -109,8 +110,8 @@ func drawSize(t *rapid.T, name string, least, most int, large ...int) int {
 	return rapid.IntRange(least, most).Draw(t, name)
 }
 
-// random returns values between -1 and 1.
-func random[T Float](rng *rand.Rand, n int) []T {
+// randomValues returns values between -1 and 1.
+func randomValues[T Float](rng *rand.Rand, n int) []T {
 	values := make([]T, n)
 	for i := range values {
 		values[i] = T(2*rng.Float64() - 1)
@@ -126,7 +127,7 @@ func destination[T Float](rng *rand.Rand, n int, add bool) (start []T, want []fl
 	if !add {
 		return nans[T](n), make([]float64, n)
 	}
-	start = random[T](rng, n)
+	start = randomValues[T](rng, n)
 	return start, widen(start)
 }
 

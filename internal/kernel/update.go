@@ -1,38 +1,73 @@
 package kernel
 
-import "github.com/gradus-ml/gradus/internal/kernel/simd"
+import (
+	"sort"
 
-// AdamW holds the settings of one step. Step counts from 1, and gradients are first multiplied by GradScale.
-type AdamW = simd.AdamW
+	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/kernel/simd"
+)
 
-// StepAdamW updates the weights w and the moments m and v from the gradient g, as torch.optim.AdamW does.
-func StepAdamW[T Float](e *Engine, h AdamW, w, g, m, v []T) {
-	sameLength("StepAdamW", len(w), len(g), len(m), len(v))
-	loops := simd.For[T](e.set)
-	if e.Threads() == 1 { // an optimizer calls this for each of thousands of pieces, so make no closure
-		loops.StepAdamW(h, w, g, m, v)
-		return
+// pieces cuts many buffers into equal tasks, so that one parallel loop serves a whole model, its small
+// parameters too. It holds the number of each buffer's first piece, and then the count.
+type pieces []int
+
+func cutPieces(buffers int, length func(int) int) pieces {
+	starts := make(pieces, buffers+1)
+	for i := range buffers {
+		starts[i+1] = starts[i] + ceilDiv(length(i), backend.Piece)
 	}
-	e.Split(len(w), lightGrain, func(lo, hi int) { loops.StepAdamW(h, w[lo:hi], g[lo:hi], m[lo:hi], v[lo:hi]) })
+	return starts
 }
 
-// SGD holds the settings of one step. Gradients are first multiplied by GradScale.
-type SGD struct {
-	Rate, Momentum, Decay, GradScale float64
-	Nesterov                         bool
+func (p pieces) count() int { return p[len(p)-1] }
+
+// find returns a piece's buffer, and its first element there.
+func (p pieces) find(piece int) (buffer, lo int) {
+	buffer = sort.SearchInts(p, piece+1) - 1
+	return buffer, (piece - p[buffer]) * backend.Piece
 }
 
-// StepSGD updates the weights w and their velocity from the gradient g, as torch.optim.SGD does.
-// Without momentum, velocity may be nil.
-func StepSGD[T Float](e *Engine, h SGD, w, g, velocity []T) {
-	sameLength("StepSGD", len(w), len(g))
-	if h.Momentum != 0 || len(velocity) != 0 {
-		sameLength("StepSGD", len(w), len(velocity))
-	}
-	e.Split(len(w), heavyGrain, func(lo, hi int) { stepSGD(h, w[lo:hi], g[lo:hi], window(velocity, lo, hi)) })
+func (m arithmetic[T]) piece(b buffer, lo int) []T { return m.of(b)[lo:min(lo+backend.Piece, b.Len())] }
+
+func (m arithmetic[T]) SumSquares(buffers []buffer) []float64 {
+	cut, loops := cutPieces(len(buffers), func(i int) int { return buffers[i].Len() }), simd.For[T](m.e.set)
+	sums := make([]float64, cut.count())
+	m.e.Run(len(sums), func(task int) {
+		i, first := cut.find(task)
+		x := m.piece(buffers[i], first)
+		for lo := 0; lo < len(x); lo += lightGrain {
+			sums[task] += float64(loops.SumSquares(x[lo:min(lo+lightGrain, len(x))]))
+		}
+	})
+	return sums
 }
 
-func stepSGD[T Float](h SGD, w, g, velocity []T) {
+func eachPiece[S any](e *Engine, updates []backend.Update[S], visit func(u *backend.Update[S], lo int)) {
+	cut := cutPieces(len(updates), func(i int) int { return updates[i].Gradient.Len() })
+	e.Run(cut.count(), func(task int) {
+		i, lo := cut.find(task)
+		visit(&updates[i], lo)
+	})
+}
+
+func (m arithmetic[T]) AdamW(updates []backend.Update[backend.AdamW]) {
+	loops := simd.For[T](m.e.set)
+	eachPiece(m.e, updates, func(u *backend.Update[backend.AdamW], lo int) {
+		loops.StepAdamW(u.Settings, m.piece(u.Weights, lo), m.piece(u.Gradient, lo), m.piece(u.State[0], lo), m.piece(u.State[1], lo))
+	})
+}
+
+func (m arithmetic[T]) SGD(updates []backend.Update[backend.SGD]) {
+	eachPiece(m.e, updates, func(u *backend.Update[backend.SGD], lo int) {
+		var velocity []T
+		if u.Settings.Momentum != 0 {
+			velocity = m.piece(u.State[0], lo)
+		}
+		stepSGD(u.Settings, m.piece(u.Weights, lo), m.piece(u.Gradient, lo), velocity)
+	})
+}
+
+func stepSGD[T Float](h backend.SGD, w, g, velocity []T) {
 	// An unused weight's velocity would decay into a denormal, which is slow, and stay there.
 	const leastNormal = 0x1p-126
 	rate, momentum, decay, scale := T(h.Rate), T(h.Momentum), T(h.Decay), T(h.GradScale)

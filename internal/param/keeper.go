@@ -3,6 +3,8 @@ package param
 import (
 	"context"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
 )
 
@@ -46,7 +48,7 @@ type Keeper interface {
 }
 
 // PartAlignment lets sums over parts be grouped the same way, wherever they were cut.
-const PartAlignment = 1 << 14
+const PartAlignment = backend.Piece
 
 // Part is the same range of elements of each slot of a parameter.
 type Part struct {

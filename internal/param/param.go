@@ -1,6 +1,6 @@
 // Package param holds the representation behind nn.Param: a parameter's
-// values, its gradient and its optimizer state. They live in this process's
-// memory, unless a [Keeper] has taken them over to shard or spill them.
+// values, its gradient and its optimizer state. They live in the memory of the back
+// end that used them last, unless a [Keeper] has taken them over to shard or spill them.
 //
 // Code outside a pass goes through [Param.Fill] and [Param.Scan], which work
 // wherever the numbers live and never need a second copy of them.
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gradus-ml/gradus/internal/array"
@@ -49,6 +50,7 @@ type Param struct {
 
 	version   atomic.Uint64 // 0 until it has values
 	slots     []array.Buffer
+	moving    sync.Mutex // held to allocate or move a slot, which tapes that share the parameter may do at once
 	origin    Origin
 	hasGrad   atomic.Bool
 	strays    atomic.Pointer[[]Stray]
@@ -208,8 +210,37 @@ func (p *Param) ResetState(optimizer any, states int) error {
 	return nil
 }
 
-// Memory returns a slot of a parameter without a keeper, allocating it on first use.
-func (p *Param) Memory(slot Slot) array.Buffer {
+// Memory returns a slot of a parameter without a keeper, in Go memory, allocating it on first use.
+func (p *Param) Memory(slot Slot) array.Buffer { return p.MemoryOn(hostMemory{}, slot) }
+
+// Allocator is the part of a back end that keeps parameters.
+type Allocator interface {
+	Holds(array.Buffer) bool
+	Alloc(dtype array.DType, n int) array.Buffer
+}
+
+type hostMemory struct{}
+
+func (hostMemory) Holds(b array.Buffer) bool                   { return !b.OnDevice() }
+func (hostMemory) Alloc(dtype array.DType, n int) array.Buffer { return array.Alloc(dtype, n) }
+
+// MemoryOn is [Param.Memory] in a back end's memory. A slot that is elsewhere moves there, and stays.
+func (p *Param) MemoryOn(memory Allocator, slot Slot) array.Buffer {
+	p.moving.Lock()
+	defer p.moving.Unlock()
+	if old := p.slots[slot]; old.DType() == 0 || !memory.Holds(old) {
+		p.slots[slot] = memory.Alloc(p.dtype, p.Len())
+		if old.DType() != 0 {
+			array.Convert(p.slots[slot], old)
+		}
+	}
+	return p.slots[slot]
+}
+
+// inPlace returns a slot wherever it is.
+func (p *Param) inPlace(slot Slot) array.Buffer {
+	p.moving.Lock()
+	defer p.moving.Unlock()
 	if p.slots[slot].DType() == 0 {
 		p.slots[slot] = array.Alloc(p.dtype, p.Len())
 	}

@@ -7,7 +7,7 @@ import "github.com/gradus-ml/gradus/internal/array"
 type Visitor func(offset int, piece array.Buffer) error
 
 // Fill has write overwrite a slot, in pieces of ascending offset. A parameter
-// in memory is one piece, its own memory. A sharded one asks only for the
+// in memory is one piece: its own memory, or a copy of that on a device. A sharded one asks only for the
 // elements that this replica holds, maybe none, so every replica must fill it
 // alike; Fill itself waits for no other replica. Different parameters may be
 // filled from different goroutines.
@@ -20,7 +20,12 @@ func (p *Param) Fill(slot Slot, write Visitor) error {
 	if p.keeper != nil {
 		err = p.keeper.Fill(p, slot, write)
 	} else {
-		err = write(0, p.Memory(slot))
+		memory := p.inPlace(slot)
+		staged := memory.Host()
+		err = write(0, staged)
+		if memory.OnDevice() {
+			array.Convert(memory, staged)
+		}
 	}
 	if slot == Values && (err == nil || p.Version() > 0) {
 		p.origin = Loaded
@@ -39,7 +44,7 @@ func (p *Param) Scan(slot Slot, read Visitor) error {
 	case p.keeper != nil:
 		return p.keeper.Scan(p, slot, read)
 	}
-	return read(0, p.Memory(slot))
+	return read(0, p.inPlace(slot).Host())
 }
 
 // Read returns a copy of a slot, by [Param.Scan].

@@ -4,30 +4,33 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/random"
 )
 
 // Call is one use of an operation: first its forward, and later its backward.
 type Call struct {
-	tape      *Tape
-	name      string
-	scope     *scope
-	inputs    []operand
-	outputs   []operand
-	saved     []*store
-	backward  func(*Call)
-	recording bool // some input needs a gradient
-	reversed  bool // backward is running
-	lends     bool // it runs the user's code, so it locks gradients only to add the late ones
-	quiet     bool // the tape's own bookkeeping, which the profile leaves out
+	tape         *Tape
+	on           backend.Backend
+	name         string
+	scope        *scope
+	inputs       []operand
+	outputs      []operand
+	saved        []*store
+	backward     func(*Call)
+	recording    bool // some input needs a gradient
+	reversed     bool // backward is running
+	runsUserCode bool // so it locks gradients only to add the late ones
+	quiet        bool // the tape's own bookkeeping, which the profile leaves out
 
 	// These last until the end of the forward or the backward.
 	borrowed []array.Buffer
 	pinned   []*store
 	late     []lateGradient
 	flops    float64
+	usedCPU  bool // for slices
 	started  time.Time
 }
 
@@ -55,7 +58,7 @@ func Begin(name string, inputs ...*Var) (c *Call) {
 
 // begin is Begin where the lock is held.
 func (t *Tape) begin(name string, inputs ...*Var) *Call {
-	c := &Call{tape: t, name: name, scope: t.scope, inputs: make([]operand, len(inputs))}
+	c := &Call{tape: t, on: t.options.Runtime.For(inputs[0].dtype), name: name, scope: t.scope, inputs: make([]operand, len(inputs))}
 	for i, v := range inputs {
 		if v == nil {
 			continue
@@ -127,7 +130,7 @@ func (c *Call) leave() {
 	for _, s := range c.pinned {
 		c.tape.unpin(s)
 	}
-	c.borrowed, c.pinned, c.late, c.flops = nil, nil, nil, 0
+	c.borrowed, c.pinned, c.late, c.flops, c.usedCPU = nil, nil, nil, 0, false
 }
 
 // discard drops all that the call holds. Doing so twice is harmless.
@@ -154,9 +157,6 @@ func (c *Call) letGo(o *operand) {
 	}
 	o.held, o.kept = false, false
 }
-
-// Engine returns the kernels to compute with.
-func (c *Call) Engine() *kernel.Engine { return c.tape.Engine() }
 
 // Training reports whether this is a training pass, in which dropout acts.
 func (c *Call) Training() bool { return c.tape.training }
@@ -220,16 +220,16 @@ func (c *Call) OnBackward(backward func(*Call)) { c.backward = backward }
 func (c *Call) AddFlops(flops float64) { c.flops += flops }
 
 // Dropout returns the next random mask of the pass. Outside training its rate is 0.
-func (c *Call) Dropout(rate float64) kernel.Dropout {
+func (c *Call) Dropout(rate float64) backend.Dropout {
 	if !(rate >= 0 && rate <= 1) {
 		c.Fail("the dropout rate %v is not between 0 and 1", rate)
 	}
 	t := c.tape
 	if rate == 0 || !t.training {
-		return kernel.Dropout{}
+		return backend.Dropout{}
 	}
 	t.site++
-	return kernel.Dropout{Rate: rate, Key: random.Key(t.options.Seed, t.step, t.site), FirstRow: t.firstRow}
+	return backend.Dropout{Rate: rate, Key: random.Key(t.options.Seed, t.step, t.site), FirstRow: t.firstRow}
 }
 
 // CheckCancelled ends the pass if its context is done. Long operations call it now and then.

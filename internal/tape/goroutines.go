@@ -38,7 +38,7 @@ func (c *Call) Close() { c.tape.mu.Unlock() }
 
 // Lend runs the user's code in the middle of the call. That code must use the call through [Call.Enter].
 func (c *Call) Lend(fn func()) {
-	c.lends = true
+	c.runsUserCode = true
 	c.tape.unlocked(fn)
 }
 

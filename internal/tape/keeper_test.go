@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/core/compute"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/kernel/pool"
@@ -111,7 +113,7 @@ func seventhPower(t *testing.T, recompute bool, failAt int) (*ledger, error) {
 	w := param.New(array.Float64, nil)
 	w.SetKeeper(l)
 	w.Touch()
-	tape := New(Options{Engine: engine, Recompute: recompute, Poison: true})
+	tape := New(Options{Runtime: compute.New(engine, engine), Recompute: recompute, Poison: true})
 	_, err = tape.Backward(t.Context(), func() *Var {
 		x := tape.Use(w)
 		for range 3 {

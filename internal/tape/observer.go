@@ -3,6 +3,8 @@ package tape
 import (
 	"time"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/param"
 )
 
@@ -13,6 +15,7 @@ type Observer interface{ Observe(Event) }
 type Event struct {
 	Op       string
 	Backward bool
+	FellBack bool         // it ran on the CPU, beside another back end
 	Module   any          // of the innermost scope, or nil
 	Param    *param.Param // the first among the inputs, or nil
 	Start    time.Time
@@ -28,6 +31,10 @@ func (c *Call) report() {
 	event := Event{
 		Op: c.name, Backward: c.reversed, Start: c.started, Duration: time.Since(c.started),
 		Flops: c.flops, Bytes: c.tape.held,
+	}
+	if runtime := c.tape.options.Runtime; runtime.OnDevice() {
+		_ = runtime.Wait() // so that the time is this call's. The pass's own wait reports a failure.
+		event.Duration, event.FellBack = time.Since(c.started), c.usedCPU || c.on == backend.Backend(runtime.CPU())
 	}
 	if c.scope != nil {
 		event.Module = c.scope.module

@@ -13,7 +13,7 @@ type remake struct {
 // When the block ends, the output is then dropped rather than saved for a later operation's backward.
 func (c *Call) Remakeable(compute func(result, from array.Buffer)) {
 	in, out := c.inputs[0], c.outputs[0]
-	if in.kept && c.scope != nil && in.store.pooled && in.layout.Contiguous() && in.store.buffer.Len() == out.store.buffer.Len() {
+	if in.kept && c.scope != nil && in.store.pooled && c.on.Holds(in.store.buffer) && in.layout.Contiguous() && in.store.buffer.Len() == out.store.buffer.Len() {
 		c.scope.block.remakes = append(c.scope.block.remakes, &remake{c.tape, in.store, out.store, compute})
 	}
 }
@@ -35,7 +35,7 @@ func (r *remake) Prefetch() {}
 func (r *remake) Take() (array.Buffer, error) {
 	defer r.Drop()
 	from := r.tape.pin(r.from)
-	result := array.Borrow(r.tape.Engine().Pool(), from.DType(), from.Len())
+	result := r.tape.options.Runtime.Holder(from).Borrow(from.DType(), from.Len())
 	r.compute(result, from)
 	return result, nil
 }

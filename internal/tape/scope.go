@@ -1,6 +1,10 @@
 package tape
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gradus-ml/gradus/internal/array"
+)
 
 // scope is one block of a pass.
 type scope struct {
@@ -75,13 +79,13 @@ func (t *Tape) stash(block *scope, out *Var) {
 		return
 	}
 	for _, s := range saved {
-		if !s.pooled || s.stashed != nil || s == out.store {
+		if !s.pooled || s.stashed != nil || s == out.store || s.buffer.OnDevice() { // A keeper takes only Go memory.
 			continue
 		}
 		stashed, err := t.keeper.Stash(s.buffer)
 		Stop(err)
 		if stashed != nil {
-			t.held -= int64(len(s.buffer.Bytes()))
+			t.held -= int64(s.buffer.Size())
 			*s = store{refs: s.refs, pooled: true, stashed: stashed}
 			block.saved = append(block.saved, s)
 		}
@@ -149,7 +153,7 @@ func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
 		}
 	}
 	c := t.begin("Recompute", append(inputs, out)...)
-	c.quiet, c.lends = true, true
+	c.quiet, c.runsUserCode = true, true
 	for i := range w.outer {
 		c.Keep(i)
 	}
@@ -164,7 +168,7 @@ func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
 }
 
 // replay records forward again, on the kept inputs, and runs its backward.
-func (c *Call) replay(outer []*Var, before fingerprint, forward func() *Var) {
+func (c *Call) replay(outer []*Var, before array.Buffer, forward func() *Var) {
 	t := c.tape
 	calls, live := len(t.calls), len(t.live)
 	swap := make([]*store, len(outer))
@@ -185,12 +189,16 @@ func (c *Call) replay(outer []*Var, before fingerprint, forward func() *Var) {
 		Fail("Recompute", [][]int{first.layout.Shape, out.layout.Shape},
 			"the function gave another shape or type the second time: it must do the same both times")
 	}
-	if !out.fingerprint().resembles(before) {
-		Fail("Recompute", nil, "the function gave other values the second time: it must not read a variable or a weight that has changed since")
-	}
+	after := out.fingerprint()
+	t.checkResult(t.options.Runtime.Holder(after), func() {
+		if !resemble(before, after) {
+			Fail("Recompute", nil, "the function gave other values the second time: it must not read a variable or a weight that has changed since")
+		}
+	})
 	if out.gradient != nil {
 		bridge := Call{tape: t, recording: true, inputs: []operand{{value: out.value}}, outputs: c.outputs}
 		bridge.PassGrad(0)
+		bridge.leave()
 	}
 	t.releaseFrom(live, nil)
 	t.unwind(calls)

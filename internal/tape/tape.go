@@ -1,25 +1,22 @@
 // Package tape is the machinery behind package autograd: passes, the record of
 // operations, and the lifetime of activations and gradients.
 //
-// An operation is a [Call]. It reads inputs with [In], writes outputs with
-// [Out], says what backward will need, and gives the backward function:
+// An operation is a [Call]. It reads inputs, writes outputs, says what backward
+// will need, and gives the backward function:
 //
-//	func square[T kernel.Float](c *tape.Call) {
-//		x := tape.In[T](c, 0)
-//		kernel.Mul(c.Engine(), tape.Out[T](c, c.Shape(0)...), x, x)
-//		c.Keep(0)
-//		c.OnBackward(func(c *tape.Call) {
-//			x, dy, dx := tape.In[T](c, 0), tape.OutGrad[T](c, 0), tape.InGradZeroed[T](c, 0)
-//			...
-//		})
-//	}
-//
-//	c := tape.Begin("Square", x)
+//	c := tape.Begin("Double", x)
 //	defer c.Close()
-//	square[float32](c)
+//	c.Math().Scale(c.Out(c.Shape(0)...), c.In(0), 2, false)
+//	c.OnBackward(func(c *tape.Call) {
+//		dx, add := c.InGrad(0)
+//		c.Math().Scale(dx, c.OutGrad(0), 2, add)
+//	})
 //	y := c.End()[0]
 //
-// Backward must never capture a slice from forward: the memory may have been
+// Written so, it runs on any back end. One that has loops of its own takes Go slices from
+// [In], [Out] and the like instead, and runs on the CPU.
+//
+// Backward must never capture memory from forward: the memory may have been
 // spilled, or gathered anew. (*tape.Var)(v) and (*autograd.Var)(v) convert freely.
 package tape
 
@@ -31,19 +28,20 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gradus-ml/gradus/internal/core/compute"
+
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/param"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
 // Options configures a Tape.
 type Options struct {
-	Engine    *kernel.Engine
+	Runtime   *compute.Runtime
 	Seed      uint64
 	Recompute bool
 	Observer  Observer
-	// Poison fills buffers with NaN as they are borrowed and given back, so that
+	// Poison fills the CPU's buffers with NaN as they are borrowed and given back, so that
 	// tests see an element that is left unwritten or read too late.
 	Poison bool
 }
@@ -87,6 +85,9 @@ type pass struct {
 	weights Weights // all that were used, frozen ones too
 	lengths []length
 
+	results []array.Buffer // see [Call.Result]
+	checks  []func()
+
 	held int64 // bytes borrowed from the pool
 }
 
@@ -104,9 +105,6 @@ func (t *Tape) Original() *Tape {
 	}
 	return t.self
 }
-
-// Engine returns the kernels that the tape computes with.
-func (t *Tape) Engine() *kernel.Engine { return t.options.Engine }
 
 // Training reports whether the pass under way was started by Backward.
 func (t *Tape) Training() bool { return t.training }
@@ -127,8 +125,7 @@ func (t *Tape) Backward(ctx context.Context, forward func() *Var) (loss float64,
 		if out.gradient == nil {
 			Fail("Backward", nil, "the loss depends on no trainable parameter")
 		}
-		loss = out.snapshot("Backward").Buffer().At(0)
-		t.backward(out)
+		loss = t.backward(out)
 	})
 	return loss, err
 }
@@ -217,6 +214,10 @@ func (t *Tape) end(failure error) error {
 		c.discard()
 	}
 	t.releaseFrom(0, nil)
+	for _, result := range t.results {
+		t.giveBack(result)
+	}
+	clear(t.results)
 	if t.keeper != nil {
 		if err := t.keeper.EndPass(failure); failure == nil {
 			failure = err
@@ -234,7 +235,7 @@ func (t *Tape) end(failure error) error {
 	clear(t.uses)
 	clear(t.weights)
 	clear(t.lengths)
-	t.pass = pass{calls: t.calls[:0], live: t.live[:0], uses: t.uses, serial: t.serial, weights: t.weights[:0], lengths: t.lengths[:0]}
+	t.pass = pass{calls: t.calls[:0], live: t.live[:0], uses: t.uses, serial: t.serial, weights: t.weights[:0], lengths: t.lengths[:0], results: t.results[:0]}
 	return failure
 }
 

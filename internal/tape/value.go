@@ -3,6 +3,8 @@ package tape
 import (
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/backend"
+
 	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/param"
 )
@@ -144,11 +146,12 @@ func (v *Var) Snapshot(op string) *array.Array {
 
 func (v *Var) snapshot(op string) *array.Array {
 	s := v.read(op).store
+	v.tape.wait()
 	buffer := v.tape.pin(s)
 	defer v.tape.unpin(s)
-	copied, gapless := array.Alloc(v.dtype, v.layout.Size()), array.RowMajor(v.layout.Shape...)
-	CopyStrided(v.tape.Engine(), copied, gapless, buffer, v.layout)
-	return array.New(copied, gapless)
+	copied := backend.Contiguous(array.Alloc(v.dtype, v.layout.Size()), v.layout.Shape...)
+	v.tape.options.Runtime.CPU().Copy(copied, backend.View{Data: buffer.Host(), Layout: v.layout})
+	return array.New(copied.Data, copied.Layout)
 }
 
 // Alias returns v's memory under another layout. Unless detached it shares v's
@@ -183,15 +186,16 @@ func (t *Tape) releaseFrom(mark int, spared *Var) {
 	}
 }
 
-func (t *Tape) borrow(dtype array.DType, n int) array.Buffer {
+func (t *Tape) borrow(on backend.Backend, dtype array.DType, n int) array.Buffer {
 	t.held += int64(n) * int64(dtype.Size())
-	buffer := array.Borrow(t.Engine().Pool(), dtype, n)
+	buffer := on.Borrow(dtype, n)
 	t.poison(buffer)
 	return buffer
 }
 
 func (t *Tape) poison(buffer array.Buffer) {
-	if bytes := buffer.Bytes(); t.options.Poison && len(bytes) > 0 {
+	if t.options.Poison && !buffer.OnDevice() && buffer.Len() > 0 {
+		bytes := buffer.Bytes()
 		bytes[0] = 0xff
 		for done := 1; done < len(bytes); done *= 2 {
 			copy(bytes[done:], bytes[:done])
@@ -200,13 +204,13 @@ func (t *Tape) poison(buffer array.Buffer) {
 }
 
 func (t *Tape) giveBack(buffer array.Buffer) {
-	t.held -= int64(len(buffer.Bytes()))
+	t.held -= int64(buffer.Size())
 	t.poison(buffer)
-	buffer.Return(t.Engine().Pool())
+	t.options.Runtime.Holder(buffer).Return(buffer)
 }
 
-func (t *Tape) newStore(dtype array.DType, n int) *store {
-	return &store{buffer: t.borrow(dtype, n), refs: 1, pooled: true}
+func (t *Tape) newStore(on backend.Backend, dtype array.DType, n int) *store {
+	return &store{buffer: t.borrow(on, dtype, n), refs: 1, pooled: true}
 }
 
 func (t *Tape) release(s *store) {
@@ -232,14 +236,14 @@ func (t *Tape) pin(s *store) array.Buffer {
 		Stop(err)
 		return buffer
 	case s.param != nil:
-		return s.param.Memory(param.Values)
+		return s.param.MemoryOn(t.options.Runtime.For(s.param.DType()), param.Values)
 	case s.stashed != nil:
 		stashed := s.stashed
 		s.stashed, s.pooled = nil, false // Nothing is left to release if Take fails.
 		buffer, err := stashed.Take()
 		Stop(err)
 		s.buffer, s.pooled = buffer, true
-		t.held += int64(len(buffer.Bytes()))
+		t.held += int64(buffer.Size())
 	}
 	return s.buffer
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/forecast"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/modelfile"
@@ -206,12 +207,12 @@ func (j *job) makeRuntimes(context.Context) error {
 		if err != nil {
 			return err
 		}
-		j.runtimes = append(j.runtimes, (*tensor.Runtime)(engine))
+		j.runtimes = append(j.runtimes, (*tensor.Runtime)(compute.New(engine, engine)))
 	}
 	return nil
 }
 
-func (j *job) engine() *kernel.Engine { return (*kernel.Engine)(j.runtimes[0]) }
+func (j *job) engine() *kernel.Engine { return (*compute.Runtime)(j.runtimes[0]).CPU() }
 
 func (j *job) plan() Plan {
 	return Plan{

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/recipe"
 	"github.com/gradus-ml/gradus/internal/runstore"
 	"github.com/gradus-ml/gradus/internal/sampling"
@@ -225,9 +225,9 @@ func (r *replica) sample(ctx context.Context, step int) error {
 		request.Temperature = 0.5 // Every letter is a chance to misspell.
 	}
 	// Decoding needs other buffers than training does, so neither should hold on to the other's.
-	pool := (*kernel.Engine)(r.runtime).Pool()
-	pool.Trim()
-	defer pool.Trim()
+	pools := (*compute.Runtime)(r.runtime)
+	pools.Trim()
+	defer pools.Trim()
 	result, err := sampling.Generate(ctx, recipe.NewDecoder(r.module, r.runtime), r.tokenizer, request)
 	if errors.Is(err, sampling.ErrNotFinite) {
 		return fmt.Errorf("%w: after step %d the model's output is not finite", trainer.ErrDiverged, step)

@@ -63,7 +63,7 @@ func (d *Decoder) Next(ctx context.Context, ids []int32) ([]float32, error) {
 	}
 	unseen := window[d.caches[0].Len():]
 	logits, err := d.tape.Predict(ctx, func() *autograd.Var {
-		hidden := d.model.hidden(d.tape.Input(tensor.New(unseen, 1, len(unseen))), d.caches)
+		hidden := d.model.hidden(d.tape.Input(tensor.New(unseen, 1, len(unseen))), sequences{caches: d.caches})
 		return d.model.Head.Forward(hidden.Slice(1, len(unseen)-1, len(unseen)))
 	})
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/kernel"
 	mt "github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/optim"
@@ -52,7 +52,7 @@ func TestSixteenGoroutinesPredictWhileAnotherModelTrains(t *testing.T) {
 	for client, got := range answers {
 		mt.Close(t, "answer", got, serve(client), 0)
 	}
-	if held := (*kernel.Engine)(runtime).Pool().InUse(); held != 0 {
+	if held := (*compute.Runtime)(runtime).CPU().Pool().InUse(); held != 0 {
 		t.Errorf("%d bytes were not given back", held)
 	}
 }

@@ -65,10 +65,22 @@ func (m *LanguageModel) Forward(ids *autograd.Var) *autograd.Var {
 // Loss returns the mean cross-entropy of targets [B, T], leaving out those that
 // are autograd.IgnoredTarget. It takes less memory than going through Forward.
 func (m *LanguageModel) Loss(ids, targets *autograd.Var) *autograd.Var {
-	if m.Head.Bias != nil { // Someone has added one, which the fused operation can't take.
-		return m.Forward(ids).CrossEntropy(targets)
+	return m.loss(ids, targets, 0)
+}
+
+// BatchLoss is Loss for a batch. It has no use for positions, and refuses segments.
+func (m *LanguageModel) BatchLoss(t *autograd.Tape, batch nn.Batch) *autograd.Var {
+	if batch.Segments != nil {
+		tape.Fail(opName, [][]int{batch.Segments.Shape()}, "a GRU's state can't start again inside a row: give each sequence its own")
 	}
-	return m.Hidden(ids).LinearCrossEntropy(ids.Tape().Use(m.Head.Weight), targets)
+	return m.loss(t.Input(batch.Inputs), t.Input(batch.Targets), batch.Trained)
+}
+
+func (m *LanguageModel) loss(ids, targets *autograd.Var, trained int64) *autograd.Var {
+	if m.Head.Bias != nil { // Someone has added one, which the fused operation can't take.
+		return m.Forward(ids).CrossEntropy(targets, autograd.MeanOver(trained))
+	}
+	return m.Hidden(ids).LinearCrossEntropy(ids.Tape().Use(m.Head.Weight), targets, autograd.MeanOver(trained))
 }
 
 // Hidden maps ids [B, T] to what the head reads, [B, T, H].

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/moduletest"
 	"github.com/gradus-ml/gradus/internal/proptest"
 	"github.com/gradus-ml/gradus/model/gru"
@@ -122,7 +122,7 @@ func compareWithFormula(t tester, s scenario, runtimes []*tensor.Runtime) result
 	for _, runtime := range runtimes {
 		r := s.build(tensor.Float32)
 		wantResults(t, fmt.Sprintf("%s: %+v", runtime.Kernel(), s), differentiate(autograd.TapeOptions{Runtime: runtime}, r, r.fused), want, 2e-5)
-		if held := (*kernel.Engine)(runtime).Pool().InUse(); held != 0 {
+		if held := (*compute.Runtime)(runtime).CPU().Pool().InUse(); held != 0 {
 			t.Fatalf("%d bytes were not given back", held)
 		}
 	}

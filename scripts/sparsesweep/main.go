@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/kernel"
 	"github.com/gradus-ml/gradus/internal/sparsebench"
 	"github.com/gradus-ml/gradus/sparse"
@@ -141,7 +142,7 @@ func (s *sweep) curves(ctx context.Context) ([][]point, error) {
 
 // denseLayer times the three products of an ordinary layer.
 func (s *sweep) denseLayer() float64 {
-	e := (*kernel.Engine)(s.runtime)
+	e := (*compute.Runtime)(s.runtime).CPU()
 	ones := func(rows int) kernel.Matrix[float32] {
 		m := kernel.RowMajor(make([]float32, rows*s.width), rows, s.width)
 		kernel.Fill(e, m.Data, 1)

@@ -1,12 +1,13 @@
 package simd
 
-import "math"
+import (
+	"math"
 
-// AdamW holds the settings of one step. Step counts from 1, and every gradient is first multiplied by GradScale.
-type AdamW struct {
-	Rate, Beta1, Beta2, Epsilon, Decay, GradScale float64
-	Step                                          int
-}
+	"github.com/gradus-ml/gradus/internal/backend"
+)
+
+// AdamW holds the settings of one step.
+type AdamW = backend.AdamW
 
 // StepAdamW updates the weights w and the moments m and v from the gradient g, in one pass and as PyTorch does.
 // A moment that would be a denormal float32 becomes 0, as those of an unused weight would stay denormal, and slow.

@@ -1,21 +1,23 @@
 package simd
 
+import "github.com/gradus-ml/gradus/internal/backend"
+
 // Func names a function of one value.
-type Func int
+type Func = backend.Func
 
 // The functions of [Loops.Map]. In float32 they are good to about 1e-6, and Exp gives 0 in place of a denormal.
 const (
-	Exp Func = iota
-	Log
-	Sqrt
-	Abs
-	ReLU
-	GELU // the tanh form, as in GPT-2
-	GELUErf
-	SiLU
-	Sigmoid
-	Tanh
-	funcCount
+	Exp       = backend.Exp
+	Log       = backend.Log
+	Sqrt      = backend.Sqrt
+	Abs       = backend.Abs
+	ReLU      = backend.ReLU
+	GELU      = backend.GELU
+	GELUErf   = backend.GELUErf
+	SiLU      = backend.SiLU
+	Sigmoid   = backend.Sigmoid
+	Tanh      = backend.Tanh
+	funcCount = backend.Funcs
 )
 
 // Map sets y = f(x).

@@ -1,5 +1,7 @@
 package simd
 
+import "github.com/gradus-ml/gradus/internal/backend"
+
 // ExpSum sets y = exp(x·scale − shift) and returns Σy.
 //
 // In float32 a result under 1e-30 becomes 0, here and in the softmax loops, so that the products which read it meet
@@ -28,7 +30,7 @@ func (b Block) check(op string, lenX, lenY, lenZ int) (visible int) {
 
 // SoftmaxStats is how many values describe a row's softmax: its largest score, and 1/Σexp(score − largest).
 // One log-sum-exp would not do, since adding a score of −1e9 rounds the logarithm away.
-const SoftmaxStats = 2
+const SoftmaxStats = backend.SoftmaxStats
 
 // SoftmaxRows sets each row of y to the softmax of x·scale, where scale may be any finite value. stats is nil, or
 // gets each row's [SoftmaxStats]. A row that sees nothing, or only −Inf, gives zeros, in stats too.
@@ -56,7 +58,7 @@ func (l *Loops[T]) SoftmaxGradRows(b Block, dx, dy, y, dots []T, scale T, add bo
 // NormStats is how many values describe a row's normalization, (x − mean)·inverse + offset. The mean is 0 with RMS.
 // It is summed as distances from the row's first value, so that a constant row's is exact, and the offset makes up
 // for its rounding, which shows where it is far larger than the deviation.
-const NormStats = 3
+const NormStats = backend.NormStats
 
 // Norm describes layer normalization over rows of Cols values, or RMS normalization.
 type Norm[T Float] struct {

@@ -1,10 +1,10 @@
-package tape
+package kernel
 
 import (
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/kernel/simd"
 )
 
@@ -16,8 +16,9 @@ const (
 	leastTileSide = 8  // below it, setting a tile up costs more than it saves
 )
 
-// CopyStrided copies between two layouts of one shape, on all threads.
-func CopyStrided(e *kernel.Engine, dst array.Buffer, to array.Layout, src array.Buffer, from array.Layout) {
+// Copy copies between two views of one shape, on all threads.
+func (e *Engine) Copy(into, of backend.View) {
+	dst, to, src, from := into.Data, into.Layout, of.Data, of.Layout
 	switch across, down := denseAxis(to), denseAxis(from); {
 	case across < 0 || down < 0 || across == down || from.Strides[across] < from.Shape[down] || !src.DType().IsFloat():
 		walk := array.NewWalk(to, from)
@@ -40,7 +41,7 @@ func denseAxis(l array.Layout) int {
 }
 
 // transpose copies in tiles, where dst is dense along one axis and src along another.
-func transpose[T kernel.Float](e *kernel.Engine, dst []T, to array.Layout, across int, src []T, from array.Layout, down int) {
+func transpose[T Float](e *Engine, dst []T, to array.Layout, across int, src []T, from array.Layout, down int) {
 	rows, cols := to.Shape[across], to.Shape[down] // of each matrix in src
 	others := slices.Clone(to.Shape)
 	others[across], others[down] = 1, 1

@@ -1,4 +1,4 @@
-package kernel
+package backend
 
 // A model's head, and the forecast of its memory, both follow these rules.
 const (

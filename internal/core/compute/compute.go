@@ -1,0 +1,50 @@
+// Package compute holds the representation behind tensor.Runtime.
+package compute
+
+import (
+	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/kernel"
+)
+
+// Runtime is a back end, and the CPU that does what it lacks. tensor.Runtime is this type under another name.
+type Runtime struct {
+	cpu     *kernel.Engine
+	backend backend.Backend
+}
+
+// New returns a runtime. Its back end may be the CPU itself.
+func New(cpu *kernel.Engine, b backend.Backend) *Runtime { return &Runtime{cpu, b} }
+
+// CPU returns the host's threads, pool and kernels.
+func (r *Runtime) CPU() *kernel.Engine { return r.cpu }
+
+// OnDevice reports whether the back end is something else than the CPU.
+func (r *Runtime) OnDevice() bool { return r.backend != backend.Backend(r.cpu) }
+
+// For returns where values of that type are computed and kept.
+func (r *Runtime) For(dtype array.DType) backend.Backend {
+	if r.OnDevice() && dtype.IsFloat() && r.backend.Math(dtype) != nil {
+		return r.backend
+	}
+	return r.cpu
+}
+
+// Holder returns the one of the two whose memory the buffer is.
+func (r *Runtime) Holder(b array.Buffer) backend.Backend {
+	if b.OnDevice() {
+		return r.backend
+	}
+	return r.cpu
+}
+
+// Wait is that of the back end.
+func (r *Runtime) Wait() error { return r.backend.Wait() }
+
+// Trim frees the idle buffers of both.
+func (r *Runtime) Trim() {
+	r.cpu.Trim()
+	if r.OnDevice() {
+		r.backend.Trim()
+	}
+}
