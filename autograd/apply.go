@@ -5,14 +5,14 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/backend"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
 // float is the constraint of the operations that have gradients.
-type float = kernel.Float
+type float = cpu.Float
 
 // begin starts an operation; see package tape for how to write one.
 func begin(name string, inputs ...*Var) *tape.Call {

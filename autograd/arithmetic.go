@@ -7,8 +7,8 @@ import (
 
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

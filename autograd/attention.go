@@ -3,10 +3,10 @@ package autograd
 import (
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/core/array"
 
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // AttentionOptions configures [Var.Attention] and [Var.SelfAttention].

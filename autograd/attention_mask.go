@@ -5,7 +5,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/backend"
 
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/backend"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // KeyValueCache holds one attention layer's keys and values from pass to pass,

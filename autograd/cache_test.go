@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 )
 
 func TestCacheGivesTheWholeSequencesAttention(t *testing.T) {

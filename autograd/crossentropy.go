@@ -3,9 +3,9 @@ package autograd
 import (
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // IgnoredTarget is the target that cross-entropy leaves out by default, as PyTorch does.

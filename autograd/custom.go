@@ -3,8 +3,8 @@ package autograd
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Float is the element types that have gradients.
@@ -117,7 +117,7 @@ func (c *Call[T]) NewOutput(shape ...int) []T {
 	}
 	c.hasOutput = true
 	out := tape.Out[T](c.call, shape...)
-	kernel.Fill(c.call.Engine(), out, 0)
+	cpu.Fill(c.call.Engine(), out, 0)
 	return out
 }
 
@@ -142,7 +142,7 @@ func (c *Call[T]) InputGrad(i int) []T {
 		if gradient == nil {
 			gradient = tape.Temp[T](c.call, size)
 		}
-		kernel.Fill(c.call.Engine(), gradient, 0)
+		cpu.Fill(c.call.Engine(), gradient, 0)
 		if c.gradients[i] = gradient; gradient == nil {
 			c.gradients[i] = []T{}
 		}

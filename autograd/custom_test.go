@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -50,11 +50,11 @@ func TestCustomOperationEqualsTheBuiltInOne(t *testing.T) {
 	f := func(x vars) *Var { return op.Apply(x...) }
 	for _, shape := range [][]int{{}, {0, 2}, {20, 30}} {
 		inputs := []*Tensor{normal(1, shape...), normal(2, shape...)}
-		for _, each := range everyRig(t, kernel.Options{Threads: 2}, tape.Options{}) {
+		for _, each := range everyRig(t, cpu.Options{Threads: 2}, tape.Options{}) {
 			matchEveryWay(t, each, f, inputs, r.differentiate(operations["Mul"], inputs...), 1e-6)
 		}
 		square := func(x vars) *Var { return op.Apply(x[0], x[0]) }
-		for _, each := range everyRig(t, kernel.Options{Threads: 2}, tape.Options{}) {
+		for _, each := range everyRig(t, cpu.Options{Threads: 2}, tape.Options{}) {
 			matchEveryWay(t, each, square, inputs[:1], r.differentiate(operations["Square"], inputs[0]), 1e-6)
 		}
 	}

@@ -1,8 +1,8 @@
 package autograd
 
 import (
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Dropout zeroes each element with probability rate, and scales the others by

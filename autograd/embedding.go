@@ -3,10 +3,10 @@ package autograd
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/core/array"
 
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Embedding looks each int32 id of x up in table [count, width], and returns [..., width].

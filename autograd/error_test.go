@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -9,18 +9,18 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
 // everyPath runs test in both float types on each kernel set that this processor has, and on a plugged-in BLAS.
 func everyPath(t *testing.T, test func(t *testing.T, r rig, dtype tensor.DType)) {
-	for _, options := range []kernel.Options{{Set: "portable"}, {Set: "avx2"}, {Set: "avx512"}, {Set: "neon"}, {BLAS: gonum.Implementation{}}} {
+	for _, options := range []cpu.Options{{Set: "portable"}, {Set: "avx2"}, {Set: "avx512"}, {Set: "neon"}, {BLAS: gonum.Implementation{}}} {
 		options.Threads = 2
-		if _, err := kernel.New(options); err != nil {
+		if _, err := cpu.New(options); err != nil {
 			continue
 		}
 		for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float64} {

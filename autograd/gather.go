@@ -1,9 +1,9 @@
 package autograd
 
 import (
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Gather picks elements along an axis, as torch.gather does: for axis 1,
@@ -37,7 +37,7 @@ func scatterAdd[T float](c *tape.Call, axis int) {
 	c.Layout(2) // They are not optional.
 	c.WantShape(2, "the values", c.Shape(1)...)
 	values, y := tape.In[T](c, 2), tape.Out[T](c, c.Shape(0)...)
-	kernel.Copy(c.Engine(), y, tape.In[T](c, 0))
+	cpu.Copy(c.Engine(), y, tape.In[T](c, 0))
 	picks.each(c, func(i, picked int) { y[picked] += values[i] })
 	c.Keep(1)
 	c.OnBackward(func(c *tape.Call) {

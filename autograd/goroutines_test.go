@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

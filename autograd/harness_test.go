@@ -10,11 +10,11 @@ import (
 	"github.com/gradus-ml/gradus/internal/backend/backendtest"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -45,11 +45,11 @@ type rig struct {
 
 func newRig(t fixture.T, threads int, options tape.Options) rig {
 	t.Helper()
-	return everyRig(t, kernel.Options{Threads: threads}, options)[0]
+	return everyRig(t, cpu.Options{Threads: threads}, options)[0]
 }
 
 // everyRig returns a rig on each back end, the CPU first.
-func everyRig(t fixture.T, engine kernel.Options, options tape.Options) (rigs []rig) {
+func everyRig(t fixture.T, engine cpu.Options, options tape.Options) (rigs []rig) {
 	t.Helper()
 	cases, err := backendtest.All(engine)
 	must(t, err)

@@ -1,9 +1,9 @@
 package autograd
 
 import (
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // LinearCrossEntropy is x.Linear(weight, nil).CrossEntropy(targets) in one

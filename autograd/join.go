@@ -5,8 +5,8 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/backend"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Concat joins values end to end along an axis. Their other sizes, and their types, must be equal.

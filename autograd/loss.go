@@ -3,7 +3,7 @@ package autograd
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // MeanSquaredError returns the mean of (x − targets)². The shapes must be equal.

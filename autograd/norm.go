@@ -5,7 +5,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/backend"
 
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // LayerNorm gives the last axis mean 0 and variance 1, with epsilon added to the

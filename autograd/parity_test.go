@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -140,7 +140,7 @@ func TestOperationsMatchPyTorch(t *testing.T) {
 			inputs, want.grads = append(inputs, file[input]), append(want.grads, file[fmt.Sprint(name, "/grad", i)])
 		}
 		t.Run(name, func(t *testing.T) {
-			for _, r := range everyRig(t, kernel.Options{Threads: 1}, tape.Options{}) {
+			for _, r := range everyRig(t, cpu.Options{Threads: 1}, tape.Options{}) {
 				t.Run(r.Name, func(t *testing.T) {
 					r.t = t
 					matchEveryWay(t, r, operations[operation], floatsAs(tensor.Float64, inputs), want, 1e-9)

@@ -9,9 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Profile collects the time of every operation of the tapes that it is given to,
@@ -37,7 +36,7 @@ type ProfileOptions struct {
 
 // NewProfile returns an empty profile.
 func NewProfile(options ProfileOptions) *Profile {
-	tree, _ := fields.Walk(options.Module) // A faulty module is reported wherever it is initialized.
+	tree, _ := param.Walk(options.Module) // A faulty module is reported wherever it is initialized.
 	p := &Profile{modules: tree.Modules, owners: map[*param.Param]string{}, tracing: options.Trace}
 	for _, named := range tree.Params {
 		p.owners[named.Param] = named.Name[:max(strings.LastIndexByte(named.Name, '.'), 0)]
@@ -169,7 +168,7 @@ func (p profileObserver) Observe(event tape.Event) {
 	}
 	if owner, known := p.owners[event.Param]; known {
 		key.module = owner
-	} else if fields.HasIdentity(event.Module) {
+	} else if param.HasIdentity(event.Module) {
 		key.module = p.modules[event.Module]
 	}
 	p.mu.Lock()

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // gathered returns x with the given axes, or all if none, merged into the last.
@@ -69,14 +69,14 @@ func (x *Var) variance(op string, correction int, axes []int) *Var {
 func sum[T float](c *tape.Call, divisor float64) {
 	leading, rows, cols := rowsOf(c, 0)
 	x, y, loops := tape.In[T](c, 0), tape.Out[T](c, leading...), simd.For[T](c.Engine().Set())
-	if cols > kernel.MoveGrain { // Each row is worth sharing out, and is summed in pieces.
-		c.Engine().Run(rows, func(row int) { y[row] = T(kernel.Sum(c.Engine(), x[row*cols:][:cols]) / divisor) })
+	if cols > cpu.MoveGrain { // Each row is worth sharing out, and is summed in pieces.
+		c.Engine().Run(rows, func(row int) { y[row] = T(cpu.Sum(c.Engine(), x[row*cols:][:cols]) / divisor) })
 	} else {
 		forRows(c, rows, cols, func(row int) { y[row] = T(float64(loops.Sum(x[row*cols:][:cols])) / divisor) })
 	}
 	c.OnBackward(func(c *tape.Call) {
 		dy, dx := tape.OutGrad[T](c, 0), tape.InGradBlank[T](c, 0)
-		c.Engine().Split(len(dx), kernel.MoveGrain, func(lo, hi int) {
+		c.Engine().Split(len(dx), cpu.MoveGrain, func(lo, hi int) {
 			for row := lo / cols; row*cols < hi; row++ {
 				loops.Fill(dx[max(lo, row*cols):min(hi, (row+1)*cols)], T(float64(dy[row])/divisor))
 			}

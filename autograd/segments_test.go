@@ -9,15 +9,15 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/proptest"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
 // Masks are held to PyTorch, so segments are held to the mask that says the same.
 func TestSegmentsEqualTheirMask(t *testing.T) {
-	rigs := everyRig(t, kernel.Options{Threads: 3}, tape.Options{})
+	rigs := everyRig(t, cpu.Options{Threads: 3}, tape.Options{})
 	proptest.Check(t, func(t *rapid.T) {
 		rows, length := rapid.IntRange(1, 3).Draw(t, "rows"), rapid.IntRange(1, 40).Draw(t, "length")
 		causal, seed := rapid.Bool().Draw(t, "causal"), rapid.Uint64().Draw(t, "seed")
@@ -83,7 +83,7 @@ func TestSegmentsThatDoNotFit(t *testing.T) {
 
 func TestMeanOverAGivenCount(t *testing.T) {
 	logits, targets := normal(1, 4, 5), labels(5, 4)
-	for _, r := range everyRig(t, kernel.Options{Threads: 1}, tape.Options{}) {
+	for _, r := range everyRig(t, cpu.Options{Threads: 1}, tape.Options{}) {
 		want := r.differentiate(func(x vars) *Var { return x[0].CrossEntropy(x[1]).Scale(0.4) }, logits, targets)
 		got := r.differentiate(func(x vars) *Var { return x[0].CrossEntropy(x[1], autograd.MeanOver(10)) }, logits, targets)
 		got.wantClose(t, r.Name, want, 1e-6)

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -1,7 +1,7 @@
 package autograd
 
 import (
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Softmax turns one axis into probabilities. A row that is all -Inf gives zeros.

@@ -36,8 +36,8 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/core/compute"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -26,8 +26,8 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/modelfile"
-	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -50,7 +50,7 @@ func LoadGPT2(ctx context.Context, name string, options Options) (*gpt2.Model, *
 		return nil, nil, err
 	}
 	defer c.Close()
-	if kind := c.file.Recipe.Kind; kind != recipe.GPT2 {
+	if kind := c.file.Recipe.Kind; kind != arch.GPT2 {
 		return nil, nil, fmt.Errorf("%s: it is a %s model, not a GPT-2; use checkpoint.Open", name, kind)
 	}
 	model, err := c.file.Model(ctx)

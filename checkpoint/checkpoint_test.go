@@ -12,14 +12,14 @@ import (
 
 	"github.com/gradus-ml/gradus/checkpoint"
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/hub/hubtest"
-	"github.com/gradus-ml/gradus/internal/placeplan"
+	"github.com/gradus-ml/gradus/internal/dist/placeplan"
+	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 )
 
 // plain is a folder that transformers wrote, and plain.bin the same model as scripts/oracle.py writes it.
-const plain = "../internal/modelfile/testdata/plain"
+const plain = "../internal/store/modelfile/testdata/plain"
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -45,7 +45,7 @@ var jsonCases = []struct{ label, line string }{
 // reference with GPT-2's vocabulary, and the other a sample from the profiler's timer.
 var declaredLines = []struct{ prefix, dir, structure string }{
 	{"verify event=rounding ", "../cmd/verify", "roundingLine"},
-	{"bench sparse .profile[]", "../internal/sparsebench", "Share"},
+	{"bench sparse .profile[]", "../internal/cli/sparsebench", "Share"},
 }
 
 func TestJSONFields(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/gradus-ml/gradus/internal/ospath"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/internal/text/records"
-	"github.com/gradus-ml/gradus/internal/textio"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 // A builder reads inputs, one after another, into a corpus.
@@ -109,7 +109,7 @@ func (b *builder) describe(name string, err error) error {
 	case *records.SyntaxError:
 		return &FormatError{name, e}
 	case *os.PathError:
-		err = ospath.Cause(e)
+		err = disk.Cause(e)
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/filekind"
-	"github.com/gradus-ml/gradus/internal/inputs"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
 	"github.com/gradus-ml/gradus/internal/text/dataset"
+	"github.com/gradus-ml/gradus/internal/text/inputs"
 )
 
 var errOnlyModels = errors.New("its files belong to a run or a model, and are not data; name the files to read")

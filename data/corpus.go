@@ -10,8 +10,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/gradus-ml/gradus/internal/ospath"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
 // scanTokens is how many tokens a pass over a corpus reads at a time.
@@ -105,7 +105,7 @@ func (c *Corpus) Read(ids []int32, position int64) error {
 			if errors.Is(err, io.EOF) {
 				return fmt.Errorf("%s has become shorter since it was opened; restore it", orData(s.path))
 			}
-			return fmt.Errorf("can't read %s: %w", orData(s.path), ospath.Cause(err))
+			return fmt.Errorf("can't read %s: %w", orData(s.path), disk.Cause(err))
 		}
 		tokenfile.Decode(ids[:n], raw, s.width)
 		ids, position = ids[n:], position+int64(n)

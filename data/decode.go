@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 // decode calls read with the input as clean UTF-8. loneCR tells from its start whether a CR ends a line.

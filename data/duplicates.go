@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/text/dataset"
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 

@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/bpe"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
+	"github.com/gradus-ml/gradus/internal/text/bpe"
 )
 
 const (

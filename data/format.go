@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/filekind"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
 	"github.com/gradus-ml/gradus/internal/text/records"
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 // Format is the way a file holds its data. Any format may be compressed with gzip or zstd.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/gradus-ml/gradus/internal/filekind"
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 // maxWindow limits the memory that a zstd file may ask for. The zstd command has the same limit.

@@ -7,8 +7,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/inputs"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
+	"github.com/gradus-ml/gradus/internal/text/inputs"
 )
 
 const stdin = "-"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/text/records"
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 func (b *builder) readText(in *input) error {

@@ -4,8 +4,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/gradus-ml/gradus/internal/filekind"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
 )
 
 func (b *builder) readTokens(in *input) error {

@@ -6,8 +6,7 @@ import (
 	"math"
 	"sort"
 
-	"github.com/gradus-ml/gradus/internal/roworder"
-	"github.com/gradus-ml/gradus/internal/text/spans"
+	"github.com/gradus-ml/gradus/internal/text/rowset"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -28,7 +27,7 @@ func (c *Corpus) Shuffled(seq int, seed uint64) (*Rows, error) {
 		return nil, err
 	}
 	n := (c.length - 1) / int64(seq)
-	return &Rows{c, seq, n, func(row int64) int64 { return roworder.Shuffle(seed, n, row) * int64(seq) }}, nil
+	return &Rows{c, seq, n, func(row int64) int64 { return rowset.Shuffle(seed, n, row) * int64(seq) }}, nil
 }
 
 // InOrder returns rows for evaluation, in which every token but the first is a target exactly once.
@@ -70,9 +69,9 @@ func (c *Corpus) LLMC(seq int, options LLMCOptions) (*Rows, error) {
 		total += int64(counts[i])
 		ends[i] = total
 	}
-	orders := make([]*roworder.LLMC, processes)
+	orders := make([]*rowset.LLMC, processes)
 	for rank := range orders {
-		orders[rank] = roworder.NewLLMC(counts, rank)
+		orders[rank] = rowset.NewLLMC(counts, rank)
 	}
 	return &Rows{c, seq, total * processes * batch, func(row int64) int64 {
 		step, within := row/(processes*batch), row%(processes*batch)
@@ -120,12 +119,12 @@ func (r *Rows) Targets(first int64, n int) int64 {
 
 // Batch returns the n rows from first as int32 tensors of shape [n, seq].
 func (r *Rows) Batch(first int64, n int) (inputs, targets *tensor.Tensor, err error) {
-	return spans.Batch(r.corpus, r.seq, first, n, func(row int64) spans.Span {
+	return rowset.Batch(r.corpus, r.seq, first, n, func(row int64) rowset.Span {
 		start := min(row, r.epoch) * int64(r.seq)
 		if r.start != nil {
 			start = r.start(row)
 		}
-		return spans.Span{Start: start, End: start + r.Targets(row, 1)}
+		return rowset.Span{Start: start, End: start + r.Targets(row, 1)}
 	})
 }
 

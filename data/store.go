@@ -7,7 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 
-	"github.com/gradus-ml/gradus/internal/scratch"
+	"github.com/gradus-ml/gradus/internal/sys/scratch"
 )
 
 // memoryBytes is how much a store holds before it moves to disk. Small data then needs no writable folder.

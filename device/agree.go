@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 type callKind uint8

@@ -6,9 +6,9 @@ import (
 	"os"
 	"sync"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
-	"github.com/gradus-ml/gradus/internal/transport"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/dist/transport"
 )
 
 // The collectives here work in place on a flat buffer of any length, which is cut into one piece for each member.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/gradus-ml/gradus/internal/scratch"
+	"github.com/gradus-ml/gradus/internal/sys/scratch"
 )
 
 // ErrDisk is what a [Disk] fails with.

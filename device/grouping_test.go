@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 )
 
 // digits reads one hexadecimal digit for each replica.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/compute"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/placeplan"
-	"github.com/gradus-ml/gradus/internal/remote"
-	"github.com/gradus-ml/gradus/internal/scratch"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/dist/placeplan"
+	"github.com/gradus-ml/gradus/internal/dist/remote"
+	"github.com/gradus-ml/gradus/internal/sys/scratch"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 
-	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 // compareValues fails if replicas that hold the same elements were given other values, as by a seed for each.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // reducing reports whether this pass combines the replicas' gradients.
@@ -148,7 +148,7 @@ func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error
 		return err
 	}
 	sum := array.Elements[float32](own)
-	kernel.Scale(k.engine.Serial(), sum, sum, 1/float32(k.replicas), false)
+	cpu.Scale(k.engine.Serial(), sum, sum, 1/float32(k.replicas), false)
 	return nil
 }
 
@@ -163,7 +163,7 @@ func (k *keeper) addToShard(b *bucket, work array.Buffer) error {
 				}
 			}
 			fresh := array.Elements[float32](work.Range(lo, lo+piece.Len()))
-			kernel.Scale(k.engine.Serial(), array.Elements[float32](piece), fresh, 1, p.HasGrad())
+			cpu.Scale(k.engine.Serial(), array.Elements[float32](piece), fresh, 1, p.HasGrad())
 			return b.gradient.write(piece, lo)
 		})
 		if err != nil {

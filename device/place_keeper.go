@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/placeplan"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/dist/placeplan"
 )
 
 // keeper is the param.Keeper behind a Placement.
@@ -20,7 +20,7 @@ import (
 // empty outside passes and updates.
 type keeper struct {
 	plan    *placeplan.Plan
-	engine  *kernel.Engine
+	engine  *cpu.Engine
 	buckets []*bucket // the root, then the blocks
 	seats   map[*param.Param]seat
 

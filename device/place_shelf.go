@@ -4,7 +4,7 @@ import (
 	"io"
 	"sync/atomic"
 
-	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 const floatBytes = 4

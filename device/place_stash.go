@@ -1,8 +1,8 @@
 package device
 
 import (
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // stashWrite is an activation on its way to the disk.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/placeplan"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/dist/placeplan"
 )
 
 // batch is parts of one bucket that an optimizer sees together.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/remote"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/dist/remote"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gradus-ml/gradus/internal/scratch"
+	"github.com/gradus-ml/gradus/internal/sys/scratch"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gradus-ml/gradus/internal/transport"
+	"github.com/gradus-ml/gradus/internal/dist/transport"
 )
 
 // Replica is one member of a job, and its connection to the others. [Run] and mpi.Start make them.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // MultiHeadAttention is PyTorch's MultiheadAttention with the batch first, under the same parameter names.

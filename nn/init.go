@@ -9,11 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/random"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/core/random"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Init gives a module's parameters their initial values, which depend on the
@@ -24,18 +23,18 @@ import (
 // values, it starts again those that were not loaded or set, or all of them if all
 // were. The values of frozen parameters, and of those from autograd.ParamOf, always stay.
 func Init(module any, seed uint64) error {
-	tree, err := fields.Walk(module)
+	tree, err := param.Walk(module)
 	if err != nil {
 		return err
 	}
-	params := slices.DeleteFunc(tree.Params, func(p fields.Named) bool {
+	params := slices.DeleteFunc(tree.Params, func(p param.Named) bool {
 		return p.Param.Version() > 0 && (p.Param.Frozen() || p.Param.Initializer() == nil)
 	})
 	wanted := param.Loaded
 	for _, p := range params {
 		wanted = min(wanted, p.Param.Origin())
 	}
-	for _, p := range slices.DeleteFunc(params, func(p fields.Named) bool { return p.Param.Origin() != wanted }) {
+	for _, p := range slices.DeleteFunc(params, func(p param.Named) bool { return p.Param.Origin() != wanted }) {
 		if err := initialize(p.Param, random.NameKey(seed, p.Name)); err != nil {
 			return fmt.Errorf("%s: %w", p.Name, err)
 		}

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // Linear is the layer x·Weightᵀ + Bias.

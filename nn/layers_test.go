@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )

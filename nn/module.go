@@ -27,10 +27,9 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -63,7 +62,7 @@ type NamedParam struct {
 // with a *tensor.OpError if two have one name, or one can be reached only through
 // an unexported field; the functions that return errors return that.
 func Parameters(module any) []NamedParam {
-	tree, err := fields.Walk(module)
+	tree, err := param.Walk(module)
 	if err != nil {
 		tape.Fail("Parameters", nil, "%v", err)
 	}
@@ -102,7 +101,7 @@ func setFrozen(module any, frozen bool) {
 // tensor.Float64 for a gradient check and back. Gradients are lost, and
 // an optimizer goes on with fresh state.
 func Convert(module any, dtype tensor.DType) error {
-	tree, err := fields.Walk(module)
+	tree, err := param.Walk(module)
 	if err != nil {
 		return err
 	}

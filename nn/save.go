@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/safetensors"
-	"github.com/gradus-ml/gradus/internal/statefile"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/internal/store/weightio"
 )
 
 const (
@@ -23,7 +22,7 @@ func Save(w io.Writer, module any) error {
 	if err != nil {
 		return err
 	}
-	return statefile.Write(w, items, map[string]string{"format": "pt", versionKey: version})
+	return weightio.WriteState(w, items, map[string]string{"format": "pt", versionKey: version})
 }
 
 // Load reads a module's parameters from safetensors written by [Save] or by
@@ -44,17 +43,17 @@ func Load(r io.Reader, module any) error {
 	if found, ours := header.Metadata[versionKey]; ours && found != version {
 		return fmt.Errorf("the file has format version %q, and this gradus reads %s: upgrade gradus", found, version)
 	}
-	return statefile.Read(r, header, items)
+	return weightio.ReadState(r, header, items)
 }
 
-func stateItems(module any) ([]statefile.Item, error) {
-	tree, err := fields.Walk(module)
+func stateItems(module any) ([]weightio.Item, error) {
+	tree, err := param.Walk(module)
 	if err != nil {
 		return nil, err
 	}
-	items := make([]statefile.Item, len(tree.Params))
+	items := make([]weightio.Item, len(tree.Params))
 	for i, p := range tree.Params {
-		items[i] = statefile.Item{Name: p.Name, Aliases: p.Aliases, Param: p.Param, Slot: param.Values}
+		items[i] = weightio.Item{Name: p.Name, Aliases: p.Aliases, Param: p.Param, Slot: param.Values}
 	}
 	return items, nil
 }

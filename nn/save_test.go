@@ -13,10 +13,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/proptest"
-	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
+	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 )

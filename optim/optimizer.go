@@ -25,8 +25,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/core/compute"
 
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -129,7 +128,7 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	tree, err := fields.Walk(module)
+	tree, err := param.Walk(module)
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +169,7 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 	return o, nil
 }
 
-func (c common) entryFor(p fields.Named) *entry {
+func (c common) entryFor(p param.Named) *entry {
 	e := &entry{name: p.Name, param: p.Param, group: -1, rateScale: 1, decay: c.decay}
 	for i, group := range c.groups {
 		if group.Match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Field)}) {

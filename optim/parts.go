@@ -3,9 +3,9 @@ package optim
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // inMemory returns parameters without a keeper as whole parts, in the memory of the optimizer's back end.

@@ -6,8 +6,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/proptest"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
+	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/optim"
 )
 

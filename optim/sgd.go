@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/gradus-ml/gradus/internal/backend"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/core/param"
 
 	"github.com/gradus-ml/gradus/tensor"
 )

@@ -9,9 +9,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/param"
-	"github.com/gradus-ml/gradus/internal/safetensors"
-	"github.com/gradus-ml/gradus/internal/statefile"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/internal/store/weightio"
 )
 
 const (
@@ -44,7 +44,7 @@ func (o *Optimizer) Save(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return statefile.Write(w, o.stateItems(s), map[string]string{stateKey: string(text)})
+	return weightio.WriteState(w, o.stateItems(s), map[string]string{stateKey: string(text)})
 }
 
 // Load replaces the optimizer's state by one that [Optimizer.Save] wrote for the
@@ -62,7 +62,7 @@ func (o *Optimizer) Load(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := statefile.Read(r, header, o.stateItems(s)); err != nil {
+	if err := weightio.ReadState(r, header, o.stateItems(s)); err != nil {
 		return err
 	}
 	o.steps = s.Steps
@@ -114,14 +114,14 @@ func (o *Optimizer) checkNames(s summary) error {
 	return nil
 }
 
-func (o *Optimizer) stateItems(s summary) []statefile.Item {
-	var items []statefile.Item
+func (o *Optimizer) stateItems(s summary) []weightio.Item {
+	var items []weightio.Item
 	for _, e := range o.entries {
 		if s.ParamSteps[e.name] == 0 {
 			continue
 		}
 		for i, state := range o.rule.states() {
-			items = append(items, statefile.Item{Name: e.name + "." + state, Param: e.param, Slot: param.State(i)})
+			items = append(items, weightio.Item{Name: e.name + "." + state, Param: e.param, Slot: param.State(i)})
 		}
 	}
 	return items

@@ -3,8 +3,7 @@ package optim
 import (
 	"fmt"
 
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // checkStrays fails if a weight of the model got a gradient that no optimizer will use.
@@ -26,7 +25,7 @@ func (o *Optimizer) checkStrays() error {
 // findUntrained lets pass the strays that are meant: an input from autograd.ParamOf,
 // or the rest of a model when the optimizer was given a part of it.
 func (o *Optimizer) findUntrained(strays []param.Stray) error {
-	tree, err := fields.Walk(o.module)
+	tree, err := param.Walk(o.module)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
 TEXT = "Once upon a time, naïve 猫 saw 🙂  twice.\n\nThe end"
-FIXTURES = Path(__file__).parent.parent / "internal/modelfile/testdata"
+FIXTURES = Path(__file__).parent.parent / "internal/store/modelfile/testdata"
 
 
 def command(name: str, *args: str) -> Any:

@@ -23,7 +23,7 @@ from typing import Any
 MIB = 1 << 20
 MEMORY_CAP, CPU_SECONDS_CAP = 768 * MIB, 10
 ROOT = Path(__file__).resolve().parent.parent
-REFERENCE = ROOT / "internal/verify/reference"
+REFERENCE = ROOT / "cmd/verify/internal/verify/reference"
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 SMALL_RUN = ["-layers", "1", "-heads", "1", "-width", "8", "-context", "16", "-sample-every", "0"]
 

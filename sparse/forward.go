@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // The inputs of the operation.
@@ -49,9 +49,9 @@ func (l *Linear) Forward(x *autograd.Var) *autograd.Var {
 }
 
 // record runs the forward pass, and gives the call its backward.
-func record[T kernel.Float](c *tape.Call, job csr.Job, index *csr.Index, run csr.Passes[T]) {
-	inputs := func(data []T) kernel.Matrix[T] { return kernel.RowMajor(data, job.Batch, job.Shape.Cols) }
-	outputs := func(data []T) kernel.Matrix[T] { return kernel.RowMajor(data, job.Batch, job.Shape.Rows) }
+func record[T cpu.Float](c *tape.Call, job csr.Job, index *csr.Index, run csr.Passes[T]) {
+	inputs := func(data []T) cpu.Matrix[T] { return cpu.RowMajor(data, job.Batch, job.Shape.Cols) }
+	outputs := func(data []T) cpu.Matrix[T] { return cpu.RowMajor(data, job.Batch, job.Shape.Rows) }
 	flops := 2 * float64(job.Batch) * float64(job.Values)
 
 	shape := slices.Clone(c.Shape(inputX))
@@ -69,7 +69,7 @@ func record[T kernel.Float](c *tape.Call, job csr.Job, index *csr.Index, run csr
 	c.OnBackward(func(c *tape.Call) {
 		dy := outputs(tape.OutGrad[T](c, 0))
 		if db, add := tape.InGrad[T](c, inputBias); db != nil {
-			kernel.SumRows(c.Engine(), db, dy.Data, add)
+			cpu.SumRows(c.Engine(), db, dy.Data, add)
 		}
 		if dx, add := tape.InGrad[T](c, inputX); dx != nil {
 			run.InputGradient(inputs(dx), dy, index, tape.In[T](c, inputValues)[:job.Values], add)

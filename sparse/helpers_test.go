@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/sparse"
 	"github.com/gradus-ml/gradus/tensor"
 )

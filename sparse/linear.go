@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/nn"
 )
 

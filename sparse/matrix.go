@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
 )
 
 // Block is the size of the rectangles that a matrix stores whole. The zero value means 1×1: single elements.

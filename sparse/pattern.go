@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // evenPattern is a layer's initial pattern. Chance alone would leave many of a small layer's inputs and outputs

@@ -6,9 +6,9 @@ import (
 	"math"
 	"sync"
 
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
 	"github.com/gradus-ml/gradus/internal/core/compute"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -74,7 +74,7 @@ const (
 
 // request is a checked Problem and PlanOptions, with defaults filled in. It is all that a plan depends on.
 type request struct {
-	engine                        *kernel.Engine
+	engine                        *cpu.Engine
 	shape                         csr.Shape
 	batch, groups                 int
 	density, headroom             float64
@@ -210,7 +210,7 @@ func (r request) plan() (*Plan, error) {
 }
 
 // choose is the plan for a job without constraints.
-func choose(e *kernel.Engine, kernels *csr.Kernels, job csr.Job) csr.Plan {
+func choose(e *cpu.Engine, kernels *csr.Kernels, job csr.Job) csr.Plan {
 	pieces := func(extent int) int { return max(1, min(e.Threads(), extent)) }
 	return csr.Plan{
 		Engine: e, Kernels: kernels, Budget: defaultBudget / valueBytes,

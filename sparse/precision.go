@@ -3,8 +3,8 @@ package sparse
 import (
 	"github.com/x448/float16"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/pool"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/pool"
 )
 
 // Precision names a floating-point format. The zero value is Float32.
@@ -57,7 +57,7 @@ func allocate[T Value](n int) []T {
 const convertGrain = 1 << 14
 
 // widen converts src into dst.
-func widen[T Value](e *kernel.Engine, dst []float32, src []T) {
+func widen[T Value](e *cpu.Engine, dst []float32, src []T) {
 	switch src := any(src).(type) {
 	case []float32:
 		copy(dst, src)
@@ -71,7 +71,7 @@ func widen[T Value](e *kernel.Engine, dst []float32, src []T) {
 }
 
 // narrow rounds src into dst.
-func narrow[T Value](e *kernel.Engine, dst []T, src []float32) {
+func narrow[T Value](e *cpu.Engine, dst []T, src []float32) {
 	switch dst := any(dst).(type) {
 	case []float32:
 		copy(dst, src)
@@ -85,7 +85,7 @@ func narrow[T Value](e *kernel.Engine, dst []T, src []float32) {
 }
 
 // reading returns values as float32, for use until release is called.
-func reading[T Value](e *kernel.Engine, values []T) (wide []float32, release func()) {
+func reading[T Value](e *cpu.Engine, values []T) (wide []float32, release func()) {
 	if same, ok := any(values).([]float32); ok {
 		return same, func() {}
 	}
@@ -95,7 +95,7 @@ func reading[T Value](e *kernel.Engine, values []T) (wide []float32, release fun
 }
 
 // writing returns room for float32 results, which are in values once finish is called.
-func writing[T Value](e *kernel.Engine, values []T) (wide []float32, finish func()) {
+func writing[T Value](e *cpu.Engine, values []T) (wide []float32, finish func()) {
 	if same, ok := any(values).([]float32); ok {
 		return same, func() {}
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
 )
 
 // Prune keeps the heaviest blocks of a row-major matrix: the fraction density of them, rounded up.

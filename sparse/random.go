@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
 )
 
 // Range is the half-open interval from Start to End.

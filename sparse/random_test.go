@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/moduletest"
+	"github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/sparse"
 )
 

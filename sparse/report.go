@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
 )
 
 // Report describes a plan.

@@ -8,10 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/fields"
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
-	"github.com/gradus-ml/gradus/internal/param"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // RigLOptions configures a [RigL].
@@ -62,7 +61,7 @@ func NewRigL(module any, options RigLOptions) (*RigL, error) {
 	case !(options.Fraction > 0 && options.Fraction <= 1):
 		return nil, fmt.Errorf("sparse: RigL's Fraction is %v, but must be above 0 and at most 1", options.Fraction)
 	}
-	tree, err := fields.Walk(module)
+	tree, err := param.Walk(module)
 	if err != nil {
 		return nil, err
 	}

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/csr"
-	"github.com/gradus-ml/gradus/internal/kernel/pool"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/csr"
+	"github.com/gradus-ml/gradus/internal/core/pool"
 )
 
 // Weights holds one matrix for each group of a plan, in storage of the plan's capacity, and runs the plan's passes.
@@ -153,7 +153,7 @@ func (p *Plan) outputCount() int { return p.batch * p.groups * p.shape.Rows }
 // group is one group's columns of a batch of activations.
 func (p *Plan) group(activations []float32, g int) csr.Matrix {
 	features := len(activations) / p.batch / p.groups
-	return kernel.RowMajor(activations, p.batch, p.groups*features).Sub(0, g*features, p.batch, features)
+	return cpu.RowMajor(activations, p.batch, p.groups*features).Sub(0, g*features, p.batch, features)
 }
 
 // Forward computes y = x·Wᵀ for each group. It fails if the two overlap.

@@ -3,7 +3,7 @@ package tensor
 import (
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 // FromMatrix copies a gonum matrix into a tensor with two axes.

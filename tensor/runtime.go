@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/blas"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
 )
 
 // Runtime owns what computing needs: the threads, the buffer pool and the
@@ -37,7 +37,7 @@ func NewRuntime(options RuntimeOptions) (*Runtime, error) {
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
-	engine, err := kernel.New(kernel.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Warn: options.Warn})
+	engine, err := cpu.New(cpu.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Warn: options.Warn})
 	if err != nil {
 		return nil, err
 	}

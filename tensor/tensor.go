@@ -15,7 +15,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 // DType is a tensor's element type.

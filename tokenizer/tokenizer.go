@@ -14,7 +14,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/bpe"
+	"github.com/gradus-ml/gradus/internal/text/bpe"
 )
 
 // A Tokenizer is safe for concurrent use. Two are the same if their names are.

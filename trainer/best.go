@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 
-	"github.com/gradus-ml/gradus/internal/runstore"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
 )
 
 // Best is the weights that have given a run's lowest validation loss.

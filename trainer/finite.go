@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
 )
 
 // onlyFinite makes a writer of safetensors fail at a number that is not finite. An update can

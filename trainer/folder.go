@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/metrics"
-	"github.com/gradus-ml/gradus/internal/runstore"
+	"github.com/gradus-ml/gradus/internal/store/metrics"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
 )
 
 // Folder is where a run is kept: its events in metrics.jsonl, its newest saves, and its best

@@ -51,7 +51,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/fields"
+	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/tensor"
@@ -194,8 +194,8 @@ func (o Options) checkRate(optimizerRate float64) error {
 
 // checkPlacement keeps replicas that don't know of each other from all training on the same rows.
 func (o Options) checkPlacement(model any) error {
-	tree, err := fields.Walk(model)
-	if err == nil && o.Placement == nil && slices.ContainsFunc(tree.Params, func(p fields.Named) bool { return p.Param.Keeper() != nil }) {
+	tree, err := param.Walk(model)
+	if err == nil && o.Placement == nil && slices.ContainsFunc(tree.Params, func(p param.Named) bool { return p.Param.Keeper() != nil }) {
 		return errors.New("the model is placed, so the options need a Placement: give the one that device.Place returned")
 	}
 	return err

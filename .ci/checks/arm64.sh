@@ -9,7 +9,7 @@ qemu=$(command -v qemu-aarch64-static || command -v qemu-aarch64) || {
 unset GRADUS_KERNEL # the set must be chosen unasked
 export GOOS=linux GOARCH=arm64 CGO_ENABLED=0 # with -trimpath below, as releases are built, to share the build cache
 
-GRADUS_EXPECT_KERNEL=neon go test -trimpath -short -exec "$qemu" ./internal/kernel/...
+GRADUS_EXPECT_KERNEL=neon go test -trimpath -short -exec "$qemu" ./internal/backend/cpu/...
 
 go build -trimpath -o "$WORK/verify" ./cmd/verify
 GRADUS_KERNEL=neon "$qemu" "$WORK/verify"

@@ -20,7 +20,7 @@ rm gpt2_124M.bin bf16.bin
 
 # The rest is compared with transformers, which is offline by then.
 HF_HUB_CACHE=$WORK/cache "$BIN/ckpt" info distilbert/distilgpt2
-"$BIN/ckpt" convert "$root/internal/modelfile/testdata/unusual" unusual
+"$BIN/ckpt" convert "$root/internal/store/modelfile/testdata/unusual" unusual
 for run in dense:1 sparse:0.25; do
   "$BIN/train" -layers 2 -width 64 -steps 30 -density "${run#*:}" -val-every 0 -sample-every 0 -out "${run%:*}-run" >/dev/null
   "$BIN/ckpt" convert "${run%:*}-run" "${run%:*}"

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 export CGO_ENABLED=0
-go test -c -o "$WORK/" ./internal/transport ./device
+go test -c -o "$WORK/" ./internal/dist/transport ./device
 go build -o "$WORK/faultjob" ./device/mpi/internal/faultjob
 go build -tags nompi -o "$WORK/faultjob-nompi" ./device/mpi/internal/faultjob
 if go list -tags nompi -deps ./device/mpi | grep purego || go list -deps ./device | grep purego; then

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/pool"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
+	"github.com/gradus-ml/gradus/internal/core/pool"
 )
 
 const (
@@ -62,7 +62,7 @@ type gemmResult struct {
 
 type gemmProduct struct {
 	form    string
-	c, a, b kernel.Matrix[float32]
+	c, a, b cpu.Matrix[float32]
 }
 
 func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
@@ -74,11 +74,11 @@ func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	if err := cli.CheckMemory("the largest product", 4*values, "lower -rows, -width or -vocab"); err != nil {
 		return err
 	}
-	engine, err := kernel.New(kernel.Options{Threads: env.Threads, Warn: env.Warn})
+	engine, err := cpu.New(cpu.Options{Threads: env.Threads, Warn: env.Warn})
 	if err != nil {
 		return err
 	}
-	portable, err := kernel.New(kernel.Options{Threads: env.Threads, Set: simd.Portable})
+	portable, err := cpu.New(cpu.Options{Threads: env.Threads, Set: simd.Portable})
 	if err != nil {
 		return err
 	}
@@ -113,15 +113,15 @@ func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	return nil
 }
 
-func gemmMatrix(rows, cols int) kernel.Matrix[float32] {
+func gemmMatrix(rows, cols int) cpu.Matrix[float32] {
 	data, source := pool.Alloc[float32](rows*cols), rand.New(rand.NewPCG(1, 2))
 	for i := range data {
 		data[i] = source.Float32() - 0.5
 	}
-	return kernel.RowMajor(data, rows, cols)
+	return cpu.RowMajor(data, rows, cols)
 }
 
-func (g gemmFlags) measure(ctx context.Context, engine, portable *kernel.Engine, p gemmProduct) (gemmResult, error) {
+func (g gemmFlags) measure(ctx context.Context, engine, portable *cpu.Engine, p gemmProduct) (gemmResult, error) {
 	p.multiply(engine) // warms the caches and the pool
 	var speeds, peaks, shares []float64
 	for range g.rounds {
@@ -153,13 +153,13 @@ func (g gemmFlags) gflops(work func() float64) float64 {
 	}
 }
 
-func (p gemmProduct) multiply(e *kernel.Engine) (operations float64) {
-	kernel.Multiply(e, p.c, p.a, p.b, kernel.Epilogue[float32]{})
+func (p gemmProduct) multiply(e *cpu.Engine) (operations float64) {
+	cpu.Multiply(e, p.c, p.a, p.b, cpu.Epilogue[float32]{})
 	return 2 * float64(p.c.Rows) * float64(p.c.Cols) * float64(p.a.Cols)
 }
 
 // multiplyAddPeak keeps every thread's arithmetic units full for a millisecond or two.
-func multiplyAddPeak(e *kernel.Engine) (operations float64) {
+func multiplyAddPeak(e *cpu.Engine) (operations float64) {
 	const steps, tasksEach = 10_000, 64
 	tasks := tasksEach * e.Threads()
 	e.Run(tasks, func(int) { e.Set().Peak(steps) })

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/sysmem"
+	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"

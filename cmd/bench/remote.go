@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/remote"
-	"github.com/gradus-ml/gradus/internal/scratch"
+	"github.com/gradus-ml/gradus/internal/dist/remote"
+	"github.com/gradus-ml/gradus/internal/sys/scratch"
 )
 
 type remoteBench struct {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/sparsebench"
+	"github.com/gradus-ml/gradus/internal/cli/sparsebench"
 	"github.com/gradus-ml/gradus/sparse"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
-	"github.com/gradus-ml/gradus/internal/modelfile"
-	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
 )
 
 func main() { cli.Main(command()) }
@@ -48,7 +48,7 @@ type infoLine struct {
 	Version int              `json:"version,omitempty"`
 	Path    string           `json:"path"`
 	Step    *int             `json:"step,omitempty"`
-	recipe.Recipe
+	arch.Recipe
 	Params int64    `json:"params"`
 	DTypes []string `json:"dtypes"`
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
 )
 
-const fixtures = "../../internal/modelfile/testdata/"
+const fixtures = "../../internal/store/modelfile/testdata/"
 
 func run(t *testing.T, args ...string) clitest.Result { return clitest.Run(t, command(), args...) }
 

@@ -11,12 +11,12 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
-	"github.com/gradus-ml/gradus/internal/modelfile"
-	"github.com/gradus-ml/gradus/internal/recipe"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/tensor"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -110,10 +110,10 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	return nil
 }
 
-func (s *settings) checkSeq(model recipe.Recipe) error {
+func (s *settings) checkSeq(model arch.Recipe) error {
 	longest := model.Context
-	if model.Kind == recipe.GRU {
-		longest = recipe.MaxGRURow
+	if model.Kind == arch.GRU {
+		longest = arch.MaxGRURow
 	}
 	if s.seq > longest {
 		return cli.Usagef("-seq is %d, and this model reads at most %d tokens at a time", s.seq, longest)
@@ -147,7 +147,7 @@ func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.F
 	return corpus, nil
 }
 
-func (s *settings) cutRows(ctx context.Context, corpus *data.Corpus, model recipe.Recipe) (*data.Rows, error) {
+func (s *settings) cutRows(ctx context.Context, corpus *data.Corpus, model arch.Recipe) (*data.Rows, error) {
 	if corpus.Len() < 2 {
 		return nil, fmt.Errorf("%s has nothing to predict: give -data with two tokens or more", strings.Join(s.inputs, ", "))
 	}
@@ -168,7 +168,7 @@ type report struct {
 }
 
 // measure weights each pass by its targets, since the last may have fewer.
-func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model recipe.Model, rows *data.Rows, batch int) (report, error) {
+func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model arch.Model, rows *data.Rows, batch int) (report, error) {
 	bar := progress.New(env.Stderr)
 	defer bar.Clear()
 	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime})

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
-	"github.com/gradus-ml/gradus/internal/recipe"
-	"github.com/gradus-ml/gradus/internal/recipe/recipetest"
 )
 
 const text = "Every token counts, the last too." // 33 bytes
@@ -25,7 +25,7 @@ func writeFile(t *testing.T, name, contents string) string {
 }
 
 // tokenByToken is the mean loss on a document, by a float64 softmax over each prefix of each row.
-func tokenByToken(t *testing.T, model recipe.Model, document string, seq int) float64 {
+func tokenByToken(t *testing.T, model arch.Model, document string, seq int) float64 {
 	ids := []int32{255}
 	var sum float64
 	for i, target := range []byte(document) {

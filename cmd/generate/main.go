@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
-	"github.com/gradus-ml/gradus/internal/modelfile"
-	"github.com/gradus-ml/gradus/internal/recipe"
-	"github.com/gradus-ml/gradus/internal/sampling"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
+	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -107,7 +107,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	decoder := recipe.NewDecoder(model, runtime)
+	decoder := arch.NewDecoder(model, runtime)
 	if env.JSON {
 		return s.printJSON(ctx, env, decoder, t)
 	}

@@ -11,10 +11,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
-	"github.com/gradus-ml/gradus/internal/recipe"
-	"github.com/gradus-ml/gradus/internal/recipe/recipetest"
 )
 
 func generate(t *testing.T, args ...string) report {
@@ -40,7 +40,7 @@ func TestGreedyAgreesWithWholePassesPastTheContext(t *testing.T) {
 		}
 		seen := []int32{'a', 'b', 'c'}
 		for i, id := range got.IDs {
-			if r.Kind == recipe.GPT2 {
+			if r.Kind == arch.GPT2 {
 				seen = seen[max(0, len(seen)-r.Context):]
 			}
 			if logits := recipetest.NextLogits(t, model, seen); logits[id] < slices.Max(logits)-1e-4 {

@@ -7,9 +7,9 @@ import (
 	"os"
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/recipe"
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -42,7 +42,7 @@ func readPrompt(path string, stdin io.Reader) (string, error) {
 	return string(text), nil
 }
 
-func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model recipe.Recipe) ([]int32, error) {
+func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model arch.Recipe) ([]int32, error) {
 	ids := t.Encode(prompt)
 	if len(ids) == 0 {
 		ids = []int32{t.EndOfText()}
@@ -50,7 +50,7 @@ func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model rec
 	if highest := int(slices.Max(ids)); highest >= model.Vocab {
 		return nil, fmt.Errorf("the prompt has the id %d, and the model's vocabulary is %d: change -prompt or -tokenizer", highest, model.Vocab)
 	}
-	if model.Kind == recipe.GPT2 && len(ids) > model.Context {
+	if model.Kind == arch.GPT2 && len(ids) > model.Context {
 		env.Warnf("the prompt has %d tokens, and the model sees only the last %d", len(ids), model.Context)
 	}
 	return ids, nil

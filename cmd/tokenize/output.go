@@ -13,10 +13,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/gradus-ml/gradus/data"
-	"github.com/gradus-ml/gradus/internal/atomicfile"
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/filekind"
-	"github.com/gradus-ml/gradus/internal/tokenfile"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
 // checkOutput refuses to replace anything but a token file: `tokenize -o *.txt` must not lose a text.
@@ -70,7 +70,7 @@ func (s *settings) write(ctx context.Context, env *cli.Env, corpus *data.Corpus)
 			defer os.Remove(staged[i])
 		}
 		part := corpus.Slice(start(i), start(i+1))
-		if err := atomicfile.Write(staged[i], func(w io.Writer) error { return part.WriteTokens(ctx, w) }); err != nil {
+		if err := disk.Write(staged[i], func(w io.Writer) error { return part.WriteTokens(ctx, w) }); err != nil {
 			return err
 		}
 	}

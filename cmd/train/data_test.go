@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/stories"
+	"github.com/gradus-ml/gradus/internal/text/stories"
 )
 
 // learns trains a model on the data, and returns its losses on the held-out part and on a text.

@@ -3,9 +3,9 @@ package main
 import (
 	"time"
 
+	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/recipe"
-	"github.com/gradus-ml/gradus/internal/trainjob"
 )
 
 // options are the flags' values. A default here is for the help: package trainjob has those that count.
@@ -36,14 +36,14 @@ func (o *options) declare(f *cli.Flags) {
 func (o *options) declareModel(f *cli.Flags) {
 	f.Group("Model")
 	f.StringVar(&o.Checkpoint, "ckpt", "", "start from the weights of `MODEL`")
-	f.ChoiceVar(&o.New, "new", "", recipe.Names(), "start from random weights, by default tiny's, of this `KIND`")
+	f.ChoiceVar(&o.New, "new", "", arch.Names(), "start from random weights, by default tiny's, of this `KIND`")
 	f.CountVar(&o.Layers, "layers", 0, 1, "give a new model `N` layers (tiny has 4)")
 	f.CountVar(&o.Heads, "heads", 0, 1, "give a new model `N` attention heads (tiny has 4)")
 	f.CountVar(&o.Width, "width", 0, 1, "give a new model `N` channels (tiny has 128)")
 	f.CountVar(&o.Context, "context", 0, 1, "give a new model a context of `N` tokens (tiny has 64)")
 	f.ChoiceVar(&o.Tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "the tokenizer's `NAME`, in place of the model's")
 	f.Float64Var(&o.Density, "density", 1, "store only this `SHARE` of the MLP matrices")
-	f.CountVar(&o.Block, "block", recipe.DefaultBlock, 1, "store sparse matrices in `N`×N blocks")
+	f.CountVar(&o.Block, "block", arch.DefaultBlock, 1, "store sparse matrices in `N`×N blocks")
 	f.CountVar(&o.Given.RegrowEvery, "regrow-every", 100, 0, "prune and regrow sparse matrices every `N` updates; 0 never")
 }
 

@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
-	"github.com/gradus-ml/gradus/internal/runstore"
-	"github.com/gradus-ml/gradus/internal/safetensors"
-	"github.com/gradus-ml/gradus/internal/stories"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/internal/text/stories"
 )
 
 // The models have dropout, and numbers of parameters that 2, 3 and 4 replicas don't all divide.

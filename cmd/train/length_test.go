@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/stories"
+	"github.com/gradus-ml/gradus/internal/testutil/moduletest"
+	"github.com/gradus-ml/gradus/internal/text/stories"
 )
 
 func TestEpochs(t *testing.T) {

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/device/mpi"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
-	"github.com/gradus-ml/gradus/internal/metrics/curve"
-	"github.com/gradus-ml/gradus/internal/trainjob"
+	"github.com/gradus-ml/gradus/internal/store/metrics/curve"
 )
 
 func main() { cli.Main(command()) }

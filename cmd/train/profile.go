@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/atomicfile"
 	"github.com/gradus-ml/gradus/internal/cli/profileline"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -114,7 +114,7 @@ func (t *timings) writeTrace(path string) error {
 		fmt.Fprintf(&updates, `{"name":"AdamW","cat":"update","ph":"X","ts":%d,"dur":%d,"pid":1,"tid":0},`+"\n",
 			span[0].Microseconds(), span[1].Microseconds())
 	}
-	return atomicfile.Write(path, func(w io.Writer) error { return t.WriteTrace(&listPrefixer{w, updates.Bytes()}) })
+	return disk.Write(path, func(w io.Writer) error { return t.WriteTrace(&listPrefixer{w, updates.Bytes()}) })
 }
 
 // listPrefixer puts elements at the start of the first JSON list that passes through it.

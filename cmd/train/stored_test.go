@@ -15,9 +15,9 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/checkpoint"
 	"github.com/gradus-ml/gradus/data"
-	"github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/runstore"
-	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -7,12 +7,12 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
-	"github.com/gradus-ml/gradus/internal/llmc"
-	"github.com/gradus-ml/gradus/internal/modelfile"
-	"github.com/gradus-ml/gradus/internal/ospath"
-	"github.com/gradus-ml/gradus/internal/verify"
+	"github.com/gradus-ml/gradus/internal/format/llmc"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
 
@@ -38,7 +38,7 @@ type inputs struct {
 
 // open takes the state and the losses first, so that a bad one is refused before any download.
 func (in *inputs) open(ctx context.Context, env *cli.Env, s settings) error {
-	if s.state == "" && ospath.Exists(defaultState) {
+	if s.state == "" && disk.Exists(defaultState) {
 		s.state = defaultState
 	}
 	if err := in.openState(s.state); err != nil {
@@ -124,7 +124,7 @@ func (in *inputs) openModel(ctx context.Context, env *cli.Env, name string) (err
 		shape := llmc.Shape{
 			Context: c.Context, Vocab: c.Vocab, Layers: c.Layers, Heads: c.Heads, Width: c.Width, PaddedVocab: llmc.PadVocab(c.Vocab),
 		}
-		if err := in.state.Match(shape); err != nil && !ospath.Exists(name) {
+		if err := in.state.Match(shape); err != nil && !disk.Exists(name) {
 			return fmt.Errorf("%s: %w; name its model with -ckpt (now %s)", in.stateName, err, name)
 		}
 	}
@@ -135,7 +135,7 @@ func (in *inputs) openModel(ctx context.Context, env *cli.Env, name string) (err
 // besideState returns the path of the first of the names that is in the state's folder, or "".
 func (in *inputs) besideState(names ...string) string {
 	for _, name := range names {
-		if path := filepath.Join(filepath.Dir(in.stateName), name); ospath.Exists(path) {
+		if path := filepath.Join(filepath.Dir(in.stateName), name); disk.Exists(path) {
 			return path
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"context"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
+	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
-	"github.com/gradus-ml/gradus/internal/forecast"
-	"github.com/gradus-ml/gradus/internal/verify"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
 

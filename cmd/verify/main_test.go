@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
-	"github.com/gradus-ml/gradus/internal/hub/hubtest"
-	"github.com/gradus-ml/gradus/internal/llmc"
-	"github.com/gradus-ml/gradus/internal/verify"
+	"github.com/gradus-ml/gradus/internal/format/llmc"
+	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 )
 
 // Where things are in the embedded reference's state.
@@ -134,7 +134,7 @@ func TestDefaultFiles(t *testing.T) {
 }
 
 func TestWrongFilesGetOneLine(t *testing.T) {
-	otherModel, _ := filepath.Abs("../../internal/modelfile/testdata/plain.bin")
+	otherModel, _ := filepath.Abs("../../internal/store/modelfile/testdata/plain.bin")
 	model, state := reference(t)
 	absurd := func(file []byte) []byte { return changed(file, 8, 2, func(float32) float32 { return 1e30 }) }
 	both := func(text string) [2][]byte { return [2][]byte{[]byte(text), []byte(text)} }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/profileline"
-	"github.com/gradus-ml/gradus/internal/verify"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -25,8 +25,8 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/transport"
-	"github.com/gradus-ml/gradus/internal/transport/mpilink"
+	"github.com/gradus-ml/gradus/internal/dist/transport"
+	"github.com/gradus-ml/gradus/internal/dist/transport/mpilink"
 )
 
 // minTimeout leaves heartbeats room to be late.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 )
 
 func TestFindsTheTangents(t *testing.T) {

@@ -14,7 +14,7 @@
 //   - Sizes that don't fit together are the caller's bug.
 package backend
 
-import "github.com/gradus-ml/gradus/internal/array"
+import "github.com/gradus-ml/gradus/internal/core/array"
 
 // Buffer is a flat run of elements. The zero value stands for an optional one that is left out.
 type Buffer = array.Buffer

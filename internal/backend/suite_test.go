@@ -9,12 +9,12 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/backendtest"
-	"github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
@@ -27,7 +27,7 @@ const vocab = 13
 
 // onEvery runs test on each back end, and sees that it gives back all that it borrows.
 func onEvery(t *testing.T, test func(t *testing.T, c backendtest.Case)) {
-	for _, c := range mt.Must(backendtest.All(kernel.Options{Threads: 2})) {
+	for _, c := range mt.Must(backendtest.All(cpu.Options{Threads: 2})) {
 		t.Run(c.Name, func(t *testing.T) {
 			test(t, c)
 			if bytes := c.Borrowed(); bytes != 0 {
@@ -132,7 +132,7 @@ func TestGPT2TrainsToTheCPUsBits(t *testing.T) {
 }
 
 func TestTheHostWaitsOnceInAPass(t *testing.T) {
-	c := mt.Must(backendtest.All(kernel.Options{Threads: 1}))[1]
+	c := mt.Must(backendtest.All(cpu.Options{Threads: 1}))[1]
 	opaque, runtime := c.Runtime.For(array.Float32).(*backendtest.Opaque), (*tensor.Runtime)(c.Runtime)
 	model := newGPT2()
 	mt.OK(t, nn.Init(model, 1))

@@ -1,6 +1,6 @@
 package backend
 
-import "github.com/gradus-ml/gradus/internal/array"
+import "github.com/gradus-ml/gradus/internal/core/array"
 
 // A View is a buffer seen through a layout.
 type View struct {

@@ -32,7 +32,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/sysmem"
+	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 )
 
 // Exit statuses, besides those of a [Stop].

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/gradus-ml/gradus/internal/jsonline"
+	"github.com/gradus-ml/gradus/internal/format/jsonline"
 )
 
 // Streams are a command's standard streams. A nil Stdin is empty.

@@ -3,7 +3,7 @@ package cli
 import (
 	"fmt"
 
-	"github.com/gradus-ml/gradus/internal/sysmem"
+	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 )
 
 // CheckWeightsFit refuses a model whose float32 weights alone would get the process killed.

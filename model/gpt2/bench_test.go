@@ -3,7 +3,7 @@ package gpt2_test
 import (
 	"testing"
 
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/optim"
 )

@@ -7,9 +7,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gradus-ml/gradus/internal/fixture"
-	mt "github.com/gradus-ml/gradus/internal/moduletest"
-	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
+	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tensor"
 )

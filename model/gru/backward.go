@@ -1,24 +1,24 @@
 package gru
 
 import (
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/gates"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/gates"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
-type backwardPass[T kernel.Float] struct {
+type backwardPass[T cpu.Float] struct {
 	pass[T]
 	loops      *simd.Loops[T]
 	recurrence *recurrence[T]
-	carry      kernel.Matrix[T] // [B, H] by rank: the gradient of the state
-	dGated     kernel.Matrix[T] // [B, H] by rank: that of r⊙h, under reset-before
-	dOutputs   []T              // nil if the loss doesn't depend on the outputs
+	carry      cpu.Matrix[T] // [B, H] by rank: the gradient of the state
+	dGated     cpu.Matrix[T] // [B, H] by rank: that of r⊙h, under reset-before
+	dOutputs   []T           // nil if the loss doesn't depend on the outputs
 	dScores    []T
 }
 
 // backward walks the steps to turn the saved rows into the gates' gradients. All others are then large products.
-func backward[T kernel.Float](c *tape.Call, p *plan) {
+func backward[T cpu.Float](c *tape.Call, p *plan) {
 	b := backwardPass[T]{
 		pass:  newPass(c, p, tape.Saved[T](c, savedRows), tape.Saved[T](c, savedPrevious)),
 		loops: simd.For[T](c.Engine().Set()),
@@ -57,7 +57,7 @@ func (b *backwardPass[T]) walk() {
 }
 
 func (b *backwardPass[T]) step(s *slab[T]) {
-	add, carry := kernel.Epilogue[T]{Add: true}, rowsOf(b.carry, s.rank, s.rows.Rows)
+	add, carry := cpu.Epilogue[T]{Add: true}, rowsOf(b.carry, s.rank, s.rows.Rows)
 	for i := range s.rows.Rows {
 		rank, row, d := s.rank+i, rowOf(s.rows, i), rowOf(carry, i)
 		if b.dOutputs != nil {
@@ -73,7 +73,7 @@ func (b *backwardPass[T]) step(s *slab[T]) {
 		b.recurrence.multiply(s.engine, carry, b.slots(s.rows, gates.Q, 1), gates.C, add)
 	} else {
 		dGated := rowsOf(b.dGated, s.rank, s.rows.Rows)
-		b.recurrence.multiply(s.engine, dGated, b.slots(s.rows, gates.C, 1), gates.C, kernel.Epilogue[T]{})
+		b.recurrence.multiply(s.engine, dGated, b.slots(s.rows, gates.C, 1), gates.C, cpu.Epilogue[T]{})
 		for i := range s.rows.Rows {
 			s.cell.ResetGrad(rowOf(carry, i), rowOf(s.rows, i), rowOf(dGated, i), rowOf(s.previous, i))
 		}
@@ -86,27 +86,27 @@ func (b *backwardPass[T]) step(s *slab[T]) {
 func (b *backwardPass[T]) inputGradients() {
 	c, deltas := b.call, b.slots(b.rows, gates.R, 3)
 	if dx, add := tape.InGrad[T](c, inX); dx != nil {
-		b.sequenceGradient(kernel.RowMajor(dx, b.steps*b.batch(), b.inputs), deltas, add)
+		b.sequenceGradient(cpu.RowMajor(dx, b.steps*b.batch(), b.inputs), deltas, add)
 		c.AddFlops(b.flops(b.inputs))
 	}
 	if c.NeedsGrad(inW) {
 		dW := b.temp(b.inputs, 3*b.Width)
-		kernel.Multiply(b.engine, dW, b.packedInput().T(), deltas, kernel.Epilogue[T]{})
+		cpu.Multiply(b.engine, dW, b.packedInput().T(), deltas, cpu.Epilogue[T]{})
 		b.putGradient(inW, dW, gates.R)
 		c.AddFlops(b.flops(b.inputs))
 	}
 }
 
-func (b *backwardPass[T]) sequenceGradient(dx, deltas kernel.Matrix[T], add bool) {
+func (b *backwardPass[T]) sequenceGradient(dx, deltas cpu.Matrix[T], add bool) {
 	w := b.joined(tape.In[T](b.call, inW)).T()
 	if b.alreadyPacked() {
-		kernel.Multiply(b.engine, dx, deltas, w, kernel.Epilogue[T]{Add: add})
+		cpu.Multiply(b.engine, dx, deltas, w, cpu.Epilogue[T]{Add: add})
 		return
 	}
 	packed := b.temp(b.total(), b.inputs)
-	kernel.Multiply(b.engine, packed, deltas, w, kernel.Epilogue[T]{})
+	cpu.Multiply(b.engine, packed, deltas, w, cpu.Epilogue[T]{})
 	if !add && b.padded() {
-		kernel.Fill(b.engine, dx.Data, 0)
+		cpu.Fill(b.engine, dx.Data, 0)
 	}
 	b.eachLive(b.engine, b.inputs, func(at, place int) { put(b.loops, rowOf(dx, place), rowOf(packed, at), add) })
 }
@@ -115,14 +115,14 @@ func (b *backwardPass[T]) recurrentGradient() {
 	if !b.call.NeedsGrad(inU) {
 		return
 	}
-	var overwrite kernel.Epilogue[T]
+	var overwrite cpu.Epilogue[T]
 	dU, first := b.temp(b.Width, 3*b.Width), gates.R
 	if b.ResetAfter {
 		first = gates.Q
-		kernel.Multiply(b.engine, dU, b.previous.T(), b.slots(b.rows, first, 3), overwrite)
+		cpu.Multiply(b.engine, dU, b.previous.T(), b.slots(b.rows, first, 3), overwrite)
 	} else {
-		kernel.Multiply(b.engine, b.slots(dU, 0, 2), b.previous.T(), b.slots(b.rows, first, 2), overwrite)
-		kernel.Multiply(b.engine, b.slots(dU, 2, 1), b.slots(b.rows, gates.Q, 1).T(), b.slots(b.rows, gates.C, 1), overwrite)
+		cpu.Multiply(b.engine, b.slots(dU, 0, 2), b.previous.T(), b.slots(b.rows, first, 2), overwrite)
+		cpu.Multiply(b.engine, b.slots(dU, 2, 1), b.slots(b.rows, gates.Q, 1).T(), b.slots(b.rows, gates.C, 1), overwrite)
 	}
 	b.putGradient(inU, dU, first)
 	b.call.AddFlops(b.flops(b.Width))
@@ -133,7 +133,7 @@ func (b *backwardPass[T]) biasGradients() {
 		return
 	}
 	sums := b.temp(1, b.stride())
-	kernel.SumRows(b.engine, sums.Data, b.rows.Data, false)
+	cpu.SumRows(b.engine, sums.Data, b.rows.Data, false)
 	b.putGradient(inBias, b.slots(sums, gates.R, 3), gates.R)
 	b.putGradient(inRecurrentBias, b.slots(sums, gates.Q, 3), gates.Q)
 }

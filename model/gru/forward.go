@@ -1,19 +1,19 @@
 package gru
 
 import (
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/gates"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/gates"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
-type forwardPass[T kernel.Float] struct {
+type forwardPass[T cpu.Float] struct {
 	pass[T]
 	recurrence     *recurrence[T]
 	candidateBias  []T // ec
-	final, outputs kernel.Matrix[T]
+	final, outputs cpu.Matrix[T]
 }
 
-func forward[T kernel.Float](c *tape.Call, p *plan) {
+func forward[T cpu.Float](c *tape.Call, p *plan) {
 	rows, previous := tape.Save[T](c, p.total()*p.stride()), tape.Save[T](c, p.total()*p.Width)
 	f := forwardPass[T]{pass: newPass(c, p, rows, previous)}
 	f.startOutputs()
@@ -36,7 +36,7 @@ func forward[T kernel.Float](c *tape.Call, p *plan) {
 // startOutputs makes the outputs as they are for rows of no length, and gives step 0 its states.
 func (f *forwardPass[T]) startOutputs() {
 	c, batch := f.call, f.batch()
-	f.final = kernel.RowMajor(tape.Out[T](c, batch, f.Width), batch, f.Width)
+	f.final = cpu.RowMajor(tape.Out[T](c, batch, f.Width), batch, f.Width)
 	if copy(f.final.Data, tape.In[T](c, inState)) == 0 {
 		clear(f.final.Data)
 	}
@@ -49,9 +49,9 @@ func (f *forwardPass[T]) startOutputs() {
 		return
 	}
 	shape := c.Shape(inX)
-	f.outputs = kernel.RowMajor(tape.Out[T](c, shape[0], shape[1], f.Width), f.steps*batch, f.Width)
+	f.outputs = cpu.RowMajor(tape.Out[T](c, shape[0], shape[1], f.Width), f.steps*batch, f.Width)
 	if f.padded() {
-		kernel.Fill(f.engine, f.outputs.Data, 0)
+		cpu.Fill(f.engine, f.outputs.Data, 0)
 	}
 }
 
@@ -64,26 +64,26 @@ func (f *forwardPass[T]) projectInputs() {
 	if f.ResetAfter {
 		// ec is multiplied by the reset gate, so it stays apart.
 		e, gated := f.joined(tape.In[T](f.call, inRecurrentBias)).Data, 2*f.Width
-		kernel.Add(f.engine, bias.Data[:gated], bias.Data[:gated], e[:gated])
+		cpu.Add(f.engine, bias.Data[:gated], bias.Data[:gated], e[:gated])
 		f.candidateBias = e[gated:]
 	}
 	x, w := f.packedInput(), tape.In[T](f.call, inW)
 	if x.Rows > fewSteps {
-		kernel.Multiply(f.engine, f.slots(f.rows, gates.R, 3), x, f.joined(w), kernel.Epilogue[T]{Bias: bias.Data})
+		cpu.Multiply(f.engine, f.slots(f.rows, gates.R, 3), x, f.joined(w), cpu.Epilogue[T]{Bias: bias.Data})
 		return
 	}
 	for n := range 3 {
-		ep := kernel.Epilogue[T]{Bias: rowOf(f.slots(bias, n, 1), 0)}
-		kernel.Multiply(f.engine, f.slots(f.rows, gates.R+n, 1), x, f.gateOf(w, gates.R+n), ep)
+		ep := cpu.Epilogue[T]{Bias: rowOf(f.slots(bias, n, 1), 0)}
+		cpu.Multiply(f.engine, f.slots(f.rows, gates.R+n, 1), x, f.gateOf(w, gates.R+n), ep)
 	}
 }
 
 func (f *forwardPass[T]) step(s *slab[T]) {
-	add, q := kernel.Epilogue[T]{Add: true}, f.slots(s.rows, gates.Q, 1)
+	add, q := cpu.Epilogue[T]{Add: true}, f.slots(s.rows, gates.Q, 1)
 	f.recurrence.multiply(s.engine, f.slots(s.rows, gates.R, 1), s.previous, gates.R, add)
 	f.recurrence.multiply(s.engine, f.slots(s.rows, gates.Z, 1), s.previous, gates.Z, add)
 	if f.ResetAfter {
-		f.recurrence.multiply(s.engine, q, s.previous, gates.C, kernel.Epilogue[T]{Bias: f.candidateBias})
+		f.recurrence.multiply(s.engine, q, s.previous, gates.C, cpu.Epilogue[T]{Bias: f.candidateBias})
 	} else {
 		for i := range s.rows.Rows {
 			s.cell.Reset(rowOf(s.rows, i), rowOf(s.previous, i))

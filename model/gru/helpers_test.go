@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"

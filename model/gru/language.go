@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
-	numbers "github.com/gradus-ml/gradus/internal/fixture"
-	"github.com/gradus-ml/gradus/internal/moduletest"
+	numbers "github.com/gradus-ml/gradus/internal/testutil/fixture"
+	"github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"

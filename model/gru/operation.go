@@ -2,10 +2,10 @@ package gru
 
 import (
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/array"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/gates"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/gates"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 const opName = "GRU"
@@ -146,24 +146,24 @@ func (p *plan) flops(depth int) float64 {
 }
 
 // pass is the memory of one forward or backward. Its matrices are in the schedule's packed order.
-type pass[T kernel.Float] struct {
+type pass[T cpu.Float] struct {
 	*plan
 	call     *tape.Call
-	engine   *kernel.Engine
-	rows     kernel.Matrix[T] // [live steps, stride], each a row of package gates
-	previous kernel.Matrix[T] // [live steps, H]: the state that each starts from
+	engine   *cpu.Engine
+	rows     cpu.Matrix[T] // [live steps, stride], each a row of package gates
+	previous cpu.Matrix[T] // [live steps, H]: the state that each starts from
 	scores   []T
 }
 
-func newPass[T kernel.Float](c *tape.Call, p *plan, rows, previous []T) pass[T] {
+func newPass[T cpu.Float](c *tape.Call, p *plan, rows, previous []T) pass[T] {
 	return pass[T]{
 		plan: p, call: c, engine: c.Engine(), scores: tape.In[T](c, inScores),
-		rows: kernel.RowMajor(rows, p.total(), p.stride()), previous: kernel.RowMajor(previous, p.total(), p.Width),
+		rows: cpu.RowMajor(rows, p.total(), p.stride()), previous: cpu.RowMajor(previous, p.total(), p.Width),
 	}
 }
 
 // slots returns count slots, from first on, of rows that are some of p.rows.
-func (p *pass[T]) slots(rows kernel.Matrix[T], first, count int) kernel.Matrix[T] {
+func (p *pass[T]) slots(rows cpu.Matrix[T], first, count int) cpu.Matrix[T] {
 	return rows.Sub(0, first*p.Width, rows.Rows, count*p.Width)
 }
 
@@ -176,13 +176,13 @@ func (p *pass[T]) keep(step, j int) T {
 }
 
 // temp returns an undefined matrix that lasts for the pass.
-func (p *pass[T]) temp(rows, cols int) kernel.Matrix[T] {
-	return kernel.RowMajor(tape.Temp[T](p.call, rows*cols), rows, cols)
+func (p *pass[T]) temp(rows, cols int) cpu.Matrix[T] {
+	return cpu.RowMajor(tape.Temp[T](p.call, rows*cols), rows, cols)
 }
 
 // packedInput returns the live steps of x.
-func (p *pass[T]) packedInput() kernel.Matrix[T] {
-	x := kernel.RowMajor(tape.In[T](p.call, inX), p.steps*p.batch(), p.inputs)
+func (p *pass[T]) packedInput() cpu.Matrix[T] {
+	x := cpu.RowMajor(tape.In[T](p.call, inX), p.steps*p.batch(), p.inputs)
 	if p.alreadyPacked() {
 		return x
 	}
@@ -191,8 +191,8 @@ func (p *pass[T]) packedInput() kernel.Matrix[T] {
 	return packed
 }
 
-func rowOf[T kernel.Float](m kernel.Matrix[T], i int) []T { return m.Data[i*m.RowStride:][:m.Cols] }
+func rowOf[T cpu.Float](m cpu.Matrix[T], i int) []T { return m.Data[i*m.RowStride:][:m.Cols] }
 
-func rowsOf[T kernel.Float](m kernel.Matrix[T], first, count int) kernel.Matrix[T] {
+func rowsOf[T cpu.Float](m cpu.Matrix[T], first, count int) cpu.Matrix[T] {
 	return m.Sub(first, 0, count, m.Cols)
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/kernel/gates"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/gates"
 )
 
 // Options chooses a cell's formulas. The zero value is the original GRU; PyTorch's has ResetAfter.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/safetensors"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
 	"github.com/gradus-ml/gradus/tensor"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
 )
 
 // A schedule packs the live steps of a batch, so that padding is never read and costs nothing.
@@ -70,7 +70,7 @@ func (s *schedule) scorePlace(step, rank int) int { return s.ranked[rank]*s.step
 const copyGrain = 1 << 15
 
 // eachLive calls fn, in parallel, with the packed position and the place of each live step, which has size values.
-func (s *schedule) eachLive(e *kernel.Engine, size int, fn func(at, place int)) {
+func (s *schedule) eachLive(e *cpu.Engine, size int, fn func(at, place int)) {
 	e.Split(s.longest(), copyGrain/size/s.batch(), func(lo, hi int) {
 		for step := lo; step < hi; step++ {
 			for rank := range s.live(step) {

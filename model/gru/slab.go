@@ -1,10 +1,10 @@
 package gru
 
 import (
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/gates"
-	"github.com/gradus-ml/gradus/internal/kernel/simd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/gates"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 const (
@@ -22,12 +22,12 @@ const (
 
 // A slab is some rows of the batch at one step. Rows don't depend on each other, so one thread takes
 // a slab through step after step, and waits for no other.
-type slab[T kernel.Float] struct {
-	engine *kernel.Engine
+type slab[T cpu.Float] struct {
+	engine *cpu.Engine
 	cell   gates.Cell[T]
 
 	step, rank     int // rank is that of its first row
-	rows, previous kernel.Matrix[T]
+	rows, previous cpu.Matrix[T]
 }
 
 // slabBounds cuts the batch's ranks into slabs.

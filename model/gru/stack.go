@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/tape"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
 // StackOptions configures a Stack. The zero value is a single layer in one direction.

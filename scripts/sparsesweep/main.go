@@ -13,10 +13,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/sparsebench"
 	"github.com/gradus-ml/gradus/internal/core/compute"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/sparsebench"
 	"github.com/gradus-ml/gradus/sparse"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -108,7 +108,7 @@ func (s *sweep) run(ctx context.Context, env *cli.Env, _ []string) (err error) {
 	}
 	if worst > allowance {
 		return fmt.Errorf("the planner's worst choice is %.0f%% slower than the other path; "+
-			"on an idle machine, correct the rates in internal/kernel/csr", 100*(worst-1))
+			"on an idle machine, correct the rates in internal/backend/cpu/csr", 100*(worst-1))
 	}
 	env.Printf("the planner's worst choice is %.0f%% slower than the other path\n", 100*(worst-1))
 	return nil
@@ -143,18 +143,18 @@ func (s *sweep) curves(ctx context.Context) ([][]point, error) {
 // denseLayer times the three products of an ordinary layer.
 func (s *sweep) denseLayer() float64 {
 	e := (*compute.Runtime)(s.runtime).CPU()
-	ones := func(rows int) kernel.Matrix[float32] {
-		m := kernel.RowMajor(make([]float32, rows*s.width), rows, s.width)
-		kernel.Fill(e, m.Data, 1)
+	ones := func(rows int) cpu.Matrix[float32] {
+		m := cpu.RowMajor(make([]float32, rows*s.width), rows, s.width)
+		cpu.Fill(e, m.Data, 1)
 		return m
 	}
 	x, y, w, dw := ones(s.batch), ones(s.batch), ones(s.width), ones(s.width)
 	least := math.Inf(1)
 	for range 15 {
 		start := time.Now()
-		kernel.Multiply(e, y, x, w.T(), kernel.Epilogue[float32]{})
-		kernel.Multiply(e, y, x, w, kernel.Epilogue[float32]{})
-		kernel.Multiply(e, dw, x.T(), y, kernel.Epilogue[float32]{})
+		cpu.Multiply(e, y, x, w.T(), cpu.Epilogue[float32]{})
+		cpu.Multiply(e, y, x, w, cpu.Epilogue[float32]{})
+		cpu.Multiply(e, dw, x.T(), y, cpu.Epilogue[float32]{})
 		least = min(least, milliseconds(time.Since(start)))
 	}
 	return least

@@ -3,10 +3,10 @@
 package backendtest
 
 import (
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/compute"
-	"github.com/gradus-ml/gradus/internal/kernel"
 )
 
 // A Case is a new runtime to test.
@@ -18,7 +18,7 @@ type Case struct {
 }
 
 // All returns a case for each back end, the CPU first.
-func All(options kernel.Options) ([]Case, error) {
+func All(options cpu.Options) ([]Case, error) {
 	var cases []Case
 	for _, c := range []struct {
 		name  string
@@ -28,7 +28,7 @@ func All(options kernel.Options) ([]Case, error) {
 		{"opaque", []array.DType{array.Float32, array.Float64}},
 		{"opaque-float32", []array.DType{array.Float32}},
 	} {
-		host, err := kernel.New(options)
+		host, err := cpu.New(options)
 		if err != nil {
 			return nil, err
 		}

@@ -4,16 +4,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
-	"github.com/gradus-ml/gradus/internal/kernel"
-	"github.com/gradus-ml/gradus/internal/kernel/pool"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/pool"
 )
 
 // Opaque is a back end that behaves as a GPU's does, and computes with the CPU's kernels. The host
 // can't index its memory, it takes no Go memory, and it does no work until someone waits.
 type Opaque struct {
-	engine *kernel.Engine
+	engine *cpu.Engine
 	types  []array.DType
 	pool   pool.Pool // not the engine's, whose kernels would borrow what queued work still needs
 
@@ -23,7 +23,7 @@ type Opaque struct {
 }
 
 // NewOpaque returns a back end with arithmetic for those types.
-func NewOpaque(engine *kernel.Engine, types ...array.DType) *Opaque {
+func NewOpaque(engine *cpu.Engine, types ...array.DType) *Opaque {
 	return &Opaque{engine: engine, types: types}
 }
 

@@ -3,8 +3,8 @@ package backendtest
 import (
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 type buffer = array.Buffer

@@ -13,7 +13,7 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 

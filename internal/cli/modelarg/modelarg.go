@@ -13,7 +13,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
-	"github.com/gradus-ml/gradus/internal/modelfile"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
 )
 
 // Help is a paragraph for the details of a command that takes a MODEL.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
-	"github.com/gradus-ml/gradus/internal/hub/hubtest"
+	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 )
 
 func run(t *testing.T, name string) clitest.Result {
@@ -25,7 +25,7 @@ func run(t *testing.T, name string) clitest.Result {
 }
 
 func fixture(t *testing.T, name string) []byte {
-	file, err := os.ReadFile("../../modelfile/testdata/" + name)
+	file, err := os.ReadFile("../../store/modelfile/testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}

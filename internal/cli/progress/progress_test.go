@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gradus-ml/gradus/internal/proptest"
+	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 )
 
 // newBar returns a bar whose clock moves by tick at each report.

@@ -2,22 +2,22 @@
 package compute
 
 import (
-	"github.com/gradus-ml/gradus/internal/array"
 	"github.com/gradus-ml/gradus/internal/backend"
-	"github.com/gradus-ml/gradus/internal/kernel"
+	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
 // Runtime is a back end, and the CPU that does what it lacks. tensor.Runtime is this type under another name.
 type Runtime struct {
-	cpu     *kernel.Engine
+	cpu     *cpu.Engine
 	backend backend.Backend
 }
 
 // New returns a runtime. Its back end may be the CPU itself.
-func New(cpu *kernel.Engine, b backend.Backend) *Runtime { return &Runtime{cpu, b} }
+func New(cpu *cpu.Engine, b backend.Backend) *Runtime { return &Runtime{cpu, b} }
 
 // CPU returns the host's threads, pool and kernels.
-func (r *Runtime) CPU() *kernel.Engine { return r.cpu }
+func (r *Runtime) CPU() *cpu.Engine { return r.cpu }
 
 // OnDevice reports whether the back end is something else than the CPU.
 func (r *Runtime) OnDevice() bool { return r.backend != backend.Backend(r.cpu) }

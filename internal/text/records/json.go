@@ -14,7 +14,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 type jsonReader struct {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"unicode"
 
-	"github.com/gradus-ml/gradus/internal/textio"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 const maxValue = 128 << 20 // bytes

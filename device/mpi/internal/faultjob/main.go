@@ -17,8 +17,8 @@ import (
 
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/device/mpi"
-	"github.com/gradus-ml/gradus/internal/transport"
-	"github.com/gradus-ml/gradus/internal/transport/transporttest"
+	"github.com/gradus-ml/gradus/internal/dist/transport"
+	"github.com/gradus-ml/gradus/internal/dist/transport/transporttest"
 )
 
 func main() {

@@ -1,0 +1,162 @@
+package trainjob
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
+	"github.com/gradus-ml/gradus/internal/text/stories"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+const standardInput = "-"
+
+// openData reads the data, and settles what depends on it.
+func (j *job) openData(ctx context.Context) error {
+	s := &j.settings
+	if j.model.Tokenizer != "" {
+		j.tokenizer, _ = tokenizer.ByName(j.model.Tokenizer) // The recipe is valid.
+	}
+	if j.ranks > 1 && slices.Contains(slices.Concat(s.Data, s.ValData), standardInput) {
+		return cli.Usagef("under MPI only one rank has a standard input: put the data in a file")
+	}
+	training, validation, err := j.openCorpora(ctx)
+	if err != nil {
+		return err
+	}
+	if err := j.checkChanges(); err != nil {
+		return err
+	}
+	if err := j.checkCorpora(training, validation); err != nil {
+		return err
+	}
+	if err := j.makeRows(training, validation); err != nil {
+		return err
+	}
+	return j.settleLength()
+}
+
+// openCorpora opens the validation data first, so that its files can be left out of training.
+// That holds with validation off too, but then the data may be missing, and validation is nil.
+func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpus, err error) {
+	s := &j.settings
+	var exclude []string
+	if len(j.valInputs) > 0 && (s.ValEvery > 0 || !slices.Contains(j.valInputs, standardInput)) {
+		if validation, err = j.openCorpus(ctx, j.valInputs, data.Validation, nil); err == nil {
+			exclude = validation.Files()
+		} else if s.ValEvery > 0 {
+			return nil, nil, err
+		}
+	}
+	if training, err = j.openCorpus(ctx, j.inputs, data.Train, exclude); err != nil {
+		return nil, nil, err
+	}
+	s.Fingerprint = training.Fingerprint()
+	j.read.Training = describe(s.Data, training)
+	if split := validationSplit(training); len(split) > 0 && len(s.ValData) == 0 && s.ValShare == nil && (s.HeldOut == 0 || j.dataChanged()) {
+		if j.valInputs = split; s.ValEvery > 0 {
+			validation, err = j.openCorpus(ctx, split, data.Validation, nil)
+		}
+	}
+	if err != nil || validation == nil || s.ValEvery == 0 {
+		return training, nil, err
+	}
+	s.ValFingerprint = validation.Fingerprint()
+	if j.read.Validation = describe(j.valInputs, validation); len(s.ValData) == 0 {
+		j.read.Validation.Inputs = []string{"the validation split"}
+	}
+	if slices.ContainsFunc(training.Files(), func(path string) bool { return hasFile(exclude, path) }) || s.ValFingerprint == s.Fingerprint {
+		j.warn("the validation data is trained on too, so its loss shows what the model remembers, not what it can predict")
+	}
+	return training, validation, nil
+}
+
+func hasFile(paths []string, path string) bool {
+	return slices.ContainsFunc(paths, func(other string) bool { return sameFile(path, other) })
+}
+
+// validationSplit returns the files of a data set's validation split, which its training corpus passed over.
+func validationSplit(training *data.Corpus) (paths []string) {
+	for _, skip := range training.Skipped() {
+		if skip.Reason == data.SkipOtherSplit && skip.Split == data.Validation {
+			paths = append(paths, skip.Path)
+		}
+	}
+	return paths
+}
+
+func describe(inputs []string, corpus *data.Corpus) Input {
+	in := Input{Inputs: inputs}
+	in.Read, in.Skipped = dataflags.Describe(corpus)
+	return in
+}
+
+// checkCorpora refuses data that was likely not meant so. A resumed run has passed this with the same tokens.
+func (j *job) checkCorpora(training, validation *data.Corpus) error {
+	if j.saved != nil && !j.dataChanged() && j.settings.ValFingerprint == j.saved.ValFingerprint {
+		return nil
+	}
+	for _, corpus := range []*data.Corpus{training, validation} {
+		if corpus != nil && !j.given("tokenizer") {
+			if err := dataflags.CheckTokens(corpus, j.tokenizer); err != nil {
+				return err
+			}
+		}
+	}
+	return cmp.Or(dataflags.CheckField(j.Flags, j.corpora...), j.checkOut())
+}
+
+// checkOut keeps a run out of a folder that its data is found in: run folders are passed over, so resuming would not find it.
+func (j *job) checkOut() error {
+	if !disk.Exists(j.Out) {
+		return nil
+	}
+	named := slices.Concat(j.inputs, j.settings.ValData)
+	for _, corpus := range j.corpora {
+		for _, path := range corpus.Files() {
+			if isInside(path, j.Out) && !hasFile(named, path) {
+				return fmt.Errorf("-out %s holds the data, such as %s, and a run's folder is never read as data: choose a folder of its own", j.Out, path)
+			}
+		}
+	}
+	return nil
+}
+
+func isInside(path, dir string) bool {
+	path, _ = filepath.Abs(path) // Without it, it is in no folder.
+	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
+		if sameFile(parent, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+// openCorpus opens the inputs, or without any the built-in stories, until the job ends.
+func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split, exclude []string) (corpus *data.Corpus, err error) {
+	options := j.settings.Reading.Options(j.env, j.tokenizer)
+	options.Warn, options.Split, options.Exclude = j.warn, split, exclude
+	if len(inputs) == 0 {
+		corpus, err = data.FromText(ctx, stories.Text(), options)
+	} else {
+		if j.saved != nil && slices.Contains(inputs, standardInput) && !j.given("data") && !j.given("val-data") {
+			j.env.Notef("this run reads its data from standard input")
+		}
+		corpus, err = dataflags.Open(ctx, j.env, inputs, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	j.corpora = append(j.corpora, corpus)
+	if j.tokenizer == nil && (len(inputs) == 0 || dataflags.HasText(corpus)) {
+		return nil, fmt.Errorf("the model, with its vocabulary of %d, has no tokenizer that gradus knows: "+
+			"give .bin token files as -data, or name a -tokenizer", j.model.Vocab)
+	}
+	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Vocab))
+}

@@ -1,0 +1,194 @@
+package trainjob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gradus-ml/gradus/internal/arch/forecast"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/sys/scratch"
+	"github.com/gradus-ml/gradus/internal/sys/sysmem"
+)
+
+func (j *job) workload() forecast.Workload {
+	s := j.settings
+	w := forecast.Workload{
+		Model: j.model, Batch: s.Batch, Seq: s.Seq, Accum: s.Accum, Recompute: s.Recompute, Threads: j.engine().Threads(),
+		Replicas: s.World, InProcess: s.Replicas, Stage: s.Zero, ShardSize: s.ShardSize,
+	}
+	w.Tokenizes = s.SampleEvery > 0 || len(s.Data) == 0 || slices.ContainsFunc(slices.Concat(s.Data, s.ValData), mayBeText)
+	w.Regrows = s.RegrowEvery > 0 && (s.Steps >= s.RegrowEvery || s.Steps == oneEpoch)
+	if j.prunes() {
+		w.PrunedFrom = &j.source.Recipe
+	}
+	return w
+}
+
+// mayBeText guesses from a name, since memory is planned before the data is read.
+func mayBeText(path string) bool {
+	return !strings.Contains(path, ".bin") && !strings.Contains(path, ".npy")
+}
+
+// planMemory forecasts the run, and refuses one that can't fit.
+func (j *job) planMemory(ctx context.Context) error {
+	neighbours, err := j.neighbours(ctx)
+	if err != nil {
+		return err
+	}
+	free := room{bytes: math.MaxInt64}
+	system, err := sysmem.ReadShare(neighbours)
+	if err == nil {
+		free = room{system.Available, system.Limited, neighbours, system.Ulimit}
+	}
+	s := j.settings
+	if j.memory, err = fit(j.workload(), s, free); err != nil {
+		return err
+	}
+	if j.memory.Disk > 0 {
+		// No ulimit counts such files.
+		if free.ulimit == "" && scratch.InMemory(s.Spill) && j.memory.Peak+j.memory.Disk > free.bytes {
+			return fmt.Errorf("the folder to spill to is kept in memory, so the run needs about %s, and %v: give -spill a folder on a disk",
+				cli.FormatSize(j.memory.Peak+j.memory.Disk), free)
+		}
+		if err := scratch.CheckSpace(s.Spill, j.memory.Disk*int64(neighbours)); err != nil {
+			return fmt.Errorf("%w; -spill names the folder, and a larger -memory needs less disk", err)
+		}
+	}
+	return nil
+}
+
+// room is the memory that the system has for this process.
+type room struct {
+	bytes     int64
+	container bool
+	sharedBy  int
+	ulimit    string // the command, if that is what limits it
+}
+
+// budget leaves some of the room to the page cache and to other programs.
+func (r room) budget() int64 { return r.bytes / 10 * 9 }
+
+func (r room) String() string {
+	if r.ulimit != "" {
+		return r.ulimit + " leaves " + cli.FormatSize(r.bytes)
+	}
+	text := "this machine has " + cli.FormatSize(r.bytes) + " free"
+	if r.container {
+		text = "the limit on this container or job leaves " + cli.FormatSize(r.bytes)
+	}
+	if r.sharedBy > 1 {
+		text += fmt.Sprintf(" for each of its %d ranks", r.sharedBy)
+	}
+	return text
+}
+
+// fit returns the forecast of a run within its budget, or says what would fit.
+func fit(w forecast.Workload, s Settings, free room) (forecast.Memory, error) {
+	limit, against := free.bytes, free.String()
+	if s.Memory > 0 || s.Spill != "" {
+		limit = free.budget()
+		if s.Memory > 0 && s.Memory <= free.bytes {
+			limit, against = s.Memory, "-memory is "+cli.FormatSize(s.Memory)
+		}
+		w.Budget = max(limit, 1)
+	}
+	memory, err := forecast.Make(w)
+	need := "the run needs about " + cli.FormatSize(memory.Peak) + " of memory"
+	tooSmall, over := errors.AsType[*forecast.TooSmallError](err)
+	if over {
+		need = "even with all that can be on disk there, the run needs " + cli.FormatSize(tooSmall.Least) + " of memory"
+	} else if err != nil || memory.Peak <= limit {
+		return memory, err
+	}
+
+	var ways []string
+	if flags := lighter(w, limit); flags != "" {
+		ways = append(ways, flags)
+	}
+	if over && tooSmall.Least <= free.bytes {
+		ways = append(ways, fmt.Sprintf("-memory %dMiB", tooSmall.Least>>20+1))
+	} else if !over {
+		if way := spilling(w, free.budget()); way != "" {
+			ways = append(ways, way)
+		}
+	}
+	if len(ways) == 0 && free.ulimit != "" && limit != s.Memory {
+		return memory, fmt.Errorf("%s, and %s: raise that limit, or train a smaller model", need, against)
+	}
+	if len(ways) == 0 {
+		return memory, fmt.Errorf("%s, and %s: lower -seq, or train a smaller model", need, against)
+	}
+	return memory, fmt.Errorf("%s, and %s; it would fit with %s", need, against, strings.Join(ways, ", or with "))
+}
+
+// spilling returns flags that fit the workload into a budget by way of the disk, or "".
+func spilling(w forecast.Workload, budget int64) string {
+	const unit = 16 << 20
+	if w.Budget = budget / unit * unit; w.Budget == 0 {
+		return ""
+	}
+	way := fmt.Sprintf("-memory %dMiB", w.Budget>>20)
+	if memory, err := forecast.Make(w); err == nil {
+		return fmt.Sprintf("%s, which keeps %s on disk", way, cli.FormatSize(memory.Disk))
+	}
+	if flags := lighter(w, w.Budget); flags != "" {
+		return way + " " + flags
+	}
+	return ""
+}
+
+// lighter returns flags that make the same updates within limit, the fastest first, or "".
+func lighter(w forecast.Workload, limit int64) string {
+	const mostCuts = 64 // halvings and the like: each is a forecast
+	var batches []int
+	for batch := w.Batch; batch >= 1 && len(batches) < mostCuts; batch = smallerDivisor(w.Batch, batch) {
+		batches = append(batches, batch)
+	}
+	lastStage := 3
+	if w.Replicas == 1 {
+		lastStage = w.Stage
+	}
+	for _, recompute := range []bool{w.Recompute, true} {
+		for stage := w.Stage; stage <= lastStage; stage++ {
+			for _, batch := range batches {
+				other := w
+				other.Recompute, other.Stage, other.Batch, other.Accum = recompute, stage, batch, w.Accum*(w.Batch/batch)
+				if memory, err := forecast.Make(other); err == nil && memory.Peak <= limit {
+					return changedFlags(w, other)
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// smallerDivisor returns the largest divisor of n that is at most half of below, or 0.
+func smallerDivisor(n, below int) int {
+	best := 0
+	for small := 1; small*small <= n; small++ {
+		for _, divisor := range [2]int{small, n / small} {
+			if n%small == 0 && divisor <= below/2 {
+				best = max(best, divisor)
+			}
+		}
+	}
+	return best
+}
+
+func changedFlags(from, to forecast.Workload) string {
+	var flags []string
+	if to.Batch != from.Batch {
+		flags = append(flags, fmt.Sprintf("-batch %d -accum %d", to.Batch, to.Accum))
+	}
+	if to.Stage != from.Stage {
+		flags = append(flags, fmt.Sprint("-zero ", to.Stage))
+	}
+	if to.Recompute != from.Recompute {
+		flags = append(flags, "-recompute")
+	}
+	return strings.Join(flags, " ")
+}

@@ -1,0 +1,148 @@
+package trainjob
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/text/rowset"
+	"github.com/gradus-ml/gradus/trainer"
+)
+
+// rows is a stream that knows the length of its epoch.
+type rows interface {
+	trainer.Rows
+	Len() int64
+}
+
+// resolveValidation turns validation off if nothing is held out, and refuses flags that could then do nothing.
+func (j *job) resolveValidation() error {
+	s := &j.settings
+	if j.given("val-share") && len(s.ValData) > 0 {
+		return cli.Usagef("-val-share holds out a part of -data, and this run validates on -val-data: leave out one of them")
+	}
+	if j.given("val-share") && *s.ValShare == 0 {
+		if j.given("val-every") && s.ValEvery > 0 {
+			return cli.Usagef("-val-share 0 leaves nothing to validate on: leave out -val-every, or hold something out")
+		}
+		s.ValEvery = 0
+	}
+	if j.given("patience") && s.Patience > 0 && s.ValEvery == 0 {
+		return cli.Usagef("-patience counts validations, and this run has none: leave it out, or turn validation on")
+	}
+	return nil
+}
+
+// chooseHeldOut sets how much of the corpus is kept from training. That stays while the data
+// does: other tokens would reorder all rows, and the model has been trained on them.
+func (j *job) chooseHeldOut(tokens int64) error {
+	const defaultShare, mostByDefault = 0.1, 1 << 20
+	s := &j.settings
+	if j.saved != nil && !j.dataChanged() {
+		if j.given("val-share") && (j.saved.ValShare == nil || *j.saved.ValShare != *s.ValShare) {
+			return cli.Usagef("a resumed run keeps its held-out part: leave out -val-share, or start a new run with -ckpt %s", cli.Quote(j.Resume))
+		}
+		return nil
+	}
+	s.HeldOut, s.HeldOutSeq, s.DataVersion = 0, 0, dataVersion
+	want := min(defaultShare*float64(tokens), mostByDefault)
+	switch {
+	case len(j.valInputs) > 0, s.ValShare == nil && s.ValEvery == 0, s.ValShare != nil && *s.ValShare == 0:
+		return nil
+	case s.ValShare != nil:
+		want = *s.ValShare * float64(tokens)
+	}
+	s.HeldOut = max(1, int64(want)/int64(s.Seq)) * int64(s.Seq)
+	if s.Preset == PresetLLMC { // Its order is one of whole files.
+		s.HeldOut++
+	} else {
+		s.HeldOutSeq = s.Seq
+	}
+	return nil
+}
+
+// makeRows divides the data, and cuts it into rows. Without validation data of its own, validation is nil.
+func (j *job) makeRows(training, validation *data.Corpus) error {
+	if err := j.chooseHeldOut(training.Len()); err != nil {
+		return err
+	}
+	s := j.settings
+	if err := s.checkSize(training.Len()); err != nil {
+		return err
+	}
+	j.read.TrainTokens, j.read.ValTokens = training.Len()-s.HeldOut, s.HeldOut
+	trained, heldOut := rowset.Whole(j.read.TrainTokens), training
+	var scored []rowset.Span
+	if s.HeldOutSeq > 0 {
+		trained, scored = rowset.HoldOut(training.Len(), s.HeldOut/int64(s.HeldOutSeq), s.HeldOutSeq)
+		j.read.Blocks = len(scored)
+	} else if s.HeldOut > 0 {
+		training, heldOut = training.Slice(0, j.read.TrainTokens), training.Slice(j.read.TrainTokens, training.Len())
+		scored = rowset.Whole(s.HeldOut)
+	}
+	if validation != nil {
+		heldOut, scored, j.read.ValTokens = validation, rowset.Whole(validation.Len()), validation.Len()
+	}
+	if err := j.makeTrainingRows(training, trained); err != nil {
+		return dataflags.Explain(err)
+	}
+	if err := j.makeValidationRows(heldOut, scored); err != nil {
+		return err
+	}
+	if len(scored) > 0 {
+		heldOut = heldOut.Slice(scored[0].Start, heldOut.Len())
+	}
+	return j.choosePrompt(heldOut)
+}
+
+// checkSize sees that a corpus has one update beside what is held out.
+func (s Settings) checkSize(tokens int64) error {
+	need := int64(s.rows())*int64(s.Seq) + 1
+	switch {
+	case tokens-s.HeldOut >= need:
+		return nil
+	case s.HeldOut == 0:
+		return dataflags.Explain(&data.TooSmallError{Have: tokens, Need: need})
+	}
+	return fmt.Errorf("the data has %d tokens, and an update needs %d beside the %d that are held out; "+
+		"give more -data, lower -batch or -seq, or hold out less with -val-share", tokens, need, s.HeldOut)
+}
+
+func (j *job) makeTrainingRows(corpus *data.Corpus, trained []rowset.Span) (err error) {
+	switch s := j.settings; {
+	case s.Preset == PresetLLMC:
+		j.rows, err = corpus.LLMC(s.Seq, data.LLMCOptions{Batch: s.rows(), Shuffle: true})
+	case s.DataVersion == 0:
+		j.rows, err = corpus.Shuffled(s.Seq, s.Seed)
+	default:
+		j.rows = rowset.Shuffled(corpus, trained, s.Seq, s.Seed)
+	}
+	return err
+}
+
+func (j *job) makeValidationRows(corpus *data.Corpus, scored []rowset.Span) error {
+	s := j.settings
+	switch {
+	case s.ValEvery == 0:
+		return nil
+	case len(scored) == 0:
+		return errors.New("the run trains on all its data, so it has none to validate on: give -val-data")
+	case corpus.Len() < 2:
+		return fmt.Errorf("%w: give more -val-data", &data.TooSmallError{Have: corpus.Len(), Need: 2})
+	}
+	most := int64(math.MaxInt64)
+	if s.ValBatches > 0 {
+		most = int64(s.ValBatches) * int64(s.rows())
+	}
+	if s.DataVersion == 0 || s.Preset == PresetLLMC { // These score the first rows.
+		j.valRows = rowset.Spread(corpus, scored, s.Seq, math.MaxInt64)
+	} else {
+		j.valRows = rowset.Spread(corpus, scored, s.Seq, most)
+	}
+	j.scoredRows = min(most, j.valRows.Len())
+	j.read.ScoredTokens = min(j.scoredRows*int64(s.Seq), j.read.ValTokens)
+	return nil
+}

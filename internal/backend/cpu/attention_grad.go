@@ -1,0 +1,192 @@
+package cpu
+
+import (
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+	"github.com/gradus-ml/gradus/internal/core/pool"
+)
+
+// The backward pass rebuilds the weights one block at a time. A block has this many strips of
+// queries and of keys, and stays in the second-level cache with all that it reads and writes.
+const queryStrips, keyStrips = 8, 16
+
+// attentionGrad is what the tasks of one backward pass share.
+type attentionGrad[T Float] struct {
+	Attention[T]
+	dOut, dQ, dK, dV              Heads[T]
+	dots                          []T // Σ dOut·Out for each query
+	strip, queryBlock, keyBlock   int
+	queryBlocks, keyBlocks, width int // width is the stride of a block's rows
+}
+
+// AttendGrad sets dQ, dK and dV, from the same a as [Attend] had, with the Out and Stats that it wrote.
+func AttendGrad[T Float](e *Engine, a Attention[T], dOut, dQ, dK, dV Heads[T]) {
+	heads, loops := a.Batch*a.Heads, simd.For[T](e.set)
+	sameLength("AttendGrad", SoftmaxStats*heads*a.Queries, len(a.Stats))
+	if e.wantTasks(fewTasks, a.work()/productGrain) == 1 {
+		e = e.serial
+	}
+	g := &attentionGrad[T]{Attention: a, dOut: dOut, dQ: dQ, dK: dK, dV: dV}
+	room := newScratch[T](e, g.plan(loops))
+	defer room.release(e)
+	g.dots = pool.Get[T](e.pool, heads*a.Queries)
+	defer pool.Put(e.pool, g.dots)
+
+	// One task for a head is the least work. When that would leave half the threads idle, one task
+	// takes each block of dK and dV and another each block of dQ, though both must rebuild the
+	// weights. Either way every sum runs over the same blocks in the same order.
+	if 2*heads > e.Threads() || g.queryBlocks == 1 {
+		e.team.Run(heads, func(worker, task int) {
+			h := headGrad[T]{pass: g, wantQ: true, wantKV: true}
+			h.find(loops, task)
+			h.findDots()
+			h.run(room.of(worker), 0, g.queryBlocks, 0, g.keyBlocks)
+		})
+		return
+	}
+	e.Run(heads, func(task int) {
+		h := headGrad[T]{pass: g}
+		h.find(loops, task)
+		h.findDots()
+	})
+	parts := g.keyBlocks + g.queryBlocks
+	e.team.Run(heads*parts, func(worker, task int) {
+		h := headGrad[T]{pass: g}
+		h.find(loops, task/parts)
+		if part := task % parts; part < g.keyBlocks {
+			h.wantKV = true
+			h.run(room.of(worker), 0, g.queryBlocks, part, part+1)
+		} else {
+			h.wantQ = true
+			h.run(room.of(worker), part-g.keyBlocks, part-g.keyBlocks+1, 0, g.keyBlocks)
+		}
+	})
+}
+
+// plan chooses the blocks and returns how much scratch a worker needs. There is always a block,
+// even an empty one, so that every output is written.
+func (g *attentionGrad[T]) plan(loops *simd.Loops[T]) (room int) {
+	g.strip = roundUp(leastStrip, loops.Tile.Rows)
+	g.queryBlock, g.keyBlock = queryStrips*g.strip, keyStrips*g.strip
+	g.queryBlocks, g.keyBlocks = max(ceilDiv(g.Queries, g.queryBlock), 1), max(ceilDiv(g.Keys, g.keyBlock), 1)
+	queries, keys := min(g.Queries, g.queryBlock), min(g.Keys, g.keyBlock)
+	g.width = scoreStride(keys)
+	return panelsSize(loops, g.Depth, keys) + panelsSize(loops, g.ValueDepth, keys) + panelsSize(loops, keys, g.Depth) +
+		panelsSize(loops, queries, max(g.Depth, g.ValueDepth)) + 2*queries*g.width
+}
+
+// headGrad is one task's state.
+type headGrad[T Float] struct {
+	head[T]
+	pass             *attentionGrad[T]
+	dOut, dQ, dK, dV grid[T]
+	wantQ, wantKV    bool
+
+	now                         patch // the block in hand
+	weights, dScores            grid[T]
+	keysT, valuesT, keys, other panels[T]
+}
+
+func (h *headGrad[T]) find(loops *simd.Loops[T], index int) {
+	g := h.pass
+	h.head.find(&g.Attention, loops, index)
+	h.dQ, h.dOut = h.view(&g.dQ, g.Queries*g.Depth), h.view(&g.dOut, g.Queries*g.ValueDepth)
+	h.dK, h.dV = h.view(&g.dK, g.Keys*g.Depth), h.view(&g.dV, g.Keys*g.ValueDepth)
+}
+
+// findDots computes the sum over keys that the softmax's gradient needs, which no one block could.
+func (h *headGrad[T]) findDots() {
+	dots := h.perQuery(h.pass.dots, 1, 0, h.Queries)
+	for i := range dots {
+		dots[i] = h.loops.Dot(h.dOut.row(i, h.ValueDepth), h.out.row(i, h.ValueDepth))
+	}
+}
+
+// run does a rectangle of blocks. The first block of keys and the last block of queries come
+// first: those reach every row of the outputs, and so can overwrite them.
+func (h *headGrad[T]) run(room []T, firstQueries, endQueries, firstKeys, endKeys int) {
+	g := h.pass
+	for keyBlock := firstKeys; keyBlock < endKeys; keyBlock++ {
+		key := keyBlock * g.keyBlock
+		hidden := func(queryBlock int) bool { return key > 0 && h.sees((queryBlock+1)*g.queryBlock-1) <= key }
+		if hidden(endQueries - 1) {
+			return
+		}
+		keys := min(g.keyBlock, h.Keys-key)
+		rest := h.keysT.packTransposed(h.loops, room, h.k.below(key), keys, h.Depth)
+		rest = h.valuesT.packTransposed(h.loops, rest, h.v.below(key), keys, h.ValueDepth)
+		if h.wantQ {
+			rest = h.keys.pack(h.loops, rest, h.k.below(key), keys, h.Depth)
+		}
+		for queryBlock := endQueries - 1; queryBlock >= firstQueries && !hidden(queryBlock); queryBlock-- {
+			query := queryBlock * g.queryBlock
+			h.now = patch{query, key, min(g.queryBlock, h.Queries-query), keys}
+			h.doBlock(rest, queryBlock < g.queryBlocks-1)
+		}
+	}
+}
+
+func (h *headGrad[T]) doBlock(room []T, addKV bool) {
+	g := h.pass
+	size := h.now.rows * g.width
+	h.weights, h.dScores = grid[T]{room[:size], g.width}, grid[T]{room[size : 2*size], g.width}
+	for row := 0; row < h.now.rows; row += g.strip {
+		h.queryStrip(row, min(g.strip, h.now.rows-row))
+	}
+	if h.wantKV {
+		h.sumOverQueries(h.dV, h.weights, h.dOut, h.ValueDepth, room[2*size:], addKV)
+		h.sumOverQueries(h.dK, h.dScores, h.q, h.Depth, room[2*size:], addKV)
+	}
+}
+
+// visible returns how many of the block's keys one of its rows sees.
+func (h *headGrad[T]) visible(row int) int {
+	return max(min(h.sees(h.now.query+row)-h.now.key, h.now.cols), 0)
+}
+
+// queryStrip fills some rows of the block's weights and dScores, and adds their share to dQ.
+func (h *headGrad[T]) queryStrip(row, rows int) {
+	g, p := h.pass, patch{h.now.query + row, h.now.key, rows, h.visible(row + rows - 1)}
+	weights, dScores := h.weights.below(row), h.dScores.below(row)
+	if p.cols > 0 {
+		// sumOverQueries reads whole strips of keys, so the hidden end of the last must be zeroed too.
+		block := h.block(patch{p.query, p.key, rows, min(roundUp(p.cols, g.strip), h.now.cols)}, g.width)
+
+		h.rescore(weights, p)
+		h.valuesT.multiply(dScores, h.dOut.below(p.query), rows, p.cols, h.ValueDepth, false)
+		h.loops.ExpRows(block, weights.data, weights.data, h.perQuery(h.Stats, SoftmaxStats, p.query, rows), h.mask(weights, p))
+		h.drop(dScores, p)
+		h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, h.perQuery(g.dots, 1, p.query, rows), h.Scale, false)
+		h.drop(weights, p)
+	}
+	if h.wantQ && (p.cols > 0 || p.key == 0) {
+		h.keys.multiply(h.dQ.below(p.query), dScores, rows, h.Depth, p.cols, p.key > 0)
+	}
+}
+
+// rescore computes scores the way that Attend did. Rounded otherwise, large ones would be far from their saved maximum.
+func (h *headGrad[T]) rescore(scores grid[T], p patch) {
+	if h.Queries > vectorQueries {
+		h.keysT.multiply(scores, h.q.below(p.query), p.rows, p.cols, h.Depth, false)
+		return
+	}
+	for i := range p.rows {
+		h.loops.DotRows(scores.row(i, p.cols), h.k.below(p.key).data, h.k.stride, h.q.row(p.query+i, h.Depth), false)
+	}
+}
+
+// sumOverQueries sets the block's rows of out to blockᵀ·x, where x has cols values for each query.
+func (h *headGrad[T]) sumOverQueries(out, block, x grid[T], cols int, room []T, add bool) {
+	queries, strip := h.now.rows, h.pass.strip
+	h.other.pack(h.loops, room, x.below(h.now.query), queries, cols)
+	for col := 0; col < h.now.cols; col += strip {
+		first := 0 // the first query that sees the strip
+		if h.Causal {
+			first = min(max(h.now.key+col+1-h.sees(h.now.query), 0), queries)
+		}
+		if add && first == queries {
+			return
+		}
+		scores := grid[T]{window(block.data, col, len(block.data)), block.stride}
+		h.other.multiplyTransposed(out.below(h.now.key+col), scores, min(strip, h.now.cols-col), cols, first, queries, add)
+	}
+}

@@ -1,0 +1,70 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/core/array"
+)
+
+func newPipeline(t *testing.T, entries int) *Pipeline {
+	t.Helper()
+	p, err := NewPipeline(t.Context(), t.TempDir(), entries, 1000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = p.Close() })
+	return p
+}
+
+func TestPipelineAddsOneToEveryEntry(t *testing.T) {
+	for entries, phases := range map[int]int{1: 4, 2: 7, 32: 97} {
+		for _, overlap := range []bool{true, false} {
+			p := newPipeline(t, entries)
+			if err := errors.Join(p.Run(t.Context(), overlap), p.Check(t.Context())); err != nil || p.Phases() != phases {
+				t.Fatalf("%d entries: %d phases, %v", entries, p.Phases(), err)
+			}
+			got := make([]int32, 1000)
+			for i := range entries {
+				for w, want := range []int{i + 1, 101 + i} {
+					if err := p.workers[w].buffer.Load(array.Wrap(got), i); err != nil || !slices.Equal(got, slices.Repeat([]int32{int32(want)}, 1000)) {
+						t.Fatalf("worker %d's entry %d starts with %d, want all %d (%v)", w, i, got[0], want, err)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestCheckFindsOneWrongElement(t *testing.T) {
+	p := newPipeline(t, 3)
+	if _, err := p.workers[1].buffer.WriteAt(array.Wrap([]int32{5}).Bytes(), 4*2999); err != nil {
+		t.Fatal(err)
+	}
+	if err := p.Check(t.Context()); err == nil || !strings.Contains(err.Error(), "element 999 of B's entry 2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPipelineStopsOnCancelAndOnAFault(t *testing.T) {
+	p := newPipeline(t, 3)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := p.Run(ctx, true); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	broken := p.workers[1].buffer
+	if err := errors.Join(broken.Close(), p.Run(t.Context(), true)); err == nil || !strings.Contains(err.Error(), broken.Name()) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBufferRefusesMemoryOfAnotherKind(t *testing.T) {
+	b := newPipeline(t, 1).workers[0].buffer
+	if b.Load(array.Alloc(array.Int32, 999), 0) == nil || b.Store(0, array.Alloc(array.Float32, 1000)) == nil {
+		t.Error("want errors")
+	}
+}

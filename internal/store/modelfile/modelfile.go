@@ -1,0 +1,230 @@
+// Package modelfile opens and writes every kind of stored model: llm.c
+// checkpoints, Hugging Face folders, files and names, and our own run folders.
+// Package checkpoint is its public face.
+package modelfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/internal/store/weightio"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+// Options configures [Open]. The zero value will do.
+type Options struct {
+	Threads  int                                  // for loading; 0 means all CPUs
+	Progress func(file string, done, total int64) // of downloads; total is -1 if unknown
+	Warn     func(message string)
+}
+
+// Format is the way in which a model is stored.
+type Format string
+
+// The formats.
+const (
+	LLMC        Format = "llm.c"
+	HuggingFace Format = "huggingface"
+	Run         Format = "run"
+)
+
+// File is an open model whose weights have been found and checked for shape, but not read.
+type File struct {
+	Name    string // as the user gave it
+	Path    string // the file or folder that is read
+	Format  Format
+	Version int    // of an llm.c file or a run
+	Step    int    // of a run
+	Commit  string // of a model on the hub
+
+	Recipe     arch.Recipe
+	Parameters int64
+	Encodings  []string // of the weights, such as "F32"
+
+	options      Options
+	tensors      map[string]weightio.Stored // by the model's names; nil for a run
+	save         *runstore.Save
+	savedTensors map[string]weightio.Stored // a run's, which only Check reads this way
+	folder       string                     // whose config.json is read, if any
+	paddedVocab  int                        // of an llm.c file that has padding
+	noTokenizer  error                      // why Recipe.Tokenizer is empty, if the model has one that we cannot use
+	open         []*os.File
+}
+
+// Open opens a file, a folder or, if there is none of that name, a model of the
+// Hugging Face hub. Errors start with the name of the file at fault.
+func Open(ctx context.Context, name string, options Options) (*File, error) {
+	f := &File{Name: name, Path: name, options: options}
+	if err := f.find(ctx); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) find(ctx context.Context) error {
+	info, err := os.Stat(f.Name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return f.openHub(ctx)
+	case err != nil:
+		return blame(f.Name, err)
+	case info.IsDir() && runstore.IsRun(f.Name):
+		return f.openRun(f.Name)
+	case info.IsDir():
+		return f.openFolder(f.Name)
+	case info.Name() == runstore.ModelFile && runstore.IsRun(filepath.Dir(f.Name)):
+		return f.openRun(filepath.Dir(f.Name))
+	}
+	file, err := f.openFile(f.Name)
+	if err != nil {
+		return err
+	}
+	if kind, _ := filekind.Sniff(file); kind == filekind.Safetensors {
+		return f.openLoneWeights(file)
+	}
+	return blame(f.Name, f.readLLMC(file)) // which says what else the file is
+}
+
+// openFile opens a file until f is closed.
+func (f *File) openFile(path string) (*io.SectionReader, error) {
+	file, size, err := OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	f.open = append(f.open, file)
+	return io.NewSectionReader(file, 0, size), nil
+}
+
+// OpenRegular opens a file for random access, and returns its size. It refuses
+// a pipe or device, which could block or never end.
+func OpenRegular(path string) (*os.File, int64, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, 0, fmt.Errorf("%s: it is a folder, pipe or device, and a regular file is needed", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, 0, blame(path, err)
+	}
+	info, err := file.Stat()
+	if err != nil {
+		file.Close()
+		return nil, 0, blame(path, err)
+	}
+	return file, info.Size(), nil
+}
+
+// Close releases the files. A loaded model does not need them.
+func (f *File) Close() {
+	for _, file := range f.open {
+		file.Close()
+	}
+	if f.save != nil {
+		f.save.Close()
+	}
+}
+
+// Tokenizer returns the model's tokenizer, or says why it is not known.
+func (f *File) Tokenizer() (*tokenizer.Tokenizer, error) {
+	switch {
+	case f.Recipe.Tokenizer != "":
+		return tokenizer.ByName(f.Recipe.Tokenizer)
+	case f.noTokenizer != nil:
+		return nil, fmt.Errorf("%s: its tokenizer cannot be used: %w", f.Name, f.noTokenizer)
+	}
+	return nil, fmt.Errorf("%s: it has no tokenizer, and a vocabulary of %d is neither GPT-2's nor that of bytes", f.Name, f.Recipe.Vocab)
+}
+
+// Model builds the model and loads its weights.
+func (f *File) Model(ctx context.Context) (arch.Model, error) {
+	model, err := f.Recipe.Build()
+	if err != nil {
+		return nil, blame(f.Name, err)
+	}
+	if err := f.Load(ctx, model); err != nil {
+		return nil, err
+	}
+	return model, nil
+}
+
+// Load streams the weights into a model with the shapes of f.Recipe, wherever
+// its parameters live. Several replicas may load from one File at once.
+func (f *File) Load(ctx context.Context, model any) error {
+	if f.save != nil {
+		return f.loadRun(ctx, model)
+	}
+	tree, err := param.Walk(model)
+	if err != nil {
+		return err
+	}
+	unused := maps.Clone(f.tensors)
+	var transfers []weightio.Transfer
+	for _, p := range tree.Params {
+		stored, found := unused[p.Name]
+		if !found {
+			return fmt.Errorf("%s: it has no %s, which the model needs", f.Name, p.Name)
+		}
+		if !slices.Equal(stored.Shape, p.Param.Shape()) {
+			return fmt.Errorf("%s: its %s has the shape %v, and the model's has %v", f.Name, p.Name, stored.Shape, p.Param.Shape())
+		}
+		delete(unused, p.Name)
+		transfers = append(transfers, weightio.Transfer{Name: p.Name, From: stored, To: p.Param})
+	}
+	if len(unused) > 0 {
+		return fmt.Errorf("%s: the model has no place for its %s", f.Name, firstOf(slices.Collect(maps.Keys(unused))))
+	}
+	return blame(f.Name, weightio.Load(ctx, transfers, f.options.Threads))
+}
+
+// setTensors records a dense GPT-2's tensors.
+func (f *File) setTensors(tensors map[string]weightio.Stored) {
+	f.tensors = tensors
+	for _, t := range tensors {
+		f.count(int64(array.Size(t.Shape)), string(t.Encoding))
+	}
+}
+
+func (f *File) count(weights int64, encoding string) {
+	f.Parameters += weights
+	if i, found := slices.BinarySearch(f.Encodings, encoding); !found {
+		f.Encodings = slices.Insert(f.Encodings, i, encoding)
+	}
+}
+
+func (f *File) warnf(format string, args ...any) {
+	if f.options.Warn != nil {
+		f.options.Warn(f.Name + ": " + fmt.Sprintf(format, args...))
+	}
+}
+
+// blame puts a file's name before err, unless that is nil.
+func blame(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok && e.Path == path {
+		err = e.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+// firstOf keeps a list of names, which may come from a file, to a few words.
+func firstOf(names []string) string {
+	text := fmt.Sprintf("%.80q", slices.Min(names))
+	if len(names) > 1 {
+		text += fmt.Sprintf(" and %d more", len(names)-1)
+	}
+	return text
+}

@@ -1,0 +1,249 @@
+package modelfile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/format/llmc"
+	"github.com/gradus-ml/gradus/internal/format/numio"
+	"github.com/gradus-ml/gradus/internal/store/weightio"
+	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+const wte = "transformer.wte.weight"
+
+func TestEveryFormatGivesTransformersLogits(t *testing.T) {
+	for name, source := range map[string]string{
+		"plain": "plain", "plain/model.safetensors": "plain", "plain.bin": "plain", "unpadded.bin": "plain",
+		"bare-f16": "bare-f16", "sharded-bf16": "sharded-bf16", "bf16.bin": "sharded-bf16", "unusual": "unusual",
+	} {
+		path := filepath.Join("testdata", name)
+		expectLogits(t, path, transformersLogits(t, source))
+		if f := open(t, path); source != "unusual" && f.Parameters != 1128 { // as the index of sharded-bf16 has it
+			t.Errorf("%s has %d parameters", name, f.Parameters)
+		}
+	}
+}
+
+func TestVariationsThatTransformersAccepts(t *testing.T) {
+	plain, unusual := readFolder(t, "testdata/plain"), readFolder(t, "testdata/unusual")
+	for name, c := range map[string]struct {
+		folder          folder
+		source, warning string
+	}{
+		"masks": {plain.withTensors(t, func(m map[string]storedTensor) {
+			m["transformer.h.0.attn.bias"] = storedTensor{"BOOL", []int{1}, []byte{1}}
+			m["transformer.h.0.attn.masked_bias"] = storedTensor{"F32", nil, make([]byte, 4)}
+		}), "plain", ""},
+		"head twice":      {plain.withTensors(t, func(m map[string]storedTensor) { m[headName] = m[wte] }), "plain", ""},
+		"head alone":      {plain.withTensors(t, func(m map[string]storedTensor) { m[headName] = m[wte]; delete(m, wte) }), "plain", ""},
+		"another head":    {plain.withTensors(t, func(m map[string]storedTensor) { m["score.weight"] = m[wte] }), "plain", "score.weight"},
+		"falsely tied":    {unusual.withSetting(t, "tie_word_embeddings", true), "unusual", "stay apart"},
+		"synonym":         {plain.withSetting(t, "n_head", 1).withSetting(t, "num_attention_heads", 2), "plain", ""},
+		"Python's NaN":    {plain.with(configFile, append([]byte(`{"best":NaN,"limit":[-Infinity],`), plain[configFile][1:]...)), "plain", ""},
+		"byte-order mark": {plain.with(configFile, append([]byte("\ufeff"), plain[configFile]...)), "plain", ""},
+	} {
+		dir, warning := c.folder.write(t), ""
+		f, err := Open(t.Context(), dir, Options{Warn: func(message string) { warning += message }})
+		check(t, err)
+		f.Close()
+		if !strings.Contains(warning, c.warning) || c.warning == "" && warning != "" {
+			t.Errorf("%s: warned %q", name, warning)
+		}
+		expectLogits(t, dir, transformersLogits(t, c.source))
+	}
+}
+
+func TestBadFoldersAreRefusedByName(t *testing.T) {
+	plain, sharded := readFolder(t, "testdata/plain"), readFolder(t, "testdata/sharded-bf16")
+	weights := plain[weightsFile]
+	for want, f := range map[string]folder{
+		`model_type is "llama"`:            plain.withSetting(t, "model_type", "llama").withSetting(t, "n_inner", "many"),
+		"no model_type":                    plain.with(configFile, []byte("{}")),
+		`activation_function "relu"`:       plain.withSetting(t, "activation_function", "relu"),
+		"add_cross_attention":              plain.withSetting(t, "add_cross_attention", true),
+		"pruned_heads":                     plain.withSetting(t, "pruned_heads", map[string][]int{"0": {1}}),
+		"quantization_config":              plain.withSetting(t, "quantization_config", map[string]int{"bits": 4}),
+		"auto_map":                         plain.withSetting(t, "auto_map", map[string]string{"AutoModel": "a.B"}),
+		"is_causal":                        plain.withSetting(t, "is_causal", false),
+		"layer_norm_epsilon":               plain.withSetting(t, "layer_norm_epsilon", 0),
+		": n_layer has a value":            plain.withSetting(t, "n_layer", "two"),
+		"scale_attn_weights is null":       plain.withSetting(t, "scale_attn_weights", nil),
+		"spell it n_head":                  plain.withSetting(t, "N_Head", 1),
+		"not a finite number, in line 2":   plain.with(configFile, []byte("{\n\"layer_norm_epsilon\": NaN}")),
+		`starts with "// mine"`:            plain.with(configFile, []byte("// mine\n{}")),
+		"layers is 2000000000":             plain.withSetting(t, "n_layer", 2_000_000_000),
+		`lacks the tensor "h.2.`:           plain.withSetting(t, "n_layer", 3),
+		`has the tensor "h.1.`:             plain.withSetting(t, "n_layer", 1),
+		`lacks the tensor "lm_head.weight`: plain.withSetting(t, "tie_word_embeddings", false),
+		"calls for [12 6]":                 plain.withSetting(t, "vocab_size", 12),
+		"no config.json":                   plain.with(configFile, nil),
+		"config.json: it is an HTML page":  plain.with(configFile, []byte("<html>")),
+		"not valid JSON":                   plain.with(configFile, []byte(`{"a":`+strings.Repeat("[", 1<<16))),
+		"larger than the limit":            plain.with(configFile, make([]byte, maxJSONSize+1)),
+		"safetensors: it is a Git LFS":     plain.with(weightsFile, []byte("version https://git-lfs.github.com/spec/v1\n")),
+		"safetensors: it is cut short":     plain.with(weightsFile, weights[:len(weights)/2]),
+		"PyTorch pickle":                   plain.with(weightsFile, nil).with(pickleFile, []byte("PK")),
+		"neither a run nor":                {},
+		"of type I32":                      plain.withTensors(t, func(m map[string]storedTensor) { m[wte] = storedTensor{"I32", m[wte].shape, m[wte].data} }),
+		`"wte.weight" twice`:               plain.withTensors(t, func(m map[string]storedTensor) { m[embeddingName] = m[wte] }),
+		"00002.safetensors: ":              sharded.with("model-00002-of-00002.safetensors", nil),
+		"not a plain file in its own":      sharded.with(indexFile, []byte(`{"weight_map":{"a":"../model.safetensors"}}`)),
+		"names 0 files":                    sharded.with(indexFile, []byte(`{}`)),
+	} {
+		dir := f.write(t)
+		_, err := Open(t.Context(), dir, Options{})
+		expectError(t, err, dir, want)
+	}
+}
+
+func TestWeightsWithoutAConfig(t *testing.T) {
+	dir := readFolder(t, "testdata/plain").with(configFile, nil).write(t)
+	_, err := Open(t.Context(), filepath.Join(dir, weightsFile), Options{})
+	expectError(t, err, "number of heads", configFile)
+
+	var saved bytes.Buffer
+	check(t, nn.Save(&saved, load(t, "testdata/plain")))
+	_, err = Open(t.Context(), readFolder(t, "testdata/plain").with(weightsFile, saved.Bytes()).write(t), Options{})
+	expectError(t, err, "nn.Load")
+
+	slots, err := slotsOf(gpt2.Medium())
+	check(t, err)
+	found := hfTensors{}
+	for _, s := range slots {
+		found[s.name] = weightio.Stored{File: bytes.NewReader(nil), Encoding: numio.F32, Shape: s.hfShape()}
+	}
+	if config, err := found.guessConfig(); err != nil || config != gpt2.Medium() {
+		t.Errorf("guessed %+v, %v", config, err)
+	}
+	delete(found, "h.23.ln_1.weight") // a model of the user's own design may have any number of heads
+	_, err = found.guessConfig()
+	expectError(t, err, "number of heads")
+}
+
+func TestLoadRefusesAnotherModel(t *testing.T) {
+	f := open(t, "testdata/plain.bin")
+	for want, change := range map[string]func(*gpt2.Config){
+		"wpe.weight has the shape": func(c *gpt2.Config) { c.Context++ },
+		"has no h.2.":              func(c *gpt2.Config) { c.Layers++ },
+		`no place for its "h.1.`:   func(c *gpt2.Config) { c.Layers-- },
+	} {
+		config := f.Recipe.Config
+		change(&config)
+		model, err := gpt2.New(config)
+		check(t, err)
+		expectError(t, f.Load(t.Context(), model), "plain.bin", want)
+	}
+}
+
+// byteModel is a folder whose vocabulary is too large to tell its tokenizer.
+func byteModel(t *testing.T) folder {
+	model, err := gpt2.New(gpt2.Config{Layers: 1, Heads: 1, Width: 2, Vocab: 300, Context: 4})
+	check(t, err)
+	check(t, nn.Init(model, 1))
+	dir := t.TempDir()
+	check(t, Export(t.Context(), dir, model, ExportOptions{Tokenizer: tokenizer.Bytes()}))
+	return readFolder(t, dir)
+}
+
+func TestTokenizerComesFromTheFolder(t *testing.T) {
+	files := byteModel(t)
+	if tok, err := open(t, files.write(t)).Tokenizer(); err != nil || tok.Name() != "bytes" {
+		t.Errorf("got %v, %v", tok, err)
+	}
+	_, err := open(t, files.with(hftokenizer.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)).Tokenizer()
+	if !errors.Is(err, hftokenizer.ErrForeign) {
+		t.Errorf("got %v", err)
+	}
+	_, err = open(t, "testdata/plain").Tokenizer()
+	expectError(t, err, "vocabulary of 11")
+}
+
+func expectReadable(t *testing.T, err error) {
+	t.Helper()
+	if message := fmt.Sprint(err); len(message) > 1500 || strings.ContainsFunc(message, unicode.IsControl) || strings.Contains(message, "json: ") {
+		t.Errorf("the error is %q", message)
+	}
+}
+
+func FuzzConfig(f *testing.F) {
+	f.Add(contents(f, "testdata/unusual", configFile))
+	f.Add([]byte(`{"model_type":"gpt2","hidden_size":8,"num_attention_heads":2,"n_inner":32,"layer_norm_epsilon":1e-9,"a":NaN}`))
+	f.Add([]byte(`{"model_type":"gpt2","pruned_heads":{"0":[1]},"auto_map":{},"is_causal":null,"quantization_config":{}}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		config, err := parseConfig(text)
+		if err != nil {
+			expectReadable(t, err)
+			return
+		}
+		text, err = formatConfig(config, nil, numio.F32)
+		check(t, err)
+		if again, err := parseConfig(text); err != nil || again != config {
+			t.Errorf("%+v came back as %+v, %v", config, again, err)
+		}
+	})
+}
+
+func FuzzIndex(f *testing.F) {
+	f.Add([]byte(`{"weight_map":{"a":"b.safetensors","c":"../d"}}`))
+	f.Add([]byte(`{"metadata":{"total_size":NaN},"weight_map":{"a":"model-1.safetensors","c":"d"}}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		shards, err := parseIndex(text)
+		if expectReadable(t, err); (err == nil) == (len(shards) == 0) {
+			t.Errorf("got %q, %v", shards, err)
+		}
+		for _, shard := range shards {
+			if filepath.Dir(filepath.Join("folder", shard)) != "folder" {
+				t.Errorf("%q leaves the folder", shard)
+			}
+		}
+	})
+}
+
+// FuzzWeights checks that whatever opens also loads.
+func FuzzWeights(f *testing.F) {
+	f.Add(contents(f, "testdata/bf16.bin")[:32], uint16(0))
+	f.Add(contents(f, "testdata/unpadded.bin")[:32], uint16(0))
+	for _, dir := range []string{"testdata/bare-f16", "testdata/plain"} {
+		file := contents(f, dir, weightsFile)
+		end := 8 + binary.LittleEndian.Uint64(file)
+		f.Add(file[8:end], uint16(uint64(len(file))-end))
+	}
+	config, err := readConfig("testdata/bare-f16")
+	check(f, err)
+	// Only the header is mutated. The lengths are made to fit it, or hardly any file would open.
+	f.Fuzz(func(t *testing.T, header []byte, size uint16) {
+		section := func(stored []byte, zeros int64) *io.SectionReader {
+			stored = append(bytes.Clone(stored), make([]byte, zeros)...)
+			return io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored)))
+		}
+		file, found := &File{}, hfTensors{}
+		var w [8]int32
+		var err error
+		if _, short := binary.Decode(header, binary.LittleEndian, &w); short == nil && header[0] != '{' {
+			c := llmc.Checkpoint{Version: int(w[1]), Shape: llmc.Shape{
+				Context: int(w[2]), Layers: int(w[4]), Width: int(w[6]), PaddedVocab: int(w[7]),
+			}}
+			if c.Version == llmc.VersionUnpadded {
+				c.PaddedVocab = int(w[3])
+			}
+			err = file.readLLMC(section(header[:32], llmc.HeaderSize-32+c.Values()*c.Encoding().Size()&(1<<18-1)))
+		} else if err = found.read(section(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), int64(size))); err == nil {
+			err = file.adopt(found, config)
+		}
+		if expectReadable(t, err); err == nil {
+			_, err := file.Model(t.Context())
+			check(t, err)
+		}
+	})
+}
