@@ -54,7 +54,8 @@ func instance[A any](args A, single, double func(*tape.Call, A)) func(*tape.Call
 
 // applyAny is apply for an operation that also takes int32.
 func applyAny[A any](name string, args A, single, double, integer func(*tape.Call, A), inputs ...*Var) *Var {
-	if inputs[0].layout(name); inputs[0].inner().DType() != array.Int32 {
+	inputs[0].layout(name)
+	if inputs[0].inner().DType() != array.Int32 {
 		return apply(name, args, single, double, inputs...)
 	}
 	c := begin(name, inputs...)

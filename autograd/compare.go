@@ -73,7 +73,8 @@ func where[T array.Element](c *tape.Call, _ none) {
 	z := tape.Out[T](c, c.Shape(0)...)
 	forRanges(c, len(z), func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if z[i] = x[i]; condition[i] == 0 {
+			z[i] = x[i]
+			if condition[i] == 0 {
 				z[i] = y[i]
 			}
 		}

@@ -37,7 +37,8 @@ func (r Rule[T]) run(c *tape.Call, _ none) {
 		c.Fail("the operation has no forward for %v", c.DType(0))
 	}
 	forward := &Call[T]{call: c}
-	if forward.lendTo(r.Forward); !forward.hasOutput {
+	forward.runUserCode(r.Forward)
+	if !forward.hasOutput {
 		c.Fail("the forward must call NewOutput")
 	}
 	for i := range c.Inputs() {
@@ -47,7 +48,7 @@ func (r Rule[T]) run(c *tape.Call, _ none) {
 	if r.Backward != nil {
 		c.OnBackward(func(c *tape.Call) {
 			backward := &Call[T]{call: c, hasOutput: true, gradients: make([][]T, c.Inputs())}
-			backward.lendTo(r.Backward)
+			backward.runUserCode(r.Backward)
 			for i, gradient := range backward.gradients {
 				if gradient == nil && c.NeedsGrad(i) {
 					c.Fail("the backward gave input %d no gradient: fill its InputGrad, or Detach it", i)
@@ -66,10 +67,10 @@ type Call[T Float] struct {
 	gradients [][]T // nil in forward
 }
 
-// lendTo runs fn, and closes c however fn ends.
-func (c *Call[T]) lendTo(fn func(*Call[T])) {
+// runUserCode runs fn, and closes c however fn ends.
+func (c *Call[T]) runUserCode(fn func(*Call[T])) {
 	defer func() { c.call = nil }()
-	c.call.Lend(func() { fn(c) })
+	c.call.RunUserCode(func() { fn(c) })
 }
 
 func (c *Call[T]) open() *tape.Call {
@@ -86,7 +87,8 @@ func (c *Call[T]) enter() *tape.Call {
 }
 
 func (c *Call[T]) inBackward(method string) *tape.Call {
-	if c.open(); c.gradients == nil {
+	c.open()
+	if c.gradients == nil {
 		c.Fail("%s is for the backward", method)
 	}
 	return c.call
@@ -143,7 +145,8 @@ func (c *Call[T]) InputGrad(i int) []T {
 			gradient = tape.Temp[T](c.call, size)
 		}
 		cpu.Fill(c.call.Engine(), gradient, 0)
-		if c.gradients[i] = gradient; gradient == nil {
+		c.gradients[i] = gradient
+		if gradient == nil {
 			c.gradients[i] = []T{}
 		}
 	}

@@ -231,7 +231,8 @@ func TestAUsersPanicPassesThrough(t *testing.T) {
 		"backward": func(x *Var) *Var { return inBackward.Apply(x) },
 		"the second run": func(x *Var) *Var {
 			return x.Recompute(func(x *Var) *Var {
-				if x, runs = x.Exp(), runs+1; runs == 2 {
+				x, runs = x.Exp(), runs+1
+				if runs == 2 {
 					panic(cause)
 				}
 				return x

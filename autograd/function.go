@@ -45,7 +45,7 @@ func mapped(c *tape.Call, f backend.Func) {
 	math.Map(f, c.Out(c.Shape(0)...), c.In(0))
 	c.Keep(0)
 	if f == backend.GELU { // a quarter of what a transformer's block saves
-		c.Remakeable(func(y, x array.Buffer) { math.Map(f, y, x) })
+		c.Rematerialize(func(y, x array.Buffer) { math.Map(f, y, x) })
 	}
 	c.OnBackward(func(c *tape.Call) {
 		dx, add := c.InGrad(0)

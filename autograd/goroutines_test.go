@@ -77,7 +77,8 @@ func TestGoroutinesInOnePassGiveAnErrorOrTheRightSum(t *testing.T) {
 				group.Go(func() {
 					x := r.Use(p)
 					for range 50 {
-						if x = x.Scale(2).Reshape(-1).Scale(0.5); round%2 == 1 {
+						x = x.Scale(2).Reshape(-1).Scale(0.5)
+						if round%2 == 1 {
 							x = passing(nothing, nothing).Apply(x)
 						}
 					}

@@ -116,7 +116,8 @@ func (r rig) differentiateParams(f function, params []*autograd.Param) result {
 	})
 	must(r.t, err)
 	for i, p := range params {
-		if got.grads[i], err = p.Grad(); !errors.Is(err, autograd.ErrNoGradient) {
+		got.grads[i], err = p.Grad()
+		if !errors.Is(err, autograd.ErrNoGradient) {
 			must(r.t, err)
 		}
 	}
@@ -138,7 +139,8 @@ func (got result) wantClose(t fixture.T, what string, want result, tolerance flo
 func paramsOf(values ...*Tensor) []*autograd.Param {
 	params := make([]*autograd.Param, len(values))
 	for i, value := range values {
-		if params[i] = autograd.ParamOf(value); params[i].Trainable() {
+		params[i] = autograd.ParamOf(value)
+		if params[i].Trainable() {
 			array.Convert((*param.Param)(params[i]).Memory(param.Gradient), array.Wrap(slices.Repeat([]float64{math.NaN()}, value.Size())))
 		}
 	}

@@ -86,7 +86,7 @@ func pointwise[T float](c *tape.Call, f curve) {
 	})
 }
 
-// scalarGrain is the elements that repay a task of plain Go.
+// scalarGrain is the fewest elements worth a task of plain Go.
 const scalarGrain = 1 << 12
 
 func forRanges(c *tape.Call, n int, visit func(lo, hi int)) { c.Engine().Split(n, scalarGrain, visit) }

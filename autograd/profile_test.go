@@ -74,7 +74,8 @@ func TestProfileCountsByOperationAndModule(t *testing.T) {
 			t.Errorf("the table lacks %q:\n%v", part, profile)
 		}
 	}
-	if profile.Reset(); len(profile.ByOperation(autograd.Forward)) > 0 || profile.PeakBytes() != 0 {
+	profile.Reset()
+	if len(profile.ByOperation(autograd.Forward)) > 0 || profile.PeakBytes() != 0 {
 		t.Errorf("after Reset:\n%v", profile)
 	}
 }

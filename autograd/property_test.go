@@ -122,7 +122,8 @@ var generators = map[string]generator{
 		shape := d.shape(0)
 		axes := rapid.Permutation([]int{0, 1, 2}[:len(shape)]).Draw(d.t, "axes")[:d.between(0, len(shape))]
 		reductions := []func(*Var, ...int) *Var{(*Var).Sum, (*Var).Mean, (*Var).Max, (*Var).Min, (*Var).LogSumExp, (*Var).PopulationVariance}
-		if d.floats(shape); array.Size(shape) == 0 {
+		d.floats(shape)
+		if array.Size(shape) == 0 {
 			reductions = reductions[:1]
 		}
 		reduce := reductions[d.between(0, len(reductions)-1)]

@@ -133,7 +133,8 @@ func best[T float](row []T, sign T) int {
 }
 
 func nonEmptyRows(c *tape.Call) (leading []int, rows, cols int) {
-	if leading, rows, cols = rowsOf(c, 0); cols == 0 {
+	leading, rows, cols = rowsOf(c, 0)
+	if cols == 0 {
 		c.Fail("there is no element to choose")
 	}
 	return leading, rows, cols

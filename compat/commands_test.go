@@ -20,7 +20,8 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "gradus-compat"); err != nil {
+	binDir, err = os.MkdirTemp("", "gradus-compat")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

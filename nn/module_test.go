@@ -66,7 +66,8 @@ func TestFrozenWeightsCostNoGradientWork(t *testing.T) {
 		mt.OK(t, m.backward(t, autograd.NewTape(autograd.TapeOptions{Profile: profile})))
 		calls = map[string]int{}
 		for _, row := range profile.ByOperation(autograd.Backward) {
-			if calls[row.Name] = row.Calls; row.Name == "Linear" {
+			calls[row.Name] = row.Calls
+			if row.Name == "Linear" {
 				flops = row.FLOPs
 			}
 		}
@@ -83,7 +84,8 @@ func TestFrozenWeightsCostNoGradientWork(t *testing.T) {
 
 	m := initialized(t, newLanguageModel(true), 1)
 	mt.OK(t, m.backward(t, newTape()))
-	if nn.Freeze(m); len(mt.Gradients(m)) > 0 {
+	nn.Freeze(m)
+	if len(mt.Gradients(m)) > 0 {
 		t.Error("freezing kept gradients")
 	}
 	mt.WantError(t, m.backward(t, newTape()), "no trainable parameter")

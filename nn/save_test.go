@@ -133,7 +133,8 @@ func TestLoadNamesWrongFiles(t *testing.T) {
 
 func TestSaveReportsFailures(t *testing.T) {
 	var file bytes.Buffer
-	if mt.WantError(t, nn.Save(&file, nn.NewLinear(2, 2)), "weight", "nn.Init"); file.Len() > 0 {
+	mt.WantError(t, nn.Save(&file, nn.NewLinear(2, 2)), "weight", "nn.Init")
+	if file.Len() > 0 {
 		t.Error("it wrote part of a model without values")
 	}
 	r, w := io.Pipe()

@@ -163,7 +163,8 @@ func TestANonFiniteGradientChangesNothing(t *testing.T) {
 			j := newJob(t, name).trainTo(t, 5)
 			j.backward(t, func(tape *autograd.Tape) *autograd.Var { return tape.Use(j.Out.Bias).Sum().Scale(poison) })
 			err := j.opt.Step()
-			if mt.WantError(t, err, "out.bias"); !errors.Is(err, optim.ErrNotFinite) || j.opt.Steps() != 5 {
+			mt.WantError(t, err, "out.bias")
+			if !errors.Is(err, optim.ErrNotFinite) || j.opt.Steps() != 5 {
 				t.Errorf("%v, after %d steps", err, j.opt.Steps())
 			}
 			mt.Close(t, "weight", mt.Weights(j.trainTo(t, 10).model), mt.Weights(newJob(t, name).trainTo(t, 10).model), 0)

@@ -70,7 +70,8 @@ func TestAWrongStateChangesNothing(t *testing.T) {
 		strings.ReplaceAll(other, "rare.", "gone."):                                                `another model: this optimizer lacks 2 of its parameters, such as "gone.bias"`,
 		strings.Replace(other, `"shape":[7,5]`, `"shape":[5,7]`, 1):                                "mis-shaped: hidden.weight.exp_avg",
 	} {
-		if mt.WantError(t, j.opt.Load(strings.NewReader(content)), want); !bytes.Equal(j.state(t), before) {
+		mt.WantError(t, j.opt.Load(strings.NewReader(content)), want)
+		if !bytes.Equal(j.state(t), before) {
 			t.Fatalf("the refusal %q changed the state", want)
 		}
 	}
@@ -88,12 +89,14 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		before := j.state(t)
 		if err := j.opt.Load(bytes.NewReader(file)); err != nil {
-			if mt.WantError(t, err); !bytes.Equal(j.state(t), before) {
+			mt.WantError(t, err)
+			if !bytes.Equal(j.state(t), before) {
 				t.Fatalf("the refusal %q changed the state", err)
 			}
 			return
 		}
-		if mt.OK(t, again.opt.Load(bytes.NewReader(j.state(t)))); again.opt.Steps() != j.opt.Steps() {
+		mt.OK(t, again.opt.Load(bytes.NewReader(j.state(t))))
+		if again.opt.Steps() != j.opt.Steps() {
 			t.Fatalf("step %d came back as %d", j.opt.Steps(), again.opt.Steps())
 		}
 	})

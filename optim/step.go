@@ -130,11 +130,13 @@ func (o *Optimizer) measure(params []*param.Param) error {
 	}
 	if o.keeper != nil {
 		var err error
-		if total, err = o.keeper.Total(total); err != nil {
+		total, err = o.keeper.Total(total)
+		if err != nil {
 			return err
 		}
 	}
-	if o.gradNorm = math.Sqrt(total); !finite(total) {
+	o.gradNorm = math.Sqrt(total)
+	if !finite(total) {
 		return fmt.Errorf("%w %s", ErrNotFinite, culprit)
 	}
 	return nil

@@ -99,7 +99,8 @@ func Sparsify(dense *nn.Linear, options LinearOptions) (*Linear, error) {
 	if fill := weight.Initializer(); fill != nil {
 		inner(l.Values).SetInitializer(func(key uint64, _ []int, offset int, piece array.Buffer) { fill(key, shape, offset, piece) })
 	}
-	if l.Bias, err = copyParam(dense.Bias); err != nil {
+	l.Bias, err = copyParam(dense.Bias)
+	if err != nil {
 		return nil, err
 	}
 	if weight.Version() == 0 {

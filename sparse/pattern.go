@@ -30,18 +30,18 @@ func (e evenPattern) fillOffsets(_ uint64, _ []int, offset int, piece array.Buff
 
 func (e evenPattern) fillColumns(key uint64, _ []int, offset int, piece array.Buffer) {
 	random, columns := newRandom(key), make([]int32, 0, e.blocks)
-	dealtTo := make([]int, e.shape.Across()) // one more than the last row that got each column
-	var deck []int
+	lastRowOf := make([]int, e.shape.Across()) // one more than the last row that got each column
+	var shuffled []int
 	for row := range e.shape.Down() {
 		for len(columns) < e.before(row+1) {
-			if len(deck) == 0 {
-				deck = random.Perm(e.shape.Across())
+			if len(shuffled) == 0 {
+				shuffled = random.Perm(e.shape.Across())
 			}
-			// A row that began with the last deck may have the top cards already.
-			next := slices.IndexFunc(deck, func(column int) bool { return dealtTo[column] != row+1 })
-			column := deck[next]
-			deck[next], deck = deck[0], deck[1:]
-			dealtTo[column], columns = row+1, append(columns, int32(column*e.shape.BlockCols))
+			// A row that began in the previous shuffle may already have the first columns of this one.
+			next := slices.IndexFunc(shuffled, func(column int) bool { return lastRowOf[column] != row+1 })
+			column := shuffled[next]
+			shuffled[next], shuffled = shuffled[0], shuffled[1:]
+			lastRowOf[column], columns = row+1, append(columns, int32(column*e.shape.BlockCols))
 		}
 		slices.Sort(columns[e.before(row):])
 	}

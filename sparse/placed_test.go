@@ -58,7 +58,8 @@ func TestRigLWhenSharded(t *testing.T) {
 	var want []float64
 	check(device.Run(t.Context(), 1, device.RunOptions{}, func(ctx context.Context, r *device.Replica) error {
 		weights, moved := trainStack(ctx, r, nil)
-		if want = apply(weights, func(v float32) float64 { return float64(v) }); moved == 0 {
+		want = apply(weights, func(v float32) float64 { return float64(v) })
+		if moved == 0 {
 			return errors.New("no block moved")
 		}
 		return nil

@@ -158,7 +158,8 @@ func checkCount(name string, count, extent int, unit string) error {
 
 // sizeFor returns the number of blocks that a density asks for, and the capacity above it.
 func sizeFor(s csr.Shape, groups int, density, headroom float64) (blocks, capacity int, err error) {
-	if blocks, err = blocksAt(s, density); err != nil {
+	blocks, err = blocksAt(s, density)
+	if err != nil {
 		return 0, 0, err
 	}
 	room := min(float64(s.Places()), math.Round(float64(blocks)*(1+headroom)))

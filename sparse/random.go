@@ -27,8 +27,8 @@ type Distribution struct {
 	Area    Area
 }
 
-// odds is a checked Distribution, with its area in blocks.
-type odds struct {
+// probabilities is a checked Distribution, with its area in blocks.
+type probabilities struct {
 	shape           csr.Shape
 	rows, cols      Range
 	inside, outside float64
@@ -41,23 +41,23 @@ func checkDensity(density float64) error {
 	return nil
 }
 
-func (d Distribution) odds() (odds, error) {
+func (d Distribution) probabilities() (probabilities, error) {
 	s, a := d.Shape.internal(), d.Area
 	if err := s.Check(); err != nil {
-		return odds{}, err
+		return probabilities{}, err
 	}
 	if err := checkDensity(d.Density); err != nil {
-		return odds{}, err
+		return probabilities{}, err
 	}
 	within := func(r Range, extent int) bool { return 0 <= r.Start && r.Start <= r.End && r.End <= extent }
 	if !within(a.Outputs, s.Rows) || !within(a.Inputs, s.Cols) {
-		return odds{}, fmt.Errorf("the weighted area runs from (%d,%d) to (%d,%d), but needs (0,0) ≤ begin ≤ end ≤ (%d,%d)",
+		return probabilities{}, fmt.Errorf("the weighted area runs from (%d,%d) to (%d,%d), but needs (0,0) ≤ begin ≤ end ≤ (%d,%d)",
 			a.Outputs.Start, a.Inputs.Start, a.Outputs.End, a.Inputs.End, s.Rows, s.Cols)
 	}
 	if !(a.Weighting >= 0) || math.IsInf(a.Weighting, 1) {
-		return odds{}, fmt.Errorf("the area's weighting is %v, but must be finite and at least 0", a.Weighting)
+		return probabilities{}, fmt.Errorf("the area's weighting is %v, but must be finite and at least 0", a.Weighting)
 	}
-	o := odds{
+	o := probabilities{
 		shape:  s,
 		rows:   Range{a.Outputs.Start / s.BlockRows, a.Outputs.End / s.BlockRows},
 		cols:   Range{a.Inputs.Start / s.BlockCols, a.Inputs.End / s.BlockCols},
@@ -74,7 +74,7 @@ func (d Distribution) odds() (odds, error) {
 
 // Probabilities returns the chance that a block is stored, inside the area and outside it.
 func (d Distribution) Probabilities() (inside, outside float64, err error) {
-	o, err := d.odds()
+	o, err := d.probabilities()
 	if err != nil {
 		return 0, 0, fmt.Errorf("sparse: %w", err)
 	}
@@ -83,7 +83,7 @@ func (d Distribution) Probabilities() (inside, outside float64, err error) {
 
 // Draw returns a random pattern, with values uniform in (−1,1). The same seed gives the same matrix.
 func (d Distribution) Draw(seed uint64) (*Matrix, error) {
-	o, err := d.odds()
+	o, err := d.probabilities()
 	if err != nil {
 		return nil, fmt.Errorf("sparse: %w", err)
 	}

@@ -74,16 +74,16 @@ func NewRigL(module any, options RigLOptions) (*RigL, error) {
 	slices.SortFunc(r.layers, func(a, b namedLayer) int { return cmp.Compare(a.name, b.name) })
 	for _, l := range r.layers {
 		if err := l.checkParams(); err != nil {
-			return nil, l.blame(err)
+			return nil, l.wrap(err)
 		}
 		if inner(l.Values).DType() != array.Float32 {
-			return nil, l.blame(errors.New("sparse: RigL needs float32 layers"))
+			return nil, l.wrap(errors.New("sparse: RigL needs float32 layers"))
 		}
 	}
 	return r, nil
 }
 
-func (l namedLayer) blame(err error) error {
+func (l namedLayer) wrap(err error) error {
 	if l.name == "" {
 		return err
 	}
@@ -121,8 +121,9 @@ func (r *RigL) EndStep() (moved int, err error) {
 			continue
 		}
 		n, failure := r.rewire(l.Linear, scores.byPlace)
-		if moved += n; failure != nil {
-			err = l.blame(failure)
+		moved += n
+		if failure != nil {
+			err = l.wrap(failure)
 		}
 	}
 	return moved, err

@@ -257,7 +257,8 @@ func TestForwardWhileThePatternChanges(t *testing.T) {
 			for range 50 {
 				check(w.SetMatrices(firstOnes(2 + i%2*5)))
 				y := make([]float32, 10)
-				if must(w.Forward(y, slices.Repeat([]float32{1}, 10))); y[0] != 2 && y[0] != 7 {
+				must(w.Forward(y, slices.Repeat([]float32{1}, 10)))
+				if y[0] != 2 && y[0] != 7 {
 					t.Errorf("the sum %v is of neither pattern", y[0])
 				}
 			}

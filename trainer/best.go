@@ -36,7 +36,7 @@ func (l *loop) load() error {
 	if !f.resumed.Has(runstore.OptimizerFile) {
 		return noTrainingState(f.resumed)
 	}
-	// After a stop, the run goes on to its first check for one, and saves from there.
+	// The save is loaded even after a stop, since a branch must still write it to its own folder.
 	if err := l.takeOverBest(); err != nil && !errors.Is(err, ErrStopped) {
 		return err
 	}
@@ -59,7 +59,7 @@ func (l *loop) takeOverBest() error {
 		}
 	}
 	missing := err != nil
-	if err := l.team.vote(&missing); err != nil {
+	if err := l.team.anyTrue(&missing); err != nil {
 		return err
 	}
 	if missing {
@@ -99,7 +99,7 @@ func (l *loop) keepBest(step int, loss float64) error {
 	if f := l.Folder; f != nil && f.dir != "" {
 		store := func(c runstore.Contents) (string, error) { return f.writer.SaveBest(c, loss) }
 		if err := f.write(f.weights(l.model, step), store); err != nil {
-			return harmless{err}
+			return recoverable{err}
 		}
 	}
 	l.setBest(step, loss)

@@ -95,7 +95,8 @@ func TestAStopInAnyPassChangesNeitherTheBestNorTheEnd(t *testing.T) {
 			s := newSession(t, worseAfter4, patient, func(s *session) {
 				loss := s.loss
 				s.loss = func(x, y *autograd.Var) *autograd.Var {
-					if stopAt--; stopAt == 0 {
+					stopAt--
+					if stopAt == 0 {
 						cancel()
 					}
 					return loss(x, y)
@@ -108,7 +109,8 @@ func TestAStopInAnyPassChangesNeitherTheBestNorTheEnd(t *testing.T) {
 			}
 			err := s.train(ctx)
 			cancel()
-			if stopped = stopped || i == 0 && err != nil; err != nil && (i == 2 || !errors.Is(err, trainer.ErrStopped)) {
+			stopped = stopped || i == 0 && err != nil
+			if err != nil && (i == 2 || !errors.Is(err, trainer.ErrStopped)) {
 				t.Fatal(err)
 			}
 			if i == 2 {

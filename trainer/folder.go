@@ -69,7 +69,7 @@ func Create(dir string, options FolderOptions) (*Folder, error) {
 // such as RUN-from-200, so that nothing later is lost. Replica 0's [Folder.Dir] names it.
 func Resume(ctx context.Context, path string, options FolderOptions) (*Folder, error) {
 	if !runstore.IsLatest(path) {
-		return goBack(ctx, path, options)
+		return branchBeside(ctx, path, options)
 	}
 	f := &Folder{options: options, last: lastSave{here: true}}
 	var err error
@@ -87,17 +87,20 @@ func Resume(ctx context.Context, path string, options FolderOptions) (*Folder, e
 	return f.withLog()
 }
 
-func goBack(ctx context.Context, path string, options FolderOptions) (*Folder, error) {
+func branchBeside(ctx context.Context, path string, options FolderOptions) (*Folder, error) {
 	f, err := Branch(ctx, path, "", options)
 	if err != nil {
 		return nil, err
 	}
-	if f.dir = runstore.BranchName(path, f.last.step); !options.writes() {
+	f.dir = runstore.BranchName(path, f.last.step)
+	if !options.writes() {
 		return f, nil
 	}
-	if !f.resumed.Has(runstore.OptimizerFile) {
-		err = noTrainingState(f.resumed)
-	} else if err = f.resumed.Verify(ctx); err == nil {
+	err = noTrainingState(f.resumed)
+	if f.resumed.Has(runstore.OptimizerFile) {
+		err = f.resumed.Verify(ctx)
+	}
+	if err == nil {
 		f.writer, err = runstore.CreateNew(f.dir, options.store())
 	}
 	if err != nil {
@@ -115,7 +118,8 @@ func Branch(ctx context.Context, path, dir string, options FolderOptions) (*Fold
 	if err != nil {
 		return nil, err
 	}
-	if f.resumed, err = runstore.Open(path); err != nil {
+	f.resumed, err = runstore.Open(path)
+	if err != nil {
 		return nil, err
 	}
 	if err := f.readManifest(); err != nil {
@@ -135,7 +139,8 @@ func (f *Folder) create(dir string) (*Folder, error) {
 	f.dir = filepath.Clean(dir)
 	if f.options.writes() {
 		var err error
-		if f.writer, err = runstore.Create(dir, f.options.store()); err != nil {
+		f.writer, err = runstore.Create(dir, f.options.store())
+		if err != nil {
 			f.Close()
 			return nil, err
 		}
@@ -149,7 +154,7 @@ func (f *Folder) readManifest() error {
 	strict := json.NewDecoder(bytes.NewReader(save.State))
 	strict.DisallowUnknownFields() // The next save would lose them.
 	switch {
-	case save.ValLoss != nil: // Best weights have no state, and can be served all the same.
+	case save.ValLoss != nil: // Best weights have no state, but LoadModel can read them.
 	case json.Unmarshal(save.State, &at) != nil || at.Row < 0 || !save.Has(runstore.OptimizerFile):
 		f.Close()
 		return noTrainingState(save)
@@ -172,7 +177,8 @@ func (f *Folder) withLog() (*Folder, error) {
 		return f, nil
 	}
 	var err error
-	if f.log, err = metrics.Open(filepath.Join(f.dir, runstore.MetricsFile), f.last.step); err != nil {
+	f.log, err = metrics.Open(filepath.Join(f.dir, runstore.MetricsFile), f.last.step)
+	if err != nil {
 		f.Close()
 		return nil, err
 	}

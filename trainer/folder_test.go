@@ -55,7 +55,8 @@ func TestAStopInAnyPassSavesTheLastFinishedUpdate(t *testing.T) {
 		s := newSession(t, twoPasses, func(s *session) {
 			s.Folder = created(t, dir)
 			s.loss = func(x, y *autograd.Var) *autograd.Var {
-				if passes++; passes == pass {
+				passes++
+				if passes == pass {
 					cancel(cause)
 				}
 				return s.model.Loss(x, y)

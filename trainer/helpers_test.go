@@ -53,7 +53,8 @@ func (r ragged) Targets(first int64, n int) (count int64) {
 }
 
 func (r ragged) Batch(first int64, n int) (x, y *tensor.Tensor, err error) {
-	if x, y, err = r.Rows.Batch(first, n); err != nil {
+	x, y, err = r.Rows.Batch(first, n)
+	if err != nil {
 		return nil, nil, err
 	}
 	targets := tensor.Values[int32](y)

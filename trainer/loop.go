@@ -19,7 +19,7 @@ type loop struct {
 	team      team
 
 	stop context.Context // the caller's
-	work context.Context // for passes: stop when alone, and endless among replicas
+	work context.Context // for passes: the same when alone, and never cancelled among replicas
 
 	tape, scoringTape *autograd.Tape
 
@@ -56,11 +56,11 @@ func newLoop(ctx context.Context, model any, loss Loss, optimizer *optim.Optimiz
 
 // checkTeam turns what would be a confusing mismatch of collectives into a plain error.
 func (l *loop) checkTeam(step int) error {
-	err := l.team.insistOn("the replicas start from different saves: all must see the same run folder", int64(step), l.row)
+	err := l.team.requireEqual("the replicas start from different saves: all must see the same run folder", int64(step), l.row)
 	if err != nil {
 		return err
 	}
-	return l.team.insistOn("the replicas were given different options: all need the same",
+	return l.team.requireEqual("the replicas were given different options: all need the same",
 		int64(l.Batch), int64(l.Accum), int64(l.Steps), l.ValidationRows, int64(l.ValidateEvery), int64(l.Patience), int64(l.SaveEvery), int64(l.SampleEvery),
 		oneIf(l.Folder != nil && l.Folder.dir != ""), oneIf(l.Validation != nil), oneIf(l.Sample != nil))
 }
@@ -79,7 +79,7 @@ func (l *loop) run() error {
 	if err := l.checkStop(); err != nil {
 		return err
 	}
-	// A run that ran out of patience stays ended. A branch is a wish to go on.
+	// Resuming a run that ran out of patience makes no steps, but a branch of it does.
 	if l.stepsDone() || l.outOfPatience() && l.Folder != nil && l.Folder.last.here {
 		return l.save()
 	}
@@ -98,7 +98,7 @@ func (l *loop) afterUpdate() (last bool, err error) {
 	stopped := l.stop.Err() != nil
 	last = l.stepsDone() || l.MaxTime > 0 && time.Since(l.began) >= l.MaxTime
 	timedSave := l.SaveInterval > 0 && time.Since(l.savedAt) >= l.SaveInterval
-	if err := l.team.vote(&stopped, &last, &timedSave); err != nil {
+	if err := l.team.anyTrue(&stopped, &last, &timedSave); err != nil {
 		return last, err
 	}
 	if stopped {
@@ -124,7 +124,7 @@ func (l *loop) afterUpdate() (last bool, err error) {
 // checkStop returns ErrStopped on all replicas if any was told to stop.
 func (l *loop) checkStop() error {
 	stopped := l.stop.Err() != nil
-	if err := l.team.vote(&stopped); err != nil || !stopped {
+	if err := l.team.anyTrue(&stopped); err != nil || !stopped {
 		return err
 	}
 	return ErrStopped
@@ -138,16 +138,16 @@ func (l *loop) orStopped(err error) error {
 	case l.work.Err() != nil && (errors.Is(err, l.work.Err()) || errors.Is(err, context.Cause(l.work))):
 		return ErrStopped
 	}
-	return harmless{err}
+	return recoverable{err}
 }
 
-// harmless is a failure after which the last finished update is still whole.
-type harmless struct{ error }
+// recoverable is a failure after which the last finished update is still whole.
+type recoverable struct{ error }
 
-func (h harmless) Unwrap() error { return h.error }
+func (h recoverable) Unwrap() error { return h.error }
 
-// conclude saves what can be saved after the loop has ended with err.
-func (l *loop) conclude(err error) error {
+// finish saves what can be saved after the loop has ended with err.
+func (l *loop) finish(err error) error {
 	if errors.Is(err, ErrStopped) {
 		l.optimizer.ClearGradients()
 		if err := l.save(); err != nil {
@@ -162,7 +162,7 @@ func (l *loop) conclude(err error) error {
 		return errors.Join(err, l.Folder.withdraw())
 	}
 	// Among replicas a save needs the others, who know nothing of this failure.
-	if errors.As(err, new(harmless)) && l.team.size == 1 && l.step() > 0 {
+	if errors.As(err, new(recoverable)) && l.team.size == 1 && l.step() > 0 {
 		return errors.Join(err, l.save())
 	}
 	return err

@@ -23,7 +23,8 @@ func (l *loop) update() error {
 	if err != nil {
 		return err
 	}
-	if event.Loss, err = l.team.sum(own / float64(l.team.size)); err != nil {
+	event.Loss, err = l.team.sum(own / float64(l.team.size))
+	if err != nil {
 		return err
 	}
 	if !finite(event.Loss) {

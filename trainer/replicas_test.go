@@ -30,7 +30,8 @@ func onReplicas(t *testing.T, stage int, dir string, run func(*session) error) e
 	return device.Run(t.Context(), 2, device.RunOptions{}, func(_ context.Context, r *device.Replica) (err error) {
 		s := newSession(errorKeeper{t}, func(s *session) {
 			s.Batch, s.Accum = 1, 4
-			if s.Placement, err = device.Place(s.model, device.PlaceOptions{Replica: r, Stage: stage}); err == nil && dir != "" {
+			s.Placement, err = device.Place(s.model, device.PlaceOptions{Replica: r, Stage: stage})
+			if err == nil && dir != "" {
 				s.Folder, err = open(dir, trainer.FolderOptions{Replica: r})
 			}
 		})
@@ -67,7 +68,8 @@ func TestStoppingOneReplicaSavesForAll(t *testing.T) {
 			defer cancel()
 			seen := 0
 			s.Validation, s.loss = nil, func(x, y *autograd.Var) *autograd.Var {
-				if seen++; seen == passes && s.Placement.Replica().Index() == 1 {
+				seen++
+				if seen == passes && s.Placement.Replica().Index() == 1 {
 					cancel()
 				}
 				return s.model.Loss(x, y)
@@ -96,7 +98,8 @@ func TestOneReplicasClockDecidesForAll(t *testing.T) {
 		"a time limit": {func(s *session) { s.MaxTime = 1 }, []int{1}},
 	} {
 		must(t, onReplicas(t, 3, t.TempDir(), func(s *session) error {
-			if s.Steps, s.AfterStep = 2, outlast; s.Placement.Replica().Index() == 1 {
+			s.Steps, s.AfterStep = 2, outlast
+			if s.Placement.Replica().Index() == 1 {
 				c.change(s)
 			}
 			err := s.train(t.Context())

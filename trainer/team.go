@@ -42,8 +42,8 @@ func (t team) sum(value float64) (float64, error) {
 	return sums[0], nil
 }
 
-// vote sets each flag that any replica has set.
-func (t team) vote(flags ...*bool) error {
+// anyTrue sets each flag that any replica has set.
+func (t team) anyTrue(flags ...*bool) error {
 	values := make([]float64, len(flags))
 	for i, flag := range flags {
 		values[i] = float64(oneIf(*flag))
@@ -55,8 +55,8 @@ func (t team) vote(flags ...*bool) error {
 	return err
 }
 
-// insistOn fails with the complaint unless all replicas have the same values.
-func (t team) insistOn(complaint string, values ...int64) error {
+// requireEqual fails with the message unless all replicas have the same values.
+func (t team) requireEqual(message string, values ...int64) error {
 	var both []float64
 	for _, value := range values {
 		both = append(both, float64(value), -float64(value))
@@ -64,7 +64,7 @@ func (t team) insistOn(complaint string, values ...int64) error {
 	extremes, err := t.combine(device.Max, both...)
 	for i := 0; i < len(extremes); i += 2 {
 		if extremes[i] != -extremes[i+1] {
-			return errors.New(complaint)
+			return errors.New(message)
 		}
 	}
 	return err

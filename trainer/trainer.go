@@ -170,7 +170,7 @@ func Train(ctx context.Context, model any, loss Loss, optimizer *optim.Optimizer
 	if err := l.load(); err != nil {
 		return err
 	}
-	return l.conclude(l.run())
+	return l.finish(l.run())
 }
 
 // replica is nil when training alone.

@@ -38,7 +38,8 @@ func (l *loop) validate() error {
 func (l *loop) scoreValidation() (event Event, err error) {
 	began := time.Now()
 	event = Event{Kind: Validated, Step: l.step()}
-	if event.Loss, event.Targets, err = l.score(l.Validation, 0, l.ValidationRows); err != nil {
+	event.Loss, event.Targets, err = l.score(l.Validation, 0, l.ValidationRows)
+	if err != nil {
 		return event, err
 	}
 	if !finite(event.Loss) {

@@ -2,7 +2,7 @@ package backend
 
 // A model's head, and the forecast of its memory, both follow these rules.
 const (
-	// Fewer rows than this don't repay packing the weight for each product.
+	// Fewer rows than this are not worth packing the weight for each product.
 	leastChunkRows = 256
 	// Logits of this many elements are small, however many rows they have.
 	smallLogits = 1 << 20

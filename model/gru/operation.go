@@ -129,7 +129,8 @@ func readLengths(c *tape.Call, steps, batch int) []int {
 	}
 	given := tape.In[int32](c, inLengths)
 	for row := range lengths {
-		if lengths[row] = int(given[row%len(given)]); lengths[row] < 0 || lengths[row] > steps {
+		lengths[row] = int(given[row%len(given)])
+		if lengths[row] < 0 || lengths[row] > steps {
 			c.Fail("the length of row %d is %d, and must be from 0 to %d", row, lengths[row], steps)
 		}
 	}

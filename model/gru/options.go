@@ -75,7 +75,8 @@ func (o Options) formulas() (f formulas, err error) {
 		return f, fmt.Errorf(`the gate order is %q, and must have each of r, z and c once, as in "rzc"`, o.Order)
 	}
 	f.ResetAfter, f.index = o.ResetAfter, [...]int{gates.Q: c, gates.R: r, gates.Z: z, gates.C: c}
-	if f.Gate, err = o.Gate.kernel(); err == nil {
+	f.Gate, err = o.Gate.kernel()
+	if err == nil {
 		f.Candidate, err = o.Candidate.kernel()
 	}
 	return f, err

@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	// leastSlab is the fewest rows that repay a thread's reading all the recurrent weights.
+	// leastSlab is the fewest rows worth a thread, which must read all the recurrent weights.
 	leastSlab = 4
 	// fixedSlab is the rows of a slab where their number affects the bits.
 	fixedSlab = 16
-	// leastThreadedWork is the fewest multiply-adds that repay waking threads.
+	// leastThreadedWork is the fewest multiply-adds worth waking threads for.
 	leastThreadedWork = 1 << 18
 	// leastSharedWidth is the least width at which idle threads gain from sharing each step's products.
 	leastSharedWidth = 512
@@ -60,7 +60,8 @@ func (p *pass[T]) eachStep(backwards bool, fn func(*slab[T])) {
 		p.engine.Run(len(slabs), func(i int) {
 			s := slabs[i] // a copy, which shares no cache line with another thread's
 			for n := first; n < min(first+stretch, p.longest()); n++ {
-				if s.step = n; backwards {
+				s.step = n
+				if backwards {
 					s.step = p.longest() - 1 - n
 				}
 				if count := min(bounds[i+1], p.live(s.step)) - s.rank; count > 0 {

@@ -62,7 +62,8 @@ type recurrence[T cpu.Float] struct {
 func (p *pass[T]) newRecurrence(transposed bool) *recurrence[T] {
 	r, data := new(recurrence[T]), tape.In[T](p.call, inU)
 	for slot := gates.R; slot <= gates.C; slot++ {
-		if r.plain[slot] = p.gateOf(data, slot); transposed {
+		r.plain[slot] = p.gateOf(data, slot)
+		if transposed {
 			r.plain[slot] = r.plain[slot].T()
 		}
 		if p.reusesWeights() {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// MoveGrain is the elements that repay a task which only moves memory.
+	// MoveGrain is the fewest elements worth a task that only moves memory.
 	MoveGrain = 1 << 13
 
 	tileSide      = 64 // two square tiles of this side fit the first-level cache

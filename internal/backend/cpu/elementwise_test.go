@@ -182,7 +182,8 @@ func updates[T Float](t *testing.T, r rig) {
 			arithmetic[T]{e}.SGD(updateOf(backend.SGD{Rate: 0.1, Momentum: 0.9, Decay: 0.2, GradScale: 0.5, Nesterov: nesterov}, w, g, m))
 		}, func(_, g float64, w, m, _ *float64) {
 			g += 0.2 * *w
-			if *m = 0.9**m + g; nesterov {
+			*m = 0.9**m + g
+			if nesterov {
 				*w -= 0.1 * (g + 0.9**m)
 			} else {
 				*w -= 0.1 * *m

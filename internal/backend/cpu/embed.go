@@ -6,7 +6,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
-// embedGrain is the elements that repay a task.
+// embedGrain is the fewest elements worth a task.
 const embedGrain = 1 << 14
 
 func inRange(id int32, limit int) bool { return id >= 0 && int(id) < limit }

@@ -11,7 +11,7 @@ import (
 
 // This file runs the vector loops on views in place, a run of elements at a time.
 
-// leastRun is the elements that repay calling a vector loop.
+// leastRun is the fewest elements worth calling a vector loop.
 const leastRun = 8
 
 // strided is memory seen through a layout.
@@ -80,7 +80,7 @@ func (m arithmetic[T]) Combine(op backend.Binary, z buffer, x, y backend.View, a
 // zip runs loop over operands that have runs. One of them may repeat, and is then first spread out in z.
 func zip[T Float](e *Engine, loop binaryLoop[T], z []T, x, y strided[T]) {
 	loops := simd.For[T](e.Set())
-	if n := len(z); n <= MoveGrain && x.layout.Contiguous() && y.layout.Contiguous() { // too small to repay planning
+	if n := len(z); n <= MoveGrain && x.layout.Contiguous() && y.layout.Contiguous() { // too small to be worth planning a walk
 		loop(loops, z, x.data[x.layout.Offset:][:n], y.data[y.layout.Offset:][:n])
 		return
 	}

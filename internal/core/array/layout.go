@@ -41,7 +41,7 @@ func Size(shape []int) int {
 	return n
 }
 
-// RowMajor returns the gapless layout of a copy of shape.
+// RowMajor returns the contiguous layout of a copy of shape.
 func RowMajor(shape ...int) Layout {
 	rank := len(shape)
 	both := make([]int, 2*rank)
@@ -102,7 +102,8 @@ func Reshaped(n int, shape []int) ([]int, error) {
 // reports false if no strides describe that, so that they must be copied.
 func (l Layout) Reshape(shape []int) (Layout, bool) {
 	out := RowMajor(shape...)
-	if out.Offset = l.Offset; l.Contiguous() {
+	out.Offset = l.Offset
+	if l.Contiguous() {
 		return out, true
 	}
 	// The new axes must divide up each stretch of evenly spaced elements.

@@ -68,7 +68,8 @@ func (h *hiddenParams) firstVisit(v reflect.Value) bool {
 	default:
 		return true
 	}
-	if at.address = v.Pointer(); at.address == 0 || h.visited[at] {
+	at.address = v.Pointer()
+	if at.address == 0 || h.visited[at] {
 		return false
 	}
 	h.visited[at] = true

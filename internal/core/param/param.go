@@ -135,7 +135,8 @@ func (p *Param) Trainable() bool { return !p.frozen && p.dtype.IsFloat() }
 
 // SetFrozen stops or restarts training it. Freezing drops its gradient.
 func (p *Param) SetFrozen(frozen bool) {
-	if p.frozen = frozen; frozen {
+	p.frozen = frozen
+	if frozen {
 		p.SetHasGrad(false)
 		p.slots[Gradient] = array.Buffer{}
 	}
@@ -153,7 +154,8 @@ func (p *Param) HasGrad() bool { return p.hasGrad.Load() }
 // SetHasGrad(false) clears the gradient without touching its memory: the next
 // contribution overwrites it.
 func (p *Param) SetHasGrad(has bool) {
-	if p.hasGrad.Store(has); !has {
+	p.hasGrad.Store(has)
+	if !has {
 		p.strays.Store(nil)
 	}
 }

@@ -127,7 +127,8 @@ func (p *Pool) get(size int) []byte {
 func (p *Pool) reuse(class int, size int64) []byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.clock++; p.clock%sweepPeriod == 0 {
+	p.clock++
+	if p.clock%sweepPeriod == 0 {
 		p.sweep()
 	}
 	p.recent = max(p.recent, p.inUse+size)

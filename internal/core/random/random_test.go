@@ -34,7 +34,8 @@ func TestFillGivesAnyPartOfOneSequence(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		offset := rapid.IntRange(0, len(whole)).Draw(t, "offset")
 		part := make([]float32, rapid.IntRange(0, len(whole)-offset).Draw(t, "length"))
-		if Fill(part, 7, offset, (*rand.Rand).NormFloat64); !slices.Equal(part, whole[offset:][:len(part)]) {
+		Fill(part, 7, offset, (*rand.Rand).NormFloat64)
+		if !slices.Equal(part, whole[offset:][:len(part)]) {
 			t.Fatal("the part differs")
 		}
 	})

@@ -51,7 +51,8 @@ func (t *Tape) unwind(mark int) {
 		t.calls[last], t.calls = nil, t.calls[:last]
 		for _, in := range c.inputs {
 			if g := in.gradient; g != nil {
-				if g.pending--; g.pending == 0 && g.param != nil && g.param.Keeper() != nil {
+				g.pending--
+				if g.pending == 0 && g.param != nil && g.param.Keeper() != nil {
 					Stop(g.param.Keeper().GradientDone(g.param))
 				}
 			}
@@ -76,8 +77,8 @@ func (c *Call) reverse() {
 	if c.runsUserCode {
 		defer unlockGradients(c.lockGradients(room[:0]))
 	}
-	for _, late := range c.late {
-		c.accumulate(late.input, late.values)
+	for _, each := range c.deferred {
+		c.accumulate(each.input, each.values)
 	}
 	c.exit()
 }

@@ -22,13 +22,13 @@ type Call struct {
 	backward     func(*Call)
 	recording    bool // some input needs a gradient
 	reversed     bool // backward is running
-	runsUserCode bool // so it locks gradients only to add the late ones
+	runsUserCode bool // so it locks gradients only to add the deferred ones
 	quiet        bool // the tape's own bookkeeping, which the profile leaves out
 
 	// These last until the end of the forward or the backward.
 	borrowed []array.Buffer
 	pinned   []*store
-	late     []lateGradient
+	deferred []deferredGradient
 	flops    float64
 	usedCPU  bool // for slices
 	started  time.Time
@@ -91,7 +91,7 @@ func (c *Call) End() []*Var {
 	}
 	for i := range c.outputs {
 		if out := &c.outputs[i]; !out.kept {
-			c.letGo(out)
+			c.releaseOperand(out)
 		}
 	}
 	for _, in := range c.inputs {
@@ -125,21 +125,21 @@ func (c *Call) exit() {
 // leave gives back what one direction of the call borrowed.
 func (c *Call) leave() {
 	for _, buffer := range c.borrowed {
-		c.tape.giveBack(buffer)
+		c.tape.free(buffer)
 	}
 	for _, s := range c.pinned {
 		c.tape.unpin(s)
 	}
-	c.borrowed, c.pinned, c.late, c.flops, c.usedCPU = nil, nil, nil, 0, false
+	c.borrowed, c.pinned, c.deferred, c.flops, c.usedCPU = nil, nil, nil, 0, false
 }
 
 // discard drops all that the call holds. Doing so twice is harmless.
 func (c *Call) discard() {
 	for i := range c.inputs {
-		c.letGo(&c.inputs[i])
+		c.releaseOperand(&c.inputs[i])
 	}
 	for i := range c.outputs {
-		c.letGo(&c.outputs[i])
+		c.releaseOperand(&c.outputs[i])
 		if g := c.outputs[i].gradient; g != nil {
 			c.tape.release(g.store)
 			g.store = nil
@@ -151,7 +151,7 @@ func (c *Call) discard() {
 	c.saved, c.backward = nil, nil
 }
 
-func (c *Call) letGo(o *operand) {
+func (c *Call) releaseOperand(o *operand) {
 	if o.held {
 		c.tape.release(o.store)
 	}

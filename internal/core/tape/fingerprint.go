@@ -30,7 +30,7 @@ func (v *Var) fingerprint() array.Buffer {
 	defer t.unpin(v.store)
 	on := t.options.Runtime.Holder(memory)
 	sample, ids := t.newResult(on, v.dtype, len(places)), t.borrow(on, array.Int32, len(places))
-	defer t.giveBack(ids)
+	defer t.free(ids)
 	array.Convert(ids, array.Wrap(places))
 	on.Math(v.dtype).Embed(sample, backend.View{Data: memory, Layout: v.layout}.Rest(), ids, 1)
 	return sample

@@ -36,13 +36,13 @@ func (t *Tape) unlocked(fn func()) {
 // Close lets the next operation begin, whether this one got to [Call.End] or failed.
 func (c *Call) Close() { c.tape.mu.Unlock() }
 
-// Lend runs the user's code in the middle of the call. That code must use the call through [Call.Enter].
-func (c *Call) Lend(fn func()) {
+// RunUserCode runs the user's code in the middle of the call. That code must use the call through [Call.Enter].
+func (c *Call) RunUserCode(fn func()) {
 	c.runsUserCode = true
 	c.tape.unlocked(fn)
 }
 
-// Enter lets the function given to Lend use the call, until Leave.
+// Enter lets the function given to RunUserCode use the call, until Leave.
 func (c *Call) Enter() { c.tape.lock() }
 
 // Leave ends what Enter began.

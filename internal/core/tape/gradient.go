@@ -6,8 +6,8 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
-// lateGradient is a contribution that is added once the backward function has returned.
-type lateGradient struct {
+// deferredGradient is a contribution that is added once the backward function has returned.
+type deferredGradient struct {
 	input  int
 	values array.Buffer
 }
@@ -36,7 +36,7 @@ func (c *Call) PassGrad(i int) {
 	from := c.outputs[0].gradient.store
 	switch to := c.inputs[i].gradient; {
 	case c.handedOut(i):
-		c.late = append(c.late, lateGradient{i, from.buffer})
+		c.deferred = append(c.deferred, deferredGradient{i, from.buffer})
 	case to.param == nil && to.store == nil:
 		to.store = from
 		from.refs++
@@ -58,7 +58,7 @@ func (c *Call) inGrad(on backend.Backend, dtype array.DType, i int) (gradient ar
 	}
 	c.wantType(dtype, i)
 	if c.handedOut(i) || c.runsUserCode && c.inputs[i].gradient.param != nil || c.gradientHolder(i, on) != on {
-		return c.lateGradient(on, i), false
+		return c.deferredGradient(on, i), false
 	}
 	c.inputs[i].gradient.writer = c
 	return c.openGradient(on, i)
@@ -75,16 +75,16 @@ func (c *Call) inGradZeroed(on backend.Backend, dtype array.DType, i int) array.
 func (c *Call) inGradBlank(on backend.Backend, dtype array.DType, i int) array.Buffer {
 	gradient, add := c.inGrad(on, dtype, i)
 	if add {
-		return c.lateGradient(on, i)
+		return c.deferredGradient(on, i)
 	}
 	return gradient
 }
 
 func (c *Call) handedOut(i int) bool { return c.inputs[i].gradient.writer == c }
 
-func (c *Call) lateGradient(on backend.Backend, i int) array.Buffer {
+func (c *Call) deferredGradient(on backend.Backend, i int) array.Buffer {
 	values := c.temp(on, c.DType(i), c.Layout(i).Size())
-	c.late = append(c.late, lateGradient{i, values})
+	c.deferred = append(c.deferred, deferredGradient{i, values})
 	return values
 }
 

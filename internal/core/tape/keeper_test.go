@@ -32,7 +32,8 @@ type ledger struct {
 }
 
 func (l *ledger) request(open *int) error {
-	if l.requests++; l.requests == l.failAt {
+	l.requests++
+	if l.requests == l.failAt {
 		return errDisk
 	}
 	*open++

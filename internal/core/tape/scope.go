@@ -12,9 +12,9 @@ type scope struct {
 	block  *scope // the outermost scope around it, or itself
 
 	// Of an outermost scope only:
-	saved   []*store // what its calls keep for backward
-	remakes []*remake
-	end     int // the number of calls recorded when it ended
+	saved            []*store // what its calls keep for backward
+	rematerializable []*rematerialized
+	end              int // the number of calls recorded when it ended
 }
 
 func (s *scope) noteSaved(saved *store) {
@@ -36,7 +36,8 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 	x.read("Scope")
 	outer := t.scope
 	s := &scope{module: module}
-	if s.block = s; outer != nil {
+	s.block = s
+	if outer != nil {
 		s.block = outer.block
 		if module == nil {
 			s.module = outer.module
@@ -48,7 +49,7 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 	mark := len(t.live)
 	var out *Var
 	if t.recording && (recompute || t.options.Recompute && outer == nil) {
-		out = t.forget(x, fn)
+		out = t.checkpoint(x, fn)
 	} else {
 		out = t.inScope("Scope", x, fn)
 	}
@@ -58,7 +59,7 @@ func Scope(module any, x *Var, fn func(*Var) *Var, recompute bool) *Var {
 	}
 	t.releaseFrom(mark, out)
 	if outer == nil && t.recording {
-		t.dropRemakeable(s, out)
+		t.dropRematerializable(s, out)
 		t.stash(s, out)
 	}
 	return out
@@ -75,7 +76,8 @@ func (t *Tape) inScope(op string, x *Var, fn func(*Var) *Var) *Var {
 // stash offers the keeper what a finished block saved for backward.
 func (t *Tape) stash(block *scope, out *Var) {
 	saved := block.saved
-	if block.saved = nil; t.keeper == nil {
+	block.saved = nil
+	if t.keeper == nil {
 		return
 	}
 	for _, s := range saved {
@@ -130,8 +132,8 @@ func (w *watch) noteParam(v *Var) {
 	}
 }
 
-// forget runs fn without recording, and records one call whose backward runs it again.
-func (t *Tape) forget(x *Var, fn func(*Var) *Var) *Var {
+// checkpoint runs fn without recording, and records one call whose backward runs it again.
+func (t *Tape) checkpoint(x *Var, fn func(*Var) *Var) *Var {
 	site, mark, s := t.site, len(t.live), t.scope
 	w := &watch{serial: t.serial, seen: map[*Var]bool{}}
 	t.watch, t.recording = w, false

@@ -215,7 +215,7 @@ func (t *Tape) end(failure error) error {
 	}
 	t.releaseFrom(0, nil)
 	for _, result := range t.results {
-		t.giveBack(result)
+		t.free(result)
 	}
 	clear(t.results)
 	if t.keeper != nil {

@@ -181,7 +181,8 @@ func (t *Tape) releaseFrom(mark int, spared *Var) {
 		}
 	}
 	clear(released)
-	if t.live = t.live[:mark]; keep {
+	t.live = t.live[:mark]
+	if keep {
 		t.live = append(t.live, spared)
 	}
 }
@@ -203,7 +204,7 @@ func (t *Tape) poison(buffer array.Buffer) {
 	}
 }
 
-func (t *Tape) giveBack(buffer array.Buffer) {
+func (t *Tape) free(buffer array.Buffer) {
 	t.held -= int64(buffer.Size())
 	t.poison(buffer)
 	t.options.Runtime.Holder(buffer).Return(buffer)
@@ -217,13 +218,14 @@ func (t *Tape) release(s *store) {
 	if s == nil {
 		return
 	}
-	if s.refs--; s.refs > 0 {
+	s.refs--
+	if s.refs > 0 {
 		return
 	}
 	if s.stashed != nil {
 		s.stashed.Drop()
 	} else if s.pooled {
-		t.giveBack(s.buffer)
+		t.free(s.buffer)
 	}
 	*s = store{}
 }

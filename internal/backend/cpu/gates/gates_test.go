@@ -95,7 +95,8 @@ func TestNaNComesThrough(t *testing.T) {
 			for slot := range Slots {
 				row, next := make([]float32, Slots), []float32{0}
 				row[slot] = float32(math.NaN())
-				if cell.Blend(next, row, []float32{0.5}, 1); !math.IsNaN(float64(next[0])) {
+				cell.Blend(next, row, []float32{0.5}, 1)
+				if !math.IsNaN(float64(next[0])) {
 					t.Errorf("%s: NaN in slot %d gave %v", name, slot, next[0])
 				}
 			}

@@ -26,7 +26,8 @@ func portableKernels[T simd.Float]() kernels[T] {
 		},
 		hardSigmoidGrad: func(dp, dy, p []T) {
 			for i, v := range p {
-				if dp[i] = 0.2 * dy[i]; v < -2.5 || v > 2.5 {
+				dp[i] = 0.2 * dy[i]
+				if v < -2.5 || v > 2.5 {
 					dp[i] = 0
 				}
 			}

@@ -83,7 +83,6 @@ const (
 	opOr
 	opXor
 	opIntAdd
-	opIntSub
 	opIntMul
 	opShiftLeft
 	opShiftRight

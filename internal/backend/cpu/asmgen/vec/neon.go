@@ -160,7 +160,7 @@ func neonOpFor(op vectorOp) neonOp {
 		opMul: {"VFMUL", "S4", 0x6e20dc00}, opDiv: {"VFDIV", "S4", 0x6e20fc00},
 		opMax: {"VFMAX", "S4", 0x4e20f400}, opMin: {"VFMIN", "S4", 0x4ea0f400},
 		opAnd: {"VAND", "B16", 0}, opOr: {"VORR", "B16", 0}, opXor: {"VEOR", "B16", 0},
-		opIntAdd: {"VADD", "S4", 0}, opIntSub: {"VSUB", "S4", 0}, opIntMul: {"VMUL", "S4", 0x4ea09c00},
+		opIntAdd: {"VADD", "S4", 0}, opIntMul: {"VMUL", "S4", 0x4ea09c00},
 		opShiftLeft: {"VSHL", "S4", 0}, opShiftRight: {"VUSHR", "S4", 0},
 		opSqrt: {"VFSQRT", "S4", 0x6ea1f800}, opToFloat: {"VSCVTF", "S4", 0x4e21d800},
 		opMulAdd: {"VFMLA", "S4", 0}, opMulSub: {"VFMLS", "S4", 0},

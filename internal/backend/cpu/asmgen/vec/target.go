@@ -72,7 +72,8 @@ func (t *Target) write(field, signature string, narrow bool, body func(k *Kernel
 	}
 	name := strings.NewReplacer("[", "", "]", "", ".", "").Replace(field) + strings.ToUpper(t.Name)
 	p := &program{name: name, constants: &t.constants, narrow: narrow}
-	if p.signature, t.err = gotypes.ParseSignature(signature); t.err != nil {
+	p.signature, t.err = gotypes.ParseSignature(signature)
+	if t.err != nil {
 		return
 	}
 	k := &Kernel{Lanes: t.Lanes, p: p, m: t.machine(p)}

@@ -124,9 +124,6 @@ func (v Vec) ShiftRight(n int) Vec { return Vec{v.k, v.k.m.shift(opShiftRight, v
 // IntAdd returns v+x, wrapping around.
 func (v Vec) IntAdd(x Vec) Vec { return v.binary(opIntAdd, x) }
 
-// IntSub returns v−x, wrapping around.
-func (v Vec) IntSub(x Vec) Vec { return v.binary(opIntSub, x) }
-
 // IntMul returns the low 32 bits of v·x.
 func (v Vec) IntMul(x Vec) Vec { return v.binary(opIntMul, x) }
 

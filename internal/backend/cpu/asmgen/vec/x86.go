@@ -112,7 +112,7 @@ func x86Name(op vectorOp) string {
 	return [...]string{
 		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS", opMax: "VMAXPS", opMin: "VMINPS",
 		opAnd: "VANDPS", opOr: "VORPS", opXor: "VXORPS",
-		opIntAdd: "VPADDD", opIntSub: "VPSUBD", opIntMul: "VPMULLD", opShiftLeft: "VPSLLD", opShiftRight: "VPSRLD",
+		opIntAdd: "VPADDD", opIntMul: "VPMULLD", opShiftLeft: "VPSLLD", opShiftRight: "VPSRLD",
 		opSqrt: "VSQRTPS", opToFloat: "VCVTDQ2PS", opMulAdd: "VFMADD231PS", opMulSub: "VFNMADD231PS",
 	}[op]
 }

@@ -142,7 +142,6 @@ func laneInstructions() map[string]action {
 		"VORPS":        lanewise(func(x, y, _ uint32) uint32 { return x | y }),
 		"VXORPS":       lanewise(func(x, y, _ uint32) uint32 { return x ^ y }),
 		"VPADDD":       lanewise(func(x, y, _ uint32) uint32 { return x + y }),
-		"VPSUBD":       lanewise(func(x, y, _ uint32) uint32 { return x - y }),
 		"VPMULLD":      lanewise(func(x, y, _ uint32) uint32 { return x * y }),
 		"VPSLLD":       lanewise(func(x, n, _ uint32) uint32 { return x << n }),
 		"VPSRLD":       lanewise(func(x, n, _ uint32) uint32 { return x >> n }),
