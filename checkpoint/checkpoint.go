@@ -26,7 +26,7 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -50,15 +50,19 @@ func LoadGPT2(ctx context.Context, name string, options Options) (*gpt2.Model, *
 		return nil, nil, err
 	}
 	defer c.Close()
-	if kind := c.file.Recipe.Kind; kind != arch.GPT2 {
-		return nil, nil, fmt.Errorf("%s: it is a %s model, not a GPT-2; use checkpoint.Open", name, kind)
-	}
-	model, err := c.file.Model(ctx)
+	built, err := c.file.Recipe.Build()
 	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", name, err)
+	}
+	model, ok := built.(*gpt2.Model)
+	if !ok {
+		return nil, nil, fmt.Errorf("%s: it is a %s model, not a GPT-2; use checkpoint.Open", name, c.file.Recipe.Config.Kind())
+	}
+	if err := c.Load(ctx, model); err != nil {
 		return nil, nil, err
 	}
 	t, _ := c.Tokenizer()
-	return model.(*gpt2.Model), t, nil
+	return model, t, nil
 }
 
 // Checkpoint is a stored model that is open for reading. It is safe for concurrent use.
@@ -67,7 +71,7 @@ type Checkpoint struct{ file *modelfile.File }
 // Open finds the named model, downloading it if need be, and checks its
 // headers. It does not load the weights.
 func Open(ctx context.Context, name string, options Options) (*Checkpoint, error) {
-	file, err := modelfile.Open(ctx, name, modelfile.Options(options))
+	file, err := modelfile.Open(ctx, builtin.Table(), name, modelfile.Options(options))
 	if err != nil {
 		return nil, err
 	}
@@ -124,5 +128,5 @@ type ExportOptions struct {
 // otherwise as a Hugging Face folder. Sparse layers are written dense. It
 // refuses a model that the format cannot describe, and leaves no file half written.
 func Export(ctx context.Context, path string, model *gpt2.Model, options ExportOptions) error {
-	return modelfile.Export(ctx, path, model, modelfile.ExportOptions(options))
+	return modelfile.Export(ctx, builtin.Table(), path, builtin.GPT2(model.Config()), model, modelfile.ExportOptions(options))
 }

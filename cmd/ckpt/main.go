@@ -43,15 +43,19 @@ func command() cli.Command {
 	}
 }
 
-type infoLine struct {
-	Format  modelfile.Format `json:"format"`
-	Version int              `json:"version,omitempty"`
-	Path    string           `json:"path"`
-	Step    *int             `json:"step,omitempty"`
-	arch.Recipe
-	Params int64    `json:"params"`
-	DTypes []string `json:"dtypes"`
-}
+// The line of info -json has the keys of a storageInfo, of the recipe, and of a weightsInfo.
+type (
+	storageInfo struct {
+		Format  modelfile.Format `json:"format"`
+		Version int              `json:"version,omitempty"`
+		Path    string           `json:"path"`
+		Step    *int             `json:"step,omitempty"`
+	}
+	weightsInfo struct {
+		Params int64    `json:"params"`
+		DTypes []string `json:"dtypes"`
+	}
+)
 
 func info(ctx context.Context, env *cli.Env, args []string) error {
 	file, err := modelarg.Open(ctx, env, args[0])
@@ -63,20 +67,27 @@ func info(ctx context.Context, env *cli.Env, args []string) error {
 		return err
 	}
 	if env.JSON {
-		line := infoLine{file.Format, file.Version, file.Path, nil, file.Recipe, file.Parameters, file.Encodings}
+		storage := storageInfo{Format: file.Format, Version: file.Version, Path: file.Path}
 		if file.Format == modelfile.Run {
-			line.Step = &file.Step
+			storage.Step = &file.Step
+		}
+		line, err := arch.JoinObjects(storage, file.Recipe, weightsInfo{file.Parameters(), file.Encodings()})
+		if err != nil {
+			return err
 		}
 		return env.Emit(line)
 	}
 	row := func(label, value string) { env.Printf("%-11s %s\n", label, cli.OneLine(value)) }
 	row("path", file.Path)
 	row("format", describeFormat(file))
+	if file.ValLoss != nil {
+		row("val loss", fmt.Sprintf("%.4f", *file.ValLoss))
+	}
 	row("model", file.Recipe.String())
-	if unusual := modelfile.Departures(file.Recipe.Config); len(unusual) > 0 {
+	if _, unusual := file.Recipe.Config.Describe(); len(unusual) > 0 {
 		row("with", strings.Join(unusual, ", "))
 	}
-	row("parameters", fmt.Sprintf("%s (%s)", humanize.Comma(file.Parameters), strings.Join(file.Encodings, ", ")))
+	row("parameters", fmt.Sprintf("%s (%s)", humanize.Comma(file.Parameters()), strings.Join(file.Encodings(), ", ")))
 	if t, err := file.Tokenizer(); err == nil {
 		row("tokenizer", t.Name())
 	} else {
@@ -112,7 +123,7 @@ func setUpConvert(f *cli.Flags) cli.Action {
 		}
 		defer file.Close()
 		if file.Format == modelfile.Run { // only a run is loaded whole
-			if err := cli.CheckWeightsFit(file.Name, file.Parameters); err != nil {
+			if err := cli.CheckWeightsFit(file.Name, file.Parameters()); err != nil {
 				return err
 			}
 		}

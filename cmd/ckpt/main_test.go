@@ -1,13 +1,17 @@
 package main
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/nn"
 )
 
 const fixtures = "../../internal/store/modelfile/testdata/"
@@ -28,7 +32,33 @@ func TestInfo(t *testing.T) {
 	}
 }
 
+func TestInfoOfTheBestWeightsHasTheirLoss(t *testing.T) {
+	r := recipetest.Kinds()["dense"]
+	dir, model := recipetest.Run(t, r, 1)
+	w, err := runstore.Create(t.TempDir(), runstore.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	weights := runstore.File{Name: runstore.ModelFile, Write: func(w io.Writer) error { return nn.Save(w, model) }}
+	best, err := w.SaveBest(runstore.Contents{Model: r, Files: []runstore.File{weights}}, 2.34567)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if output := run(t, "info", best).OK(t).Stdout; !strings.Contains(output, "val loss    2.3457\n") {
+		t.Errorf("got %s", output)
+	}
+	if output := run(t, "info", dir).OK(t).Stdout; strings.Contains(output, "val loss") {
+		t.Errorf("got %s", output)
+	}
+}
+
 func TestConvert(t *testing.T) {
+	type infoLine struct {
+		Format                  string
+		Version, Layers, Params int
+		DTypes                  []string
+	}
 	out := filepath.Join(t.TempDir(), "out.bin")
 	expect := func(version int, dtype string) {
 		t.Helper()

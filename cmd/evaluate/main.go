@@ -12,6 +12,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
@@ -82,7 +83,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return err
 	}
 	defer file.Close()
-	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckWeightsFit(s.model, file.Parameters)); err != nil {
+	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckWeightsFit(s.model, file.Parameters())); err != nil {
 		return err
 	}
 	corpus, err := s.openData(ctx, env, file)
@@ -94,11 +95,14 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	if err != nil {
 		return err
 	}
+	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/rows.Seq()), mostPassTokens/rows.Seq()))
+	if err := checkMemory(file, int(min(int64(batch), rows.Len())), rows.Seq()); err != nil {
+		return err
+	}
 	model, err := file.Model(ctx)
 	if err != nil {
 		return err
 	}
-	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/rows.Seq()), mostPassTokens/rows.Seq()))
 	result, err := measure(ctx, env, runtime, model, rows, batch)
 	if err != nil {
 		return err
@@ -111,14 +115,16 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 }
 
 func (s *settings) checkSeq(model arch.Recipe) error {
-	longest := model.Context
-	if model.Kind == arch.GRU {
-		longest = arch.MaxGRURow
-	}
-	if s.seq > longest {
+	if longest := model.Config.RowLimit().Longest; s.seq > longest {
 		return cli.Usagef("-seq is %d, and this model reads at most %d tokens at a time", s.seq, longest)
 	}
 	return nil
+}
+
+// checkMemory allows for the weights and for one pass.
+func checkMemory(file *modelfile.File, batch, seq int) error {
+	bytes := 4*float64(file.Parameters()) + float64(forecast.ScoringBytes(file.Recipe, batch, seq))
+	return cli.CheckMemory(file.Name, bytes, "lower -seq or -batch")
 }
 
 // openData accepts token files even for a model whose tokenizer is not known.
@@ -154,10 +160,10 @@ func (s *settings) cutRows(ctx context.Context, corpus *data.Corpus, model arch.
 	if s.maxTokens > 0 {
 		corpus = corpus.Slice(0, min(corpus.Len()-1, int64(s.maxTokens))+1)
 	}
-	if err := corpus.CheckVocab(ctx, model.Vocab); err != nil {
+	if err := corpus.CheckVocab(ctx, model.Sizes().Vocab); err != nil {
 		return nil, dataflags.Explain(err)
 	}
-	return corpus.InOrder(int(min(int64(cmp.Or(s.seq, model.Context)), corpus.Len()-1)))
+	return corpus.InOrder(int(min(int64(cmp.Or(s.seq, model.Sizes().Context)), corpus.Len()-1)))
 }
 
 type report struct {

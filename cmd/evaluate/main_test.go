@@ -12,6 +12,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 const text = "Every token counts, the last too." // 33 bytes
@@ -86,7 +87,7 @@ func TestTheValidationSplitIsScored(t *testing.T) {
 
 func TestAnotherTokenizersIDsAreRefused(t *testing.T) {
 	r := recipetest.Kinds()["dense"]
-	r.Vocab, r.Tokenizer = 50257, "gpt2"
+	r = r.WithTokenizer(tokenizer.GPT2())
 	dir, _ := recipetest.Run(t, r, 0)
 	args := []string{"-ckpt", dir, "-max-tokens", "2", "-data", writeFile(t, "chars.bin", strings.Repeat("\x01\x00\x40\x00", 100))}
 	clitest.Run(t, command(), args...).Fails(t, cli.StatusFailure, "chars.bin has no id above 64", "-tokenizer gpt2")
@@ -97,7 +98,7 @@ func TestRefusals(t *testing.T) {
 	r := recipetest.Kinds()["dense"]
 	dir, _ := recipetest.Run(t, r, 1)
 	diverged, _ := recipetest.Run(t, r, float32(math.NaN()))
-	r.Vocab, r.Tokenizer = 100, ""
+	r = arch.NewRecipe(r.Resize(func(s *arch.Sizes) { s.Vocab = 100 }).Config)
 	unknown, _ := recipetest.Run(t, r, 1)
 	path := writeFile(t, "a.txt", text)
 	run := func(args ...string) clitest.Result {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
@@ -84,7 +83,8 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 		return err
 	}
 	if s.promptFile != "" {
-		if s.prompt, err = readPrompt(s.promptFile, env.Stdin); err != nil {
+		s.prompt, err = readPrompt(s.promptFile, env.Stdin)
+		if err != nil {
 			return err
 		}
 	}
@@ -97,7 +97,8 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	if s.request.Prompt, err = encodePrompt(env, s.prompt, t, file.Recipe); err != nil {
+	s.request.Prompt, err = encodePrompt(env, s.prompt, t, file.Recipe)
+	if err != nil {
 		return err
 	}
 	if err := cli.CheckMemory(s.model, s.memory(file), "use a smaller model or fewer tokens"); err != nil {
@@ -107,7 +108,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	decoder := arch.NewDecoder(model, runtime)
+	decoder := file.Recipe.Config.NewDecoder(model, runtime)
 	if env.JSON {
 		return s.printJSON(ctx, env, decoder, t)
 	}
@@ -116,9 +117,9 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 
 // memory is about how many bytes the weights, the key-value cache and a block's activations take.
 func (s *settings) memory(file *modelfile.File) float64 {
-	m := file.Recipe
+	m := file.Recipe.Sizes()
 	tokens := min(float64(len(s.request.Prompt))+float64(s.request.Tokens), float64(m.Context))
-	return 4 * (float64(file.Parameters) + tokens*float64(m.Width)*float64(2*m.Layers+16))
+	return 4 * (float64(file.Parameters()) + tokens*float64(m.Width)*float64(2*m.Layers+16))
 }
 
 func (s *settings) chooseTokenizer(file *modelfile.File) (*tokenizer.Tokenizer, error) {
@@ -143,7 +144,8 @@ func (s *settings) stream(ctx context.Context, env *cli.Env, decoder sampling.De
 		return err
 	}
 	result, err := sampling.Generate(ctx, decoder, t, s.request)
-	if shown += sampling.Printable(result.Text); shown != "" && !strings.HasSuffix(shown, "\n") {
+	shown += sampling.Printable(result.Text)
+	if shown != "" && !strings.HasSuffix(shown, "\n") {
 		env.Printf("\n")
 	}
 	if result.Reason == sampling.EndOfText && result.Text == "" {

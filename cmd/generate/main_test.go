@@ -40,8 +40,8 @@ func TestGreedyAgreesWithWholePassesPastTheContext(t *testing.T) {
 		}
 		seen := []int32{'a', 'b', 'c'}
 		for i, id := range got.IDs {
-			if r.Kind == arch.GPT2 {
-				seen = seen[max(0, len(seen)-r.Context):]
+			if name != "gru" {
+				seen = seen[max(0, len(seen)-r.Sizes().Context):]
 			}
 			if logits := recipetest.NextLogits(t, model, seen); logits[id] < slices.Max(logits)-1e-4 {
 				t.Fatalf("%s: token %d has the logit %v, and the best is %v", name, i, logits[id], slices.Max(logits))
@@ -109,7 +109,7 @@ func TestRefusals(t *testing.T) {
 		clitest.Run(t, command(), append([]string{"-ckpt", dir}, strings.Fields(args)...)...).Fails(t, cli.StatusUsage, want)
 	}
 	small := recipetest.Kinds()["dense"]
-	small.Vocab, small.Tokenizer = 100, ""
+	small = arch.NewRecipe(small.Resize(func(s *arch.Sizes) { s.Vocab = 100 }).Config)
 	unknown, _ := recipetest.Run(t, small, 1)
 	clitest.Run(t, command(), "-ckpt", unknown).Fails(t, cli.StatusFailure, "vocabulary of 100", "-tokenizer")
 	clitest.Run(t, command(), "-ckpt", unknown, "-tokenizer", "bytes", "-prompt", "z").Fails(t, cli.StatusFailure, "id 122")

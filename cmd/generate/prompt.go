@@ -33,7 +33,8 @@ func readPrompt(path string, stdin io.Reader) (string, error) {
 	case len(text) > maxPrompt:
 		return "", fmt.Errorf("%s is longer than the %s that a prompt may be: give just its end", name, cli.FormatSize(maxPrompt))
 	}
-	if text, err = textio.Decode(text); err != nil {
+	text, err = textio.Decode(text)
+	if err != nil {
 		return "", fmt.Errorf("%s is not UTF-8 text (%w): convert it, with iconv for one", name, err)
 	}
 	if bytes.IndexByte(text, 0) >= 0 {
@@ -47,11 +48,12 @@ func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model arc
 	if len(ids) == 0 {
 		ids = []int32{t.EndOfText()}
 	}
-	if highest := int(slices.Max(ids)); highest >= model.Vocab {
-		return nil, fmt.Errorf("the prompt has the id %d, and the model's vocabulary is %d: change -prompt or -tokenizer", highest, model.Vocab)
+	sizes := model.Sizes()
+	if highest := int(slices.Max(ids)); highest >= sizes.Vocab {
+		return nil, fmt.Errorf("the prompt has the id %d, and the model's vocabulary is %d: change -prompt or -tokenizer", highest, sizes.Vocab)
 	}
-	if model.Kind == arch.GPT2 && len(ids) > model.Context {
-		env.Warnf("the prompt has %d tokens, and the model sees only the last %d", len(ids), model.Context)
+	if !model.Config.RowLimit().Recurrent && len(ids) > sizes.Context {
+		env.Warnf("the prompt has %d tokens, and the model sees only the last %d", len(ids), sizes.Context)
 	}
 	return ids, nil
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // learns trains a model on the data, and returns its losses on the held-out part and on a text.
-func (d desk) learns(flags, text string) (heldOut, loss float64) {
+func (d workDir) learns(flags, text string) (heldOut, loss float64) {
 	d.t.Helper()
 	d.write("probe.txt", text)
 	got := d.run("-layers 1 -heads 1 -width 16 -context 8 -lr 0.01 -epochs 10 -sample-every 0 -out @learned", flags)
@@ -19,7 +19,7 @@ func (d desk) learns(flags, text string) (heldOut, loss float64) {
 func TestAFoldersLastFileIsTrainedOn(t *testing.T) {
 	t.Parallel()
 	for _, flags := range []string{"", "-val-every 0"} {
-		d := newDesk(t)
+		d := newWorkDir(t)
 		d.write("books/a.txt", strings.Repeat("abc", 300))
 		d.write("books/z.txt", strings.Repeat("XYZ", 25))
 		if heldOut, loss := d.learns("-data @books "+flags, strings.Repeat("XYZ", 25)); loss > 0.5 || heldOut > 0.5 {
@@ -30,7 +30,7 @@ func TestAFoldersLastFileIsTrainedOn(t *testing.T) {
 
 func TestValidationScoresAllOverItsData(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.write("ab.txt", strings.Repeat("ab", 100))
 	halves := strings.Repeat("ab", 400) + strings.Repeat("cd", 400)
 	d.write("halves.txt", halves)
@@ -42,7 +42,7 @@ func TestValidationScoresAllOverItsData(t *testing.T) {
 
 func TestHowMuchIsHeldOut(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	for flags, want := range map[string]int{"": 56, "-val-share 0.25": 144, "-val-share 1e-9": 8, "-val-share 0": 0, "-val-every 0": 0} {
 		if start := d.run(small, "-dry-run", flags)[0]; start.ValTokens != want || start.TrainTokens != 591-want {
 			t.Errorf("with %q it began %+v", flags, start)
@@ -60,7 +60,7 @@ func TestHowMuchIsHeldOut(t *testing.T) {
 
 func TestOneRowIsEnough(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.write("65-tokens.txt", strings.Repeat("a", 64))
 	if steps := d.run("-layers 1 -width 8 -data @65-tokens.txt -batch 1 -steps 2 -no-save", quiet).only("step"); steps.last().Tokens != 64 {
 		t.Errorf("it made %+v", steps)
@@ -69,7 +69,7 @@ func TestOneRowIsEnough(t *testing.T) {
 
 func TestValidationAndTestFilesAreNotTrainedOn(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	training, validation := stories.Generate(2, 400)[:400], stories.Generate(3, 100)[:100]
 	for name, text := range map[string]string{
 		"train.txt": training, "val.txt": validation,
@@ -95,7 +95,7 @@ func TestValidationAndTestFilesAreNotTrainedOn(t *testing.T) {
 
 func TestARunInsideItsDataFolderResumes(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	job := small + " -data @ -sample-every 0 -decay-steps 9 -trace @trace.json"
 	d.run(job, "-steps 4 -out @runs/straight")
 	d.run(job, "-steps 2 -out @runs/a")
@@ -105,7 +105,7 @@ func TestARunInsideItsDataFolderResumes(t *testing.T) {
 
 func TestNoOutputReplacesAnotherFile(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.write("notes/keep.txt", stories.Generate(2, 400))
 	d.write("notes/empty.txt", "")
 	d.write("other.json", `{"mine": 1}`)
@@ -125,7 +125,7 @@ func TestNoOutputReplacesAnotherFile(t *testing.T) {
 
 func TestTokensOfAnotherTokenizerAreRefused(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.write("chars.bin", strings.Repeat("\x01\x00\x40\x00\x07\x00", 100))
 	d.run(small, quiet, "-tokenizer gpt2 -steps 0 -out @gpt2")
 	job := "-ckpt @gpt2 -data @chars.bin -steps 1 " + quiet

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 )
 
@@ -36,7 +37,7 @@ func (o *options) declare(f *cli.Flags) {
 func (o *options) declareModel(f *cli.Flags) {
 	f.Group("Model")
 	f.StringVar(&o.Checkpoint, "ckpt", "", "start from the weights of `MODEL`")
-	f.ChoiceVar(&o.New, "new", "", arch.Names(), "start from random weights, by default tiny's, of this `KIND`")
+	f.ChoiceVar(&o.New, "new", "", builtin.Table().Names(), "start from random weights, by default tiny's, of this `KIND`")
 	f.CountVar(&o.Layers, "layers", 0, 1, "give a new model `N` layers (tiny has 4)")
 	f.CountVar(&o.Heads, "heads", 0, 1, "give a new model `N` attention heads (tiny has 4)")
 	f.CountVar(&o.Width, "width", 0, 1, "give a new model `N` channels (tiny has 128)")

@@ -62,29 +62,29 @@ func (l lines) steps() (steps []int) {
 	return steps
 }
 
-// A desk is a folder with a text of 74 rows of 8 to train on.
-type desk struct {
+// A workDir is a folder with a text of 74 rows of 8 to train on.
+type workDir struct {
 	t   *testing.T
 	dir string
 }
 
-func newDesk(t *testing.T) desk {
-	d := desk{t, t.TempDir()}
+func newWorkDir(t *testing.T) workDir {
+	d := workDir{t, t.TempDir()}
 	d.write("text.txt", stories.Generate(1, 600)[:590])
 	return d
 }
 
-func (d desk) path(name string) string { return filepath.Join(d.dir, name) }
+func (d workDir) path(name string) string { return filepath.Join(d.dir, name) }
 
-func (d desk) write(name, text string) {
+func (d workDir) write(name, text string) {
 	d.t.Helper()
 	if err := errors.Join(os.MkdirAll(filepath.Dir(d.path(name)), 0o777), os.WriteFile(d.path(name), []byte(text), 0o666)); err != nil {
 		d.t.Fatal(err)
 	}
 }
 
-// contents returns every file under a path on the desk.
-func (d desk) contents(name string) map[string]string {
+// contents returns every file under a path in the folder.
+func (d workDir) contents(name string) map[string]string {
 	d.t.Helper()
 	files := map[string]string{}
 	err := filepath.WalkDir(d.path(name), func(path string, entry os.DirEntry, err error) error {
@@ -110,8 +110,8 @@ func wantPhrases(t *testing.T, text string, phrases ...string) {
 	}
 }
 
-// args splits flags at spaces, with @NAME for a path on the desk. A new run gets the text.
-func (d desk) args(flags ...string) []string {
+// args splits flags at spaces, with @NAME for a path in the folder. A new run gets the text.
+func (d workDir) args(flags ...string) []string {
 	args := strings.Fields("-threads 1 -scratch @ " + strings.Join(flags, " "))
 	if !slices.ContainsFunc(args, func(arg string) bool { return arg == "-resume" || arg == "-data" || arg == "-i" }) {
 		args = append(args, "-data", "@text.txt")
@@ -124,17 +124,17 @@ func (d desk) args(flags ...string) []string {
 	return args
 }
 
-func (d desk) try(flags ...string) clitest.Result {
+func (d workDir) try(flags ...string) clitest.Result {
 	d.t.Helper()
 	return clitest.Run(d.t, commandWith(nil), d.args(flags...)...)
 }
 
-func (d desk) run(flags ...string) lines {
+func (d workDir) run(flags ...string) lines {
 	d.t.Helper()
 	return clitest.JSONLines[line](d.t, d.try(append(flags, "-json")...).OK(d.t))
 }
 
-func (d desk) open(run string) *runstore.Save {
+func (d workDir) open(run string) *runstore.Save {
 	d.t.Helper()
 	save, err := runstore.Open(d.path(run))
 	if err != nil {
@@ -144,7 +144,7 @@ func (d desk) open(run string) *runstore.Save {
 	return save
 }
 
-func (d desk) file(run, name string) []byte {
+func (d workDir) file(run, name string) []byte {
 	d.t.Helper()
 	r, err := d.open(run).Reader(name)
 	if err != nil {
@@ -157,7 +157,7 @@ func (d desk) file(run, name string) []byte {
 	return contents
 }
 
-func (d desk) tensors(run string) map[string][]float64 {
+func (d workDir) tensors(run string) map[string][]float64 {
 	d.t.Helper()
 	r := bytes.NewReader(d.file(run, runstore.ModelFile))
 	header, err := safetensors.ReadHeader(r, r.Size())
@@ -176,14 +176,15 @@ func (d desk) tensors(run string) map[string][]float64 {
 		} else {
 			err = safetensors.ReadValues(r, entry.DType, values)
 		}
-		if all[entry.Name] = values; err != nil {
+		all[entry.Name] = values
+		if err != nil {
 			d.t.Fatal(err)
 		}
 	}
 	return all
 }
 
-func (d desk) wantSameBits(run, reference string) {
+func (d workDir) wantSameBits(run, reference string) {
 	d.t.Helper()
 	for _, name := range []string{runstore.ModelFile, runstore.OptimizerFile} {
 		if !bytes.Equal(d.file(run, name), d.file(reference, name)) {
@@ -194,7 +195,7 @@ func (d desk) wantSameBits(run, reference string) {
 
 func near(got, want float64) bool { return math.Abs(got-want) <= 5e-5*(1+math.Abs(want)) }
 
-func (d desk) wantCloseWeights(run, reference string) {
+func (d workDir) wantCloseWeights(run, reference string) {
 	d.t.Helper()
 	got := d.tensors(run)
 	for name, want := range d.tensors(reference) {

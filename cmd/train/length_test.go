@@ -13,7 +13,7 @@ import (
 
 func TestEpochs(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.write("40rows.txt", stories.Generate(1, 400)[:320])
 	job := small + " " + quiet + " -data @40rows.txt"
 	for flags, want := range map[string]int{
@@ -34,7 +34,7 @@ func TestEpochs(t *testing.T) {
 
 func TestKeep(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	for run, want := range map[string]int{"0": 5, "1": 1, "3": 3} {
 		d.run(small, "-sample-every 0 -steps 3 -save-every 1 -keep", run, "-out @"+run)
 		d.run("-steps 5 -resume @" + run)
@@ -45,8 +45,8 @@ func TestKeep(t *testing.T) {
 }
 
 // overfitting has a model of letters to fine-tune, and data whose validation loss soon rises.
-func overfitting(t *testing.T) (d desk, job string) {
-	d = newDesk(t)
+func overfitting(t *testing.T) (d workDir, job string) {
+	d = newWorkDir(t)
 	d.run(small, quiet, "-steps 0 -out @base")
 	d.write("ab.txt", strings.Repeat("ab", 800))
 	d.write("val.txt", strings.Repeat("abababcd", 8))

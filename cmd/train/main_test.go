@@ -16,7 +16,7 @@ import (
 )
 
 func TestARunFromStartToEnd(t *testing.T) {
-	d := newDesk(t)
+	d := newWorkDir(t)
 	t.Chdir(d.dir)
 	args := d.args(small, "-json -steps 30 -lr 0.03 -val-every 20 -sample-every 25 -sample-tokens 12 -save-every 20 -threads 2")
 	got := lines(clitest.JSONLines[line](t, clitest.Run(t, command(), args...).OK(t)))
@@ -66,7 +66,7 @@ func TestTextOutputOfTheBuiltInStories(t *testing.T) {
 
 func TestAnyCutOfTheRowsGivesTheSameRun(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	common := models["dense"] + " -steps 3 -sample-every 0 -clip 0.1"
 	want := d.run(common, "-batch 8 -out @whole")
 	for i, cut := range []string{"-batch 2 -accum 4", "-batch 1 -batch-tokens 64 -recompute"} {
@@ -79,7 +79,7 @@ func TestAnyCutOfTheRowsGivesTheSameRun(t *testing.T) {
 
 func TestThreadsAndWatchingChangeNoBit(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	for name, model := range models {
 		common := model + " -steps 3 -no-save -sample-tokens 2 -val-share 0.1"
 		if !testing.Short() {
@@ -94,7 +94,7 @@ func TestThreadsAndWatchingChangeNoBit(t *testing.T) {
 
 func TestSchedules(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	for flags, want := range map[string][]float64{
 		"-steps 2 -schedule constant":                                   {1, 1},
 		"-steps 5 -schedule linear -warmup 2 -decay-steps 4":            {0.5, 1, 1, 0.55, 0.1},
@@ -110,7 +110,7 @@ func TestSchedules(t *testing.T) {
 }
 
 func TestZeroStepsAndAZeroRateAreTakenAtTheirWord(t *testing.T) {
-	d := newDesk(t)
+	d := newWorkDir(t)
 	if steps := d.run(small, quiet, "-no-save -steps 0 -max-time 1h -schedule cosine").only("step"); len(steps) != 0 {
 		t.Errorf("-steps 0 made %v", steps)
 	}
@@ -120,12 +120,12 @@ func TestZeroStepsAndAZeroRateAreTakenAtTheirWord(t *testing.T) {
 }
 
 func TestAFloorThatLooksLikeARateIsWarnedOf(t *testing.T) {
-	wantPhrases(t, newDesk(t).try(small, "-dry-run -lr 3e-4 -lr-floor 3e-5").OK(t).Stderr, "to end at 3e-05, give 0.1")
+	wantPhrases(t, newWorkDir(t).try(small, "-dry-run -lr 3e-4 -lr-floor 3e-5").OK(t).Stderr, "to end at 3e-05, give 0.1")
 }
 
 func TestATimeLimitAloneMakesARun(t *testing.T) {
 	for name, model := range models {
-		d := newDesk(t)
+		d := newWorkDir(t)
 		d.run(model, quiet, "-data @text.txt -lr 0.01 -max-time 1ns -out @run")
 		steps := d.run("-resume @run -max-time 1h -steps 3").only("step")
 		if len(steps) == 0 || !near(steps[len(steps)-1].LR, 0.01*3/100) {
@@ -143,7 +143,7 @@ func TestAForecastTimeIsRounded(t *testing.T) {
 }
 
 func TestTheLLMCPreset(t *testing.T) {
-	d := newDesk(t)
+	d := newWorkDir(t)
 	t.Chdir(d.dir)
 	common := small + " -preset llmc -no-save -i @text.txt -j @text.txt -g 2"
 	got := d.run(common)
@@ -163,7 +163,7 @@ func TestTheLLMCPreset(t *testing.T) {
 
 func TestProfileAndTrace(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	for _, model := range []string{"dense", "gru"} {
 		r := d.try(models[model], quiet, "-no-save -steps 2 -profile -trace @trace.json").OK(t)
 		wantPhrases(t, r.Stdout, "forward ", "backward ", "LinearCrossEntropy", "AdamW update")
@@ -188,7 +188,7 @@ func TestProfileAndTrace(t *testing.T) {
 
 func TestDryRunLeavesNothing(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	got := d.run(small, "-dry-run -out @run")
 	if _, err := os.Stat(d.path("run")); err == nil || len(got) != 2 || got[1].Event != "forecast" || got[1].Memory <= 0 || got[1].StepMS <= 0 {
 		t.Errorf("got %+v, and of the folder %v", got, err)
@@ -197,7 +197,7 @@ func TestDryRunLeavesNothing(t *testing.T) {
 
 func TestDivergenceSavesNothing(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.try(small, quiet, "-steps 9 -lr 1e25 -out @run").Fails(t, 1, "diverged", "-lr")
 	if saves, _ := os.ReadDir(d.path("run")); slices.ContainsFunc(saves, func(e os.DirEntry) bool { return e.IsDir() }) {
 		t.Errorf("the run has %v", saves)
@@ -205,7 +205,7 @@ func TestDivergenceSavesNothing(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	d := newDesk(t)
+	d := newWorkDir(t)
 	t.Chdir(d.dir)
 	d.write("short.txt", "too short")
 	d.write("ids.bin", strings.Repeat("\x01\x02", 400))
@@ -258,7 +258,7 @@ func TestRefusals(t *testing.T) {
 		{"-resume @", failure, []string{"not a run", "-ckpt"}},
 	} {
 		t.Run(c.flags, func(t *testing.T) {
-			r := desk{t, d.dir}.try(c.flags)
+			r := workDir{t, d.dir}.try(c.flags)
 			r.Fails(t, c.status, c.phrases...)
 			if _, err := os.Stat("runs"); err == nil || r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 {
 				t.Errorf("it made a run, or printed more than a line: %+v", r)

@@ -15,7 +15,7 @@ func TestEveryStageGivesTheSingleReplicasRun(t *testing.T) {
 	for name, model := range models {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := newDesk(t)
+			d := newWorkDir(t)
 			for replicas := 1; replicas <= 4; replicas++ {
 				// Regrowth scores each pass's gradient, so one replica must make the same passes.
 				common, reference := fmt.Sprint(model, " ", replicated, " -batch ", 12/replicas), fmt.Sprint("alone", replicas)
@@ -47,7 +47,7 @@ func TestEveryStageGivesTheSingleReplicasRun(t *testing.T) {
 
 func TestResumingOnOtherReplicas(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	common := models["dense"] + " " + replicated + " -sample-every 0"
 	want := d.run(common, "-batch 12 -steps 6 -out @straight").only("step")[3:]
 	d.run(common, "-batch 3 -accum 2 -replicas 2 -zero 2 -shard-size 2 -out @run")
@@ -68,7 +68,7 @@ func TestTheLeastMemorySpillsAndChangesNoBit(t *testing.T) {
 	if testing.Short() {
 		t.Skip("a model must have megabytes of state to be worth spilling")
 	}
-	d := newDesk(t)
+	d := newWorkDir(t)
 	common := "-layers 12 -width 160 -context 8 -batch 1 -accum 2 -dropout 0.1 -steps 2 -no-save -sample-every 0 -val-batches 1 -spill @spill"
 	want := d.run(common)
 	least := regexp.MustCompile(`-memory \d+MiB`).FindString(d.try(common, "-memory 1MiB").Stderr)

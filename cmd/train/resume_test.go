@@ -20,7 +20,7 @@ func TestResumingIsExact(t *testing.T) {
 	for name, model := range models {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := newDesk(t) // Its first epoch ends inside step 13.
+			d := newWorkDir(t) // Its first epoch ends inside step 13.
 			common := model + " -batch 3 -accum 2 -decay-steps 20 -lr 0.01 " + quiet
 			want := d.run(common, "-steps 20 -out @straight")
 			got := append(d.run(common, "-steps 10 -out @run"), d.run("-resume @run -steps 20")...)
@@ -32,7 +32,7 @@ func TestResumingIsExact(t *testing.T) {
 
 func TestSparsePatternsRegrow(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	common := models["sparse"] + " -steps 3 -decay-steps 20 " + quiet
 	d.run(common, "-out @moving")
 	d.run(common, "-out @fixed -regrow-every 0")
@@ -43,7 +43,7 @@ func TestSparsePatternsRegrow(t *testing.T) {
 }
 
 func TestResumingKeepsWhatIsNotGiven(t *testing.T) {
-	d := newDesk(t)
+	d := newWorkDir(t)
 	t.Chdir(d.dir)
 	first := small + " -data text.txt -steps 2 -lr 0.01 -schedule linear -out @run -y 1 " + quiet
 	d.run(first)
@@ -74,7 +74,7 @@ func TestResumingKeepsWhatIsNotGiven(t *testing.T) {
 func TestResumingOnChangedDataIsRefused(t *testing.T) {
 	t.Parallel()
 	for file, want := range map[string]string{"text.txt": "training data has changed", "val.txt": "validation data has changed"} {
-		d := newDesk(t)
+		d := newWorkDir(t)
 		d.write("val.txt", "words to validate on")
 		job := small + " -val-data @val.txt -sample-every 0 -decay-steps 9 -save-every 1 -out @run -y 1"
 		d.run(job, "-steps 2")
@@ -95,7 +95,7 @@ func TestResumingOnChangedDataIsRefused(t *testing.T) {
 
 func TestResumingOnAShorterPipeIsRefused(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	text := d.contents("text.txt")[d.path("text.txt")]
 	pipe := func(text, steps string) (r clitest.Result) {
 		var stdout, stderr strings.Builder
@@ -106,7 +106,8 @@ func TestResumingOnAShorterPipeIsRefused(t *testing.T) {
 	}
 	pipe(text, "1").OK(t)
 	pipe(text[:300], "3").Fails(t, 1, "has changed")
-	if pipe(text, "2").OK(t); d.open("run").Step != 2 {
+	pipe(text, "2").OK(t)
+	if d.open("run").Step != 2 {
 		t.Error("the whole pipe was not resumed")
 	}
 }
@@ -114,7 +115,7 @@ func TestResumingOnAShorterPipeIsRefused(t *testing.T) {
 func TestGoingBackGoesOnInANewFolder(t *testing.T) {
 	t.Parallel()
 	for _, replicas := range []string{"-replicas 1", "-replicas 2 -zero 3"} {
-		d := newDesk(t)
+		d := newWorkDir(t)
 		d.run(small, replicas, "-steps 4 -save-every 2 -val-every 2 -sample-every 0 -out @run")
 		before := d.contents("run")
 		for _, c := range []struct{ flags, folder string }{{"-steps 2", "run-from-2"}, {"", "run-from-2-2"}} {
@@ -124,7 +125,8 @@ func TestGoingBackGoesOnInANewFolder(t *testing.T) {
 		if !maps.Equal(d.contents("run"), before) {
 			t.Error("the run has changed")
 		}
-		if d.run("-resume @run/save-0002-step-4 -steps 5"); d.open("run").Step != 5 {
+		d.run("-resume @run/save-0002-step-4 -steps 5")
+		if d.open("run").Step != 5 {
 			t.Error("the newest save did not go on in place")
 		}
 	}
@@ -132,7 +134,7 @@ func TestGoingBackGoesOnInANewFolder(t *testing.T) {
 
 func TestTheRateThatIsUsedIsPrinted(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	if start := d.run(small, quiet, "-steps 20 -lr 0.01 -out @run")[0]; start.LR != 0.01 {
 		t.Errorf("a new run printed the rate %v", start.LR)
 	}
@@ -151,7 +153,7 @@ func TestAfterDivergingTheSaveThatIsNamedGoesOn(t *testing.T) {
 	for _, flags := range []string{quiet, "-sample-every 0 -keep 1"} {
 		for good, want := range []string{"step-0", "step-1"} {
 			for _, steps := range []int{good + 1, 9} {
-				d := newDesk(t)
+				d := newWorkDir(t)
 				job := fmt.Sprint(small, " ", flags, " -decay-steps 9 -out @run -y 1")
 				if good > 0 {
 					d.run(job, "-steps 1")
@@ -182,7 +184,7 @@ func (act tripwire) Write(p []byte) (int, error) {
 func TestEveryStopSavesAndResumesExactly(t *testing.T) {
 	t.Parallel()
 	for _, replicas := range []string{"-replicas 1", "-replicas 2 -zero 3"} {
-		d := newDesk(t)
+		d := newWorkDir(t)
 		common := fmt.Sprint(models["dense"], " -steps 6 -batch 1 -accum 2 -json ", quiet, " ", replicas)
 		d.run(common, "-out @straight")
 		for _, stop := range []cli.Stop{cli.Interrupted, cli.Terminated, cli.HungUp, cli.ClosedPipe} {

@@ -24,14 +24,14 @@ import (
 type object = map[string]any
 
 // settings reads a save's settings as jq and JavaScript do, with every number a float64.
-func (d desk) settings(run string) (settings object) {
+func (d workDir) settings(run string) (settings object) {
 	d.t.Helper()
 	moduletest.OK(d.t, json.Unmarshal(d.open(run).Settings, &settings))
 	return settings
 }
 
 // rewrite copies a run as if a release with other settings had made it.
-func (d desk) rewrite(run, to string, changes object) {
+func (d workDir) rewrite(run, to string, changes object) {
 	d.t.Helper()
 	save, settings := d.open(run), d.settings(run)
 	maps.Copy(settings, changes)
@@ -47,7 +47,7 @@ func (d desk) rewrite(run, to string, changes object) {
 	moduletest.Must(w.Save(contents))
 }
 
-func (d desk) moment(run, name string) []float64 {
+func (d workDir) moment(run, name string) []float64 {
 	r := bytes.NewReader(d.file(run, runstore.OptimizerFile))
 	header := moduletest.Must(safetensors.ReadHeader(r, r.Size()))
 	entry := header.Entries[slices.IndexFunc(header.Entries, func(e safetensors.Entry) bool { return e.Name == name })]
@@ -58,7 +58,7 @@ func (d desk) moment(run, name string) []float64 {
 
 func TestStoredSettings(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.run(small, quiet, "-steps 1 -val-share 0.1 -keep 0 -out @run -seed 18446744073709551615 -max-time 90m")
 	d.run("-resume @run -steps 2")
 	got := d.settings("run")
@@ -79,7 +79,7 @@ func TestStoredSettings(t *testing.T) {
 
 func TestResumingUsesTheStoredOptimizerConstants(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.run(small, quiet, "-steps 0 -schedule constant -lr 0.01 -out @start")
 	d.rewrite("start", "run", object{"beta1": 0.5, "beta2": 0.75, "epsilon": 0.01})
 	d.run("-resume @run -steps 1")
@@ -96,7 +96,7 @@ func TestResumingUsesTheStoredOptimizerConstants(t *testing.T) {
 
 func TestResumingUsesTheStoredRegrowth(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.run(models["sparse"], quiet, "-steps 1 -decay-steps 20 -out @start")
 	const columns = "h.0.mlp.c_fc.columns"
 	for name, c := range map[string]struct {
@@ -122,7 +122,7 @@ func released(tail int) object {
 
 func TestAReleasedRunKeepsItsTailAndOrder(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.run(small, "-sample-every 0 -steps 0 -lr 0 -val-batches 1 -out @start")
 	d.rewrite("start", "run", released(190))
 	got := d.run("-resume @run -steps 3")
@@ -150,7 +150,7 @@ func TestAReleasedRunKeepsItsTailAndOrder(t *testing.T) {
 
 func TestAReleasedRunOnMisreadDataGoesOnInANewFolder(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.write("jokes.csv", "id,text\n"+strings.Repeat("7,\"A joke, of a kind.\"\n", 30))
 	job := small + " -data @jokes.csv -sample-every 0 -decay-steps 9"
 	d.run(job, "-data-format text -steps 2 -out @start")
@@ -175,7 +175,7 @@ func TestAReleasedRunOnMisreadDataGoesOnInANewFolder(t *testing.T) {
 
 func TestStrangeSettingsAreRefused(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	d.run(small, quiet, "-steps 1 -out @run")
 	for name, c := range map[string]struct {
 		changes object
@@ -195,7 +195,7 @@ func TestStrangeSettingsAreRefused(t *testing.T) {
 
 func TestAMovedRunFindsItsData(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	move := func(from, to string) { moduletest.OK(t, os.Rename(d.path(from), d.path(to))) }
 	moduletest.OK(t, os.Mkdir(d.path("a"), 0o777))
 	move("text.txt", "a/text.txt")
@@ -220,7 +220,7 @@ func TestAMovedRunFindsItsData(t *testing.T) {
 }
 
 func TestAGlobInTheHomeFolderResumes(t *testing.T) {
-	d := newDesk(t)
+	d := newWorkDir(t)
 	t.Setenv("HOME", d.dir)
 	t.Setenv("USERPROFILE", d.dir)
 	d.run(small, quiet, "-data ~/*.txt -steps 1 -out @run")
@@ -229,7 +229,7 @@ func TestAGlobInTheHomeFolderResumes(t *testing.T) {
 
 func TestAFileNameNeedNotBeUTF8(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newWorkDir(t)
 	if err := os.Rename(d.path("text.txt"), d.path("caf\xe9.txt")); err != nil {
 		t.Skip(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
@@ -73,12 +74,14 @@ func (in *inputs) openState(path string) (err error) {
 	in.stateName = embeddedName
 	if path != "" {
 		var size int64
-		if in.stateFile, size, err = modelfile.OpenRegular(path); err != nil {
+		in.stateFile, size, err = modelfile.OpenRegular(path)
+		if err != nil {
 			return err
 		}
 		file, in.stateName = io.NewSectionReader(in.stateFile, 0, size), path
 	}
-	if in.state, err = llmc.ReadState(file, file.Size()); err != nil {
+	in.state, err = llmc.ReadState(file, file.Size())
+	if err != nil {
 		return fmt.Errorf("%s: %w", in.stateName, err)
 	}
 	return nil
@@ -92,7 +95,8 @@ func (in *inputs) readLosses(path string) (err error) {
 		return err
 	}
 	if path == "" {
-		if path = in.besideState(defaultLosses); path == "" {
+		path = in.besideState(defaultLosses)
+		if path == "" {
 			return nil
 		}
 	}
@@ -102,7 +106,8 @@ func (in *inputs) readLosses(path string) (err error) {
 	}
 	defer file.Close()
 	in.lossesName = path
-	if in.losses, err = verify.ReadLosses(file); err != nil {
+	in.losses, err = verify.ReadLosses(file)
+	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -111,7 +116,7 @@ func (in *inputs) readLosses(path string) (err error) {
 func (in *inputs) openModel(ctx context.Context, env *cli.Env, name string) (err error) {
 	if name == "" && in.stateFile == nil {
 		file, _, _ := verify.Embedded()
-		in.model, err = modelfile.OpenLLMC(embeddedName, file)
+		in.model, err = modelfile.OpenLLMC(builtin.Table(), embeddedName, file)
 		return err
 	}
 	if name == "" {

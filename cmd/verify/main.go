@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
@@ -63,9 +64,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	if err := checkMemory(&in, runtime.Threads()); err != nil {
 		return err
 	}
-	config := in.model.Recipe.Config
-	config.Dropout = 0 // a run's may not be, and the reference has none
-	model, err := gpt2.New(config)
+	model, err := in.model.Recipe.Resize(func(s *arch.Sizes) { s.Dropout = 0 }).Build() // The reference has no dropout.
 	if err != nil {
 		return err
 	}
@@ -78,7 +77,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	if s.profile {
 		options.Profile = autograd.NewProfile(autograd.ProfileOptions{})
 	}
-	if err := verify.Run(ctx, model, in.state, options); err != nil {
+	if err := verify.Run(ctx, model.(*gpt2.Model), in.state, options); err != nil {
 		return err
 	}
 	return report.finish(options.Profile)
@@ -91,6 +90,6 @@ func checkMemory(in *inputs, threads int) error {
 	if err != nil {
 		return err
 	}
-	logits := 4 * float64(batch) * float64(seq) * float64(model.Vocab)
+	logits := 4 * float64(batch) * float64(seq) * float64(model.Sizes().Vocab)
 	return cli.CheckMemory("checking "+in.model.Name, float64(step.Peak)+3*logits, "use a smaller reference")
 }

@@ -149,7 +149,8 @@ func TestWrongFilesGetOneLine(t *testing.T) {
 		for i, args := range [][]string{{"-state", "state.bin", "-ckpt", "bad.bin"}, {"-state", "bad.bin"}} {
 			write(t, "bad.bin", files[i])
 			r := run(t, args...)
-			if r.Fails(t, 1, "bad.bin: ", want); r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 {
+			r.Fails(t, 1, "bad.bin: ", want)
+			if r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 {
 				t.Errorf("%s: got %q and %q", want, r.Stdout, r.Stderr)
 			}
 		}

@@ -57,7 +57,7 @@ type report struct {
 
 func newReport(env *cli.Env, in *inputs, runtime *tensor.Runtime) *report {
 	r := &report{env: env, in: in}
-	r.emit(startLine{"start", runtime.Kernel(), runtime.Threads(), in.model.Parameters, in.state.Batch, in.state.Seq})
+	r.emit(startLine{"start", runtime.Kernel(), runtime.Threads(), in.model.Parameters(), in.state.Batch, in.state.Seq})
 	env.Printf("kernel  %s, threads %d\n", runtime.Kernel(), runtime.Threads())
 	printLabelled(env, "model   ", "%s (%v)", cli.OneLine(in.model.Name), in.model.Recipe)
 	printLabelled(env, "state   ", "%s (batch %d×%d)", cli.OneLine(in.stateName), in.state.Batch, in.state.Seq)
@@ -125,7 +125,8 @@ func (r *report) finish(profile *autograd.Profile) error {
 	r.env.Printf("\n")
 	if r.in.losses == nil {
 		const note = "The ten steps were not compared: no losses were found for this state. Give them with -losses."
-		if r.env.Printf("%s\n", note); r.env.JSON {
+		r.env.Printf("%s\n", note)
+		if r.env.JSON {
 			r.env.Warn(note)
 		}
 	}

@@ -1,19 +1,76 @@
 package arch
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/sparse"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
+// DefaultBlock is the side of a sparse matrix's blocks, unless the user says otherwise.
+const DefaultBlock = 16
+
+// Sparsifiable is an architecture whose blocks have an MLP that may be made sparse.
+type Sparsifiable interface {
+	Config
+	// MLPShape returns how many matrices a block's MLP has. Each is hidden × width, or the reverse.
+	MLPShape() (matrices, hidden int)
+	// MLPLayers returns those matrices' layers in a model from Build.
+	MLPLayers(Model) Layers
+}
+
+// Layers lists, for each block of a model, fields that may be given another layer of the same sizes.
+type Layers [][]*nn.Layer
+
+// Swap replaces each layer by what convert makes of it, one at a time so that memory stays flat.
+func (l Layers) Swap(convert func(nn.Layer) (nn.Layer, error)) error {
+	for i, block := range l {
+		for _, field := range block {
+			converted, err := convert(*field)
+			if err != nil {
+				return fmt.Errorf("layer %d: %w", i, err)
+			}
+			*field = converted
+		}
+	}
+	return nil
+}
+
+// WithDensity returns r with sparse MLPs, or with dense ones if density is 1.
+func (r Recipe) WithDensity(density float64, block int) Recipe {
+	r.Density, r.Block = density, block
+	if density == 1 {
+		r.Density, r.Block = 0, 0
+	}
+	return r
+}
+
+// Sparse reports whether the MLP matrices are sparse. If r is valid, its Config is then [Sparsifiable].
+func (r Recipe) Sparse() bool { return r.Density != 0 || r.Block != 0 }
+
+func (r Recipe) validateSparse() error {
+	config, ok := r.Config.(Sparsifiable)
+	if !ok {
+		return fmt.Errorf("a %s has no MLP matrices to make sparse", r.Config.Title())
+	}
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	_, hidden := config.MLPShape()
+	switch width := config.Sizes().Width; {
+	case !(r.Density > 0 && r.Density < 1):
+		return fmt.Errorf("the density is %v, and must be above 0 and at most 1", r.Density)
+	case r.Block < 1 || width%r.Block != 0 || hidden%r.Block != 0:
+		return fmt.Errorf("blocks of %d don't divide the MLP's %d×%d matrices", r.Block, hidden, width)
+	}
+	return nil
+}
+
 // SetDensity changes, in place, the MLPs of a model that r built and that has its weights, and
 // returns the model's new recipe. Below a density of 1 each matrix keeps its heaviest blocks. At 1
-// it is dense, with zeros where nothing was stored, which is how a sparse model is exported.
+// it is dense, with zeros where nothing was stored.
 //
 // Call it before making an optimizer or placing the model on replicas or disk.
 func (r Recipe) SetDensity(model Model, density float64, block int) (Recipe, error) {
@@ -21,23 +78,13 @@ func (r Recipe) SetDensity(model Model, density float64, block int) (Recipe, err
 	if err := changed.Validate(); err != nil || changed == r {
 		return r, err
 	}
-	transformer, ok := model.(*gpt2.Model)
-	if !ok {
-		return r, errors.New("only a GPT-2 has MLP matrices to make sparse")
-	}
-	return changed, changed.convertMLPs(transformer)
+	return changed, changed.convertMLPs(model)
 }
 
-// convertMLPs gives the model r's kind of MLP, one layer at a time so that memory stays flat.
-func (r Recipe) convertMLPs(model *gpt2.Model) error {
-	for i, block := range model.Blocks {
-		for _, layer := range []*nn.Layer{&block.Up, &block.Down} {
-			converted, err := r.convertLayer(*layer)
-			if err != nil {
-				return fmt.Errorf("the MLP of layer %d: %w", i, err)
-			}
-			*layer = converted
-		}
+// convertMLPs gives the model r's density.
+func (r Recipe) convertMLPs(model Model) error {
+	if err := r.Config.(Sparsifiable).MLPLayers(model).Swap(r.convertLayer); err != nil {
+		return fmt.Errorf("the MLP of %w", err)
 	}
 	return nil
 }

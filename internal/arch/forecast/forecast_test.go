@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/nn"
@@ -16,7 +17,7 @@ import (
 )
 
 func workloadOf(t interface{ Fatal(...any) }, kind string, batch, seq int) Workload {
-	model, err := arch.Named(kind)
+	model, err := builtin.Table().Named(kind)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +29,8 @@ func TestAPassHoldsWhatIsForecast(t *testing.T) {
 	for _, kind := range []string{"tiny", "gru"} {
 		for _, recompute := range []bool{false, true} {
 			w := workloadOf(t, kind, 16, 32)
-			w.Model.Layers, w.Model.Width, w.Model.Vocab, w.Recompute = 4, 16, 40, recompute
+			w.Model = w.Model.Resize(func(s *arch.Sizes) { s.Layers, s.Width, s.Vocab = 4, 16, 40 })
+			w.Recompute = recompute
 			model, err := w.Model.Build()
 			if err != nil {
 				t.Fatal(err)
@@ -45,6 +47,30 @@ func TestAPassHoldsWhatIsForecast(t *testing.T) {
 			pass := passOf(w)
 			if ratio := float64(bytesOf(pass.saved+pass.working)) / float64(profile.PeakBytes()); ratio < 0.85 || ratio > 1.6 {
 				t.Errorf("%s, recompute %v: the forecast is %.2f times what the tape held", kind, recompute, ratio)
+			}
+		}
+	}
+}
+
+func TestScoringHoldsWhatIsForecast(t *testing.T) {
+	for _, kind := range []string{"tiny", "gru"} {
+		for _, vocab := range []int{40, 5000} {
+			w := workloadOf(t, kind, 16, 64)
+			w.Model = w.Model.Resize(func(s *arch.Sizes) { s.Layers, s.Width, s.Vocab = 4, 32, vocab })
+			model, err := w.Model.Build()
+			if err != nil {
+				t.Fatal(err)
+			}
+			profile := autograd.NewProfile(autograd.ProfileOptions{})
+			tape := autograd.NewTape(autograd.TapeOptions{Profile: profile})
+			ids := tensor.Zeros(tensor.Int32, w.Batch, w.Seq)
+			initErr := nn.Init(model, 1)
+			_, err = tape.Predict(t.Context(), func() *autograd.Var { return model.Loss(tape.Input(ids), tape.Input(ids)) })
+			if err := errors.Join(initErr, err); err != nil {
+				t.Fatal(err)
+			}
+			if ratio := float64(ScoringBytes(w.Model, w.Batch, w.Seq)) / float64(profile.PeakBytes()); ratio < 0.65 || ratio > 1.6 {
+				t.Errorf("%s, vocabulary %d: the forecast is %.2f times what the tape held", kind, vocab, ratio)
 			}
 		}
 	}
@@ -87,7 +113,8 @@ func TestAbsurdSizesDoNotOverflow(t *testing.T) {
 		t.Fatal(err)
 	}
 	m, err := Make(w)
-	if w.Model.Width, w.Model.Heads = 16, 1; err != nil || m.Peak < 1<<50 || StepTime(w, m, engine) <= 0 {
+	w.Model = w.Model.Resize(func(s *arch.Sizes) { s.Width, s.Heads = 16, 1 })
+	if err != nil || m.Peak < 1<<50 || StepTime(w, m, engine) <= 0 {
 		t.Errorf("got %+v, %v", m, err)
 	}
 }

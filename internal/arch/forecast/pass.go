@@ -1,12 +1,10 @@
 package forecast
 
 import (
-	"cmp"
 	"math"
 
-	"github.com/gradus-ml/gradus/internal/backend"
-
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/backend"
 )
 
 // pass describes one replica's forward and backward. Sizes are in floats.
@@ -17,43 +15,31 @@ type pass struct {
 }
 
 func passOf(w Workload) pass {
-	if w.Model.Kind == arch.GRU {
-		return gruPass(w)
-	}
-	return transformerPass(w)
-}
+	sizes := w.Model.Sizes()
+	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(sizes.Width), float64(sizes.Layers)
+	block, head := w.Model.Config.BlockCost(tokens, float64(w.Seq)), headOf(tokens, width, float64(sizes.Vocab))
+	p := pass{saved: layers * block.Saved, working: head.working + block.Backward}
+	forward := layers * block.Flops
 
-func transformerPass(w Workload) pass {
-	m := w.Model
-	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(m.Width), float64(m.Layers)
-	mlp := float64(cmp.Or(m.MLPWidth, 4*m.Width))
-
-	// A block keeps its input, the middle of the stream, both normalized, QKV, attention's output, and the MLP's
-	// middle before GELU. Its backward holds that after GELU too, the gradients of both, and a few of the stream.
-	block, gradients := tokens*(8*width+mlp), tokens*(3*mlp+3*width)
-	if m.ExactGELU { // which is kept, not computed again
-		block, gradients = block+tokens*mlp, gradients-tokens*mlp
-	}
-	head := headOf(tokens, width, float64(m.Vocab))
-	p := pass{saved: layers * block, working: head.working + gradients}
-
-	if m.Sparse() {
-		p.working += patternsOf(w, width*mlp)
+	if config, ok := w.Model.Config.(arch.Sparsifiable); ok && w.Model.Sparse() {
+		perBlock, hidden := config.MLPShape()
+		matrices, matrix := layers*float64(perBlock), width*float64(hidden)
+		p.working += patternsOf(w, matrices, matrix)
+		forward -= 2 * tokens * matrices * matrix * (1 - min(1, sparseCost*w.Model.Density))
 	}
 
-	forward := 2 * tokens * layers * (4*width*width + 2*width*mlp*min(1, sparseCost*cmp.Or(m.Density, 1)) + float64(w.Seq)*width)
 	p.flops = 3*forward + head.flops
 	if w.Recompute {
-		p.saved, p.working, p.flops = layers*tokens*width, p.working+block, p.flops+forward
+		p.saved, p.working, p.flops = layers*tokens*width, p.working+block.Recomputed, p.flops+forward
 	}
 	return p
 }
 
-// patternsOf is what sparse matrices of that dense size need besides their values.
-func patternsOf(w Workload, matrix float64) float64 {
+// patternsOf is what that many sparse matrices, each of that dense size, need besides their values.
+func patternsOf(w Workload, matrices, matrix float64) float64 {
 	const indexPerBlock = 4 // its column, and its entries by row and by column
 	m := w.Model
-	places := 2 * float64(m.Layers) * matrix / float64(m.Block*m.Block)
+	places := matrices * matrix / float64(m.Block*m.Block)
 	size := indexPerBlock * m.Density * places
 	if w.Regrows { // a score for every place, and copies of the one matrix at work
 		size += places + (4+8*m.Density)*matrix
@@ -64,27 +50,26 @@ func patternsOf(w Workload, matrix float64) float64 {
 // sparseCost is about how much slower a stored weight is in a sparse matrix than in a dense one.
 const sparseCost = 1.5
 
-func gruPass(w Workload) pass {
-	m := w.Model
-	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(m.Width), float64(m.Layers)
-	head := headOf(tokens, width, float64(m.Vocab))
-
-	// A layer keeps its input, its previous state and four gate values, which backward overwrites. Its weights are packed.
-	layer, gradients := tokens*6*width, tokens*width/2+9*width*width
-	forward := 2 * tokens * layers * 6 * width * width
-	p := pass{saved: layers * layer, working: head.working + gradients, flops: 3*forward + head.flops}
-	if w.Recompute {
-		p.saved, p.working, p.flops = layers*tokens*width, p.working+layer-tokens*width, p.flops+forward
+// headOf follows autograd's LinearCrossEntropy, which keeps the logits' gradient or the two that follow from it.
+func headOf(tokens, width, vocab float64) pass {
+	p := pass{working: 2*tokens*width + tokens*vocab, flops: 6 * tokens * width * vocab}
+	if !backend.KeepsLogits(clamp(tokens), clamp(width)) {
+		p.working = 3*tokens*width + vocab*width + logitChunk(tokens, width, vocab)
 	}
 	return p
 }
 
-// headOf follows autograd's LinearCrossEntropy, which keeps the logits' gradient or the two that follow from it.
-func headOf(tokens, width, vocab float64) pass {
-	count := func(n float64) int { return int(min(n, math.MaxInt32)) }
-	p := pass{working: 2*tokens*width + tokens*vocab, flops: 6 * tokens * width * vocab}
-	if !backend.KeepsLogits(count(tokens), count(width)) {
-		p.working = 3*tokens*width + vocab*width + float64(backend.LogitChunk(count(tokens), count(width), count(vocab)))*vocab
-	}
-	return p
+// logitChunk is how many logits a head that doesn't keep them makes at a time.
+func logitChunk(tokens, width, vocab float64) float64 {
+	return float64(backend.LogitChunk(clamp(tokens), clamp(width), clamp(vocab))) * vocab
+}
+
+func clamp(n float64) int { return int(min(n, math.MaxInt32)) }
+
+// ScoringBytes is about what the activations take in a pass that only computes the loss.
+// It holds one block's at a time, about as many as that block's backward would, and a chunk of the logits.
+func ScoringBytes(model arch.Recipe, batch, seq int) int64 {
+	sizes, tokens := model.Sizes(), float64(batch)*float64(seq)
+	block := model.Config.BlockCost(tokens, float64(seq))
+	return bytesOf(block.Saved + block.Backward + logitChunk(tokens, float64(sizes.Width), float64(sizes.Vocab)))
 }

@@ -29,7 +29,7 @@ func StepTime(w Workload, memory Memory, engine *cpu.Engine) time.Duration {
 // productSpeed returns the operations a second of a product like the model's.
 func productSpeed(w Workload, engine *cpu.Engine) float64 {
 	const rounds = 6
-	rows, width := min(w.Batch*w.Seq, 256), min(w.Model.Width, 768)
+	rows, width := min(w.Batch*w.Seq, 256), min(w.Model.Sizes().Width, 768)
 	matrix := func(rows, cols int) cpu.Matrix[float32] {
 		return cpu.RowMajor(make([]float32, rows*cols), rows, cols)
 	}

@@ -7,18 +7,21 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
-	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
 // Kinds returns a small recipe over bytes, with a context of 8, for each kind of model.
 func Kinds() map[string]arch.Recipe {
-	dense := arch.OfGPT2(gpt2.Config{Layers: 2, Heads: 2, Width: 8, Vocab: 256, Context: 8, Dropout: 0.1})
-	gru := dense
-	gru.Kind, gru.Heads = arch.GRU, 0
-	return map[string]arch.Recipe{"dense": dense, "sparse": dense.WithDensity(0.5, 4), "gru": gru}
+	small := func(name string, heads int) arch.Recipe {
+		r, _ := builtin.Table().Named(name) // The names are the table's.
+		r.Config = r.Config.WithSizes(arch.Sizes{Layers: 2, Heads: heads, Width: 8, Vocab: 256, Context: 8, Dropout: 0.1})
+		return r
+	}
+	dense := small("tiny", 2)
+	return map[string]arch.Recipe{"dense": dense, "sparse": dense.WithDensity(0.5, 4), "gru": small("gru", 0)}
 }
 
 // Run saves a run of r's model, whose random weights are then multiplied by scale.

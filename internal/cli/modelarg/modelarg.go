@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
@@ -47,7 +48,7 @@ func Open(ctx context.Context, env *cli.Env, name string) (*modelfile.File, erro
 			return nil, err
 		}
 	}
-	return modelfile.Open(ctx, name, options)
+	return modelfile.Open(ctx, builtin.Table(), name, options)
 }
 
 // published returns the hub's name for one of the files that llm.c's scripts write, or "".
@@ -66,7 +67,7 @@ func isMissing(path string) bool {
 }
 
 func create(ctx context.Context, path, hubName string, options modelfile.Options) error {
-	source, err := modelfile.Open(ctx, hubName, options)
+	source, err := modelfile.Open(ctx, builtin.Table(), hubName, options)
 	if err != nil {
 		return err
 	}

@@ -15,9 +15,7 @@ import (
 // Check reads all the weights. It fails if a run's or a download's files differ from their
 // checksums, or if a weight is NaN or infinite, which is all that other files can show of damage.
 func (f *File) Check(ctx context.Context) error {
-	tensors := f.tensors
 	if f.save != nil {
-		tensors = f.savedTensors
 		if err := f.save.Verify(ctx); err != nil {
 			return err
 		}
@@ -27,9 +25,9 @@ func (f *File) Check(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(tensors)) {
-		if err := checkFinite(ctx, name, tensors[name]); err != nil {
-			return blame(f.Name, err)
+	for _, name := range slices.Sorted(maps.Keys(f.tensors)) {
+		if err := checkFinite(ctx, name, f.tensors[name]); err != nil {
+			return withPath(f.Name, err)
 		}
 	}
 	return nil

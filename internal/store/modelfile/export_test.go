@@ -15,6 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
+	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/model/gpt2"
@@ -46,7 +48,7 @@ func TestLLMCFilesAreTheReferencesByteForByte(t *testing.T) {
 func TestFoldersHoldWhatTransformersWrites(t *testing.T) {
 	for from, want := range map[string]string{"testdata/plain.bin": "testdata/plain", "testdata/unusual": "testdata/unusual"} {
 		exported := t.TempDir()
-		check(t, Export(t.Context(), exported, load(t, from).(*gpt2.Model), ExportOptions{}))
+		check(t, exportGPT2(t, exported, load(t, from).(*gpt2.Model), ExportOptions{}))
 		for _, dir := range []string{exported, convert(t, from, "folder", false)} {
 			if !reflect.DeepEqual(readFolder(t, dir).tensors(t), readFolder(t, want).tensors(t)) || open(t, dir).Recipe != open(t, want).Recipe {
 				t.Errorf("%s did not become %s", from, want)
@@ -64,17 +66,9 @@ func TestAnyModelSurvivesExport(t *testing.T) {
 		model, err := gpt2.New(config)
 		check(t, err)
 		check(t, errors.Join(nn.Init(model, 1), nn.Save(&saved[0], model)))
-		sources, err := sourcesOf(model)
-		check(t, err)
-		slots, err := slotsOf(config)
-		check(t, err)
-		var file bytes.Buffer
-		check(t, writeSafetensors(t.Context(), &file, slots, "F32", sources))
-
-		f, found := &File{}, hfTensors{}
-		check(t, errors.Join(found.read(io.NewSectionReader(bytes.NewReader(file.Bytes()), 0, int64(file.Len()))), f.adopt(found, config)))
-		back, err := f.Model(t.Context())
-		check(t, err)
+		dir := t.TempDir()
+		check(t, exportGPT2(t, dir, model, ExportOptions{}))
+		back := load(t, dir)
 		check(t, nn.Save(&saved[1], back))
 		if !bytes.Equal(saved[0].Bytes(), saved[1].Bytes()) {
 			r.Fatal("the weights changed")
@@ -88,12 +82,12 @@ func TestWhatAFormatCannotDescribeIsRefused(t *testing.T) {
 	expectError(t, err, "n_inner", "layer_norm_epsilon", "activation_function", "scale_attn_weights", "inverse_layer_idx", "tie_word_embeddings")
 
 	model, out := load(t, "testdata/plain").(*gpt2.Model), filepath.Join(dir, "out")
-	expectError(t, Export(t.Context(), out, model, ExportOptions{Tokenizer: tokenizer.Bytes()}), "256 tokens")
-	expectError(t, Export(t.Context(), out+".safetensors", model, ExportOptions{}), "name the folder")
+	expectError(t, exportGPT2(t, out, model, ExportOptions{Tokenizer: tokenizer.Bytes()}), "256 tokens")
+	expectError(t, exportGPT2(t, out+".safetensors", model, ExportOptions{}), "name the folder")
 	model.Blocks[0].Mix.(*nn.Linear).Bias = nil
-	expectError(t, Export(t.Context(), out, model, ExportOptions{}), "h.0.attn.c_proj.bias")
+	expectError(t, exportGPT2(t, out, model, ExportOptions{}), "h.0.attn.c_proj.bias")
 	empty, _ := gpt2.New(model.Config())
-	expectError(t, Export(t.Context(), out, empty, ExportOptions{}), "no values")
+	expectError(t, exportGPT2(t, out, empty, ExportOptions{}), "no values")
 	if left := readFolder(t, dir); len(left) > 0 {
 		t.Errorf("refusals left %v", left)
 	}
@@ -141,14 +135,14 @@ func saveRun(t *testing.T, r arch.Recipe) (dir string, model arch.Model) {
 }
 
 func smallRecipe() arch.Recipe {
-	return arch.OfGPT2(gpt2.Config{Layers: 2, Heads: 2, Width: 16, Vocab: 256, Context: 4})
+	return arch.NewRecipe(builtin.GPT2(gpt2.Config{Layers: 2, Heads: 2, Width: 16, Vocab: 256, Context: 4}))
 }
 
 func TestDenseAndSparseRunsConvert(t *testing.T) {
 	for _, r := range []arch.Recipe{smallRecipe(), smallRecipe().WithDensity(0.25, 4)} {
 		dir, model := saveRun(t, r)
 		f, want := open(t, dir), logitsOf(t, model)
-		if f.Step != 2 || f.Recipe != r || f.Parameters != nn.Count(model) {
+		if f.Step != 2 || f.Recipe != r || f.Parameters() != nn.Count(model) {
 			t.Errorf("got %+v", f)
 		}
 		check(t, f.Check(t.Context()))
@@ -164,7 +158,7 @@ func TestDenseAndSparseRunsConvert(t *testing.T) {
 }
 
 func TestGRURunLoadsButDoesNotConvert(t *testing.T) {
-	dir, model := saveRun(t, arch.Recipe{Kind: arch.GRU, Config: gpt2.Config{Layers: 1, Width: 8, Vocab: 16, Context: 4}})
+	dir, model := saveRun(t, recipetest.Kinds()["gru"])
 	expectLogits(t, dir, logitsOf(t, model))
 	expectError(t, open(t, dir).Convert(t.Context(), t.TempDir(), ExportOptions{}), "gru", "only GPT-2")
 }
@@ -177,7 +171,7 @@ func TestDamagedRunOffersTheSaveBefore(t *testing.T) {
 		bad := slices.Clone(good)
 		bad[at] ^= 1
 		check(t, os.WriteFile(path, bad, 0o666))
-		f, err := Open(t.Context(), dir, Options{})
+		f, err := Open(t.Context(), builtin.Table(), dir, Options{})
 		if err == nil {
 			expectError(t, f.Check(t.Context()), "damaged", "step-1")
 			_, err = f.Model(t.Context())

@@ -14,7 +14,10 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -43,7 +46,7 @@ func contents(t testing.TB, path ...string) []byte {
 
 func open(t *testing.T, name string) *File {
 	t.Helper()
-	f, err := Open(t.Context(), name, Options{})
+	f, err := Open(t.Context(), builtin.Table(), name, Options{})
 	check(t, err)
 	t.Cleanup(f.Close)
 	return f
@@ -54,6 +57,10 @@ func load(t *testing.T, name string) arch.Model {
 	model, err := open(t, name).Model(t.Context())
 	check(t, err)
 	return model
+}
+
+func exportGPT2(t *testing.T, path string, model *gpt2.Model, options ExportOptions) error {
+	return Export(t.Context(), builtin.Table(), path, builtin.GPT2(model.Config()), model, options)
 }
 
 // logitsOf runs a model on the ids of testdata/make.py.
@@ -106,7 +113,8 @@ func (f folder) write(t *testing.T) string {
 // with replaces a file, or removes it if file is nil.
 func (f folder) with(name string, file []byte) folder {
 	f = maps.Clone(f)
-	if f[name] = file; file == nil {
+	f[name] = file
+	if file == nil {
 		delete(f, name)
 	}
 	return f
@@ -114,11 +122,11 @@ func (f folder) with(name string, file []byte) folder {
 
 func (f folder) withSetting(t *testing.T, key string, value any) folder {
 	var config map[string]any
-	check(t, json.Unmarshal(f[configFile], &config))
+	check(t, json.Unmarshal(f[huggingface.ConfigFile], &config))
 	config[key] = value
 	text, err := json.Marshal(config)
 	check(t, err)
-	return f.with(configFile, text)
+	return f.with(huggingface.ConfigFile, text)
 }
 
 type storedTensor struct {
@@ -128,7 +136,7 @@ type storedTensor struct {
 }
 
 func (f folder) tensors(t *testing.T) map[string]storedTensor {
-	file := bytes.NewReader(f[weightsFile])
+	file := bytes.NewReader(f[huggingface.WeightsFile])
 	header, err := safetensors.ReadHeader(file, file.Size())
 	check(t, err)
 	tensors := map[string]storedTensor{}
@@ -149,5 +157,5 @@ func (f folder) withTensors(t *testing.T, change func(map[string]storedTensor)) 
 		data.Write(tensors[name].data)
 	}
 	check(t, safetensors.WriteHeader(&file, entries, nil))
-	return f.with(weightsFile, append(file.Bytes(), data.Bytes()...))
+	return f.with(huggingface.WeightsFile, append(file.Bytes(), data.Bytes()...))
 }

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 )
 
@@ -36,9 +38,9 @@ func TestHubRefusals(t *testing.T) {
 	plain := readFolder(t, "testdata/plain")
 	for want, files := range map[string]folder{
 		"only gpt2":                   plain.withSetting(t, "model_type", "bert"),
-		"no model.safetensors":        plain.with(weightsFile, nil),
+		"no model.safetensors":        plain.with(huggingface.WeightsFile, nil),
 		"no config.json":              {},
-		"not a plain file in its own": plain.with(weightsFile, nil).with(indexFile, []byte(`{"weight_map":{"a":"../../a"}}`)),
+		"not a plain file in its own": plain.with(huggingface.WeightsFile, nil).with(huggingface.IndexFile, []byte(`{"weight_map":{"a":"../../a"}}`)),
 	} {
 		hubtest.Start(t, "owner/model", files).Intercept = func(_ http.ResponseWriter, r *http.Request, storage bool) bool {
 			if storage {
@@ -46,7 +48,7 @@ func TestHubRefusals(t *testing.T) {
 			}
 			return false
 		}
-		_, err := Open(t.Context(), "owner/model", Options{})
+		_, err := Open(t.Context(), builtin.Table(), "owner/model", Options{})
 		expectError(t, err, "owner/model: ", want)
 	}
 }
@@ -54,7 +56,7 @@ func TestHubRefusals(t *testing.T) {
 func TestMistypedPathsStayOffTheNetwork(t *testing.T) {
 	server := hubtest.Start(t, "owner/model", nil)
 	for _, name := range []string{"testdata/absent", "absent.bin", "./absent", "absent.bin@main", "a@b.bin", "a@../b", "testdata/absent@v1", "a/b/c", filepath.Join(os.TempDir(), "absent", "model")} {
-		if _, err := Open(t.Context(), name, Options{}); !errors.Is(err, fs.ErrNotExist) || server.Requests.Load() > 0 {
+		if _, err := Open(t.Context(), builtin.Table(), name, Options{}); !errors.Is(err, fs.ErrNotExist) || server.Requests.Load() > 0 {
 			t.Errorf("%s: got %v after %d requests", name, err, server.Requests.Load())
 		}
 	}
@@ -84,7 +86,7 @@ func TestRevisions(t *testing.T) {
 	if server.Requests.Load() > 0 {
 		t.Error("the hub was asked about a cached commit")
 	}
-	_, err := Open(t.Context(), "owner/model@v9", Options{})
+	_, err := Open(t.Context(), builtin.Table(), "owner/model@v9", Options{})
 	expectError(t, err, "no v9 branch")
 }
 
@@ -108,9 +110,9 @@ func TestACachedModelFollowsTheHubAndOutlivesIt(t *testing.T) {
 	open(t, "owner/model")
 	server.Push("main", newerCommit, readFolder(t, "testdata/unusual"))
 
-	for _, refused := range []string{weightsFile, "tokenizer.json"} {
+	for _, refused := range []string{huggingface.WeightsFile, "tokenizer.json"} {
 		fault.Store(refused)
-		_, err := Open(t.Context(), "owner/model", Options{})
+		_, err := Open(t.Context(), builtin.Table(), "owner/model", Options{})
 		expectError(t, err, "owner/model@"+hubtest.Commit)
 	}
 
@@ -119,7 +121,7 @@ func TestACachedModelFollowsTheHubAndOutlivesIt(t *testing.T) {
 		fault.Store(name)
 		server.Requests.Store(0)
 		warning := ""
-		f, err := Open(t.Context(), "owner/model", Options{Warn: func(message string) { warning += message }})
+		f, err := Open(t.Context(), builtin.Table(), "owner/model", Options{Warn: func(message string) { warning += message }})
 		check(t, err)
 		f.Close()
 		if f.Commit != hubtest.Commit || server.Requests.Load() > 1 || !strings.Contains(warning, "cached commit 0123456") {
@@ -139,9 +141,9 @@ func TestCheckFindsADamagedDownload(t *testing.T) {
 	hubtest.Start(t, "owner/model", readFolder(t, "testdata/plain"))
 	f := open(t, "owner/model")
 	check(t, f.Check(t.Context()))
-	blob, err := filepath.EvalSymlinks(filepath.Join(f.Path, weightsFile))
+	blob, err := filepath.EvalSymlinks(filepath.Join(f.Path, huggingface.WeightsFile))
 	check(t, err)
-	if filepath.Base(blob) == weightsFile {
+	if filepath.Base(blob) == huggingface.WeightsFile {
 		t.Skip("without links, the cache keeps no checksum")
 	}
 	weights := contents(t, blob)

@@ -5,84 +5,111 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
-	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
 // OpenLLMC opens an llm.c checkpoint that is not in a file of its own.
-func OpenLLMC(name string, file *io.SectionReader) (*File, error) {
-	f := &File{Name: name, Path: name}
-	if err := f.readLLMC(file); err != nil {
-		return nil, blame(name, err)
+func OpenLLMC(table arch.Table, name string, file *io.SectionReader) (*File, error) {
+	f := &File{Name: name, Path: name, Format: LLMC, table: table}
+	stored, err := readLLMC(f, file)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.read(stored); err != nil {
+		return nil, err
 	}
 	return f, nil
 }
 
-func (f *File) readLLMC(file *io.SectionReader) error {
-	c, err := llmc.ReadCheckpoint(file, file.Size())
+type llmcReader struct {
+	*File
+	file   *io.SectionReader
+	header llmc.Checkpoint
+}
+
+func openLLMC(f *File, at location) (reader, error) {
+	file, err := f.openFile(at.path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f.Format, f.Version = LLMC, c.Version
-	if c.Version != llmc.VersionUnpadded {
-		f.paddedVocab = c.PaddedVocab
+	return readLLMC(f, file)
+}
+
+func readLLMC(f *File, file *io.SectionReader) (reader, error) {
+	header, err := llmc.ReadCheckpoint(file, file.Size())
+	if err != nil {
+		return nil, withPath(f.Name, err)
 	}
-	f.Recipe = arch.OfGPT2(gpt2.Config{Layers: c.Layers, Heads: c.Heads, Width: c.Width, Vocab: c.Vocab, Context: c.Context})
+	f.Version = header.Version
+	if header.Version != llmc.VersionUnpadded {
+		f.paddedVocab = header.PaddedVocab
+	}
+	return llmcReader{f, file, header}, nil
+}
+
+func (r llmcReader) recipe() (arch.Recipe, error) {
+	recipe, err := r.table.FromLLMC(r.header.Shape)
+	if err == nil {
+		err = recipe.Validate()
+	}
+	return recipe, withPath(r.Name, err)
+}
+
+func (r llmcReader) tensors() (map[string]weightio.Stored, error) {
 	tensors := map[string]weightio.Stored{}
-	for _, t := range c.Tensors() {
-		tensors[t.Parameter] = weightio.Stored{File: file, Position: c.Position(t), Encoding: c.Encoding(), Shape: t.Shape}
+	for _, t := range r.header.Tensors() {
+		tensors[t.Parameter] = weightio.Stored{File: r.file, Position: r.header.Position(t), Encoding: r.header.Encoding(), Shape: t.Shape}
 	}
-	f.setTensors(tensors)
-	return f.Recipe.Validate()
+	return tensors, nil
 }
 
 // LLMCShape returns the model's sizes as llm.c has them, or says why llm.c's files cannot describe it.
 func (f *File) LLMCShape() (llmc.Shape, error) {
-	if f.Recipe.Kind != arch.GPT2 {
-		return llmc.Shape{}, fmt.Errorf("%s: it is a %s model, and llm.c's files describe only GPT-2", f.Name, f.Recipe.Kind)
-	}
-	shape, err := llmcShape(f.Recipe.Config, f.paddedVocab)
-	return shape, blame(f.Name, err)
-}
-
-// Departures lists where a model's maths is not that of OpenAI's GPT-2, with config.json's keys.
-func Departures(c gpt2.Config) []string {
-	var unusual []string
-	for _, setting := range []struct {
-		present bool
-		name    string
-	}{
-		{c.MLPWidth != 0 && c.MLPWidth != 4*c.Width, fmt.Sprintf("an MLP width of %d (n_inner)", c.MLPWidth)},
-		{c.Epsilon != 0 && c.Epsilon != defaultEpsilon, fmt.Sprintf("an epsilon of %g (layer_norm_epsilon)", c.Epsilon)},
-		{c.ExactGELU, "the erf form of GELU (activation_function)"},
-		{c.UnscaledAttention, "unscaled attention (scale_attn_weights)"},
-		{c.ScaleByLayer, "attention scaled by layer (scale_attn_by_inverse_layer_idx)"},
-		{c.UntiedHead, "an untied head (tie_word_embeddings)"},
-	} {
-		if setting.present {
-			unusual = append(unusual, setting.name)
-		}
-	}
-	return unusual
+	shape, err := llmcShape(f.table, f.Recipe.Config, f.paddedVocab)
+	return shape, withPath(f.Name, err)
 }
 
 // llmcShape pads the vocabulary as llm.c does, unless paddedVocab says otherwise.
-func llmcShape(c gpt2.Config, paddedVocab int) (llmc.Shape, error) {
-	if unusual := Departures(c); len(unusual) > 0 {
-		return llmc.Shape{}, fmt.Errorf("llm.c's format cannot describe %s; only a Hugging Face folder can", strings.Join(unusual, ", "))
+func llmcShape(table arch.Table, config arch.Config, paddedVocab int) (llmc.Shape, error) {
+	entry, ok := config.(arch.LLMC)
+	if !ok {
+		return llmc.Shape{}, fmt.Errorf("it is a %s model, and llm.c's files describe only %s", config.Kind(), arch.Titles[arch.LLMC](table))
 	}
-	shape := llmc.Shape{
-		Context: c.Context, Vocab: c.Vocab, Layers: c.Layers, Heads: c.Heads, Width: c.Width,
-		PaddedVocab: cmp.Or(paddedVocab, llmc.PadVocab(c.Vocab)),
+	shape, err := entry.LLMCShape()
+	if err != nil {
+		return llmc.Shape{}, err
 	}
+	shape.PaddedVocab = cmp.Or(paddedVocab, shape.PaddedVocab)
 	return shape, shape.Check()
 }
 
-func writeLLMC(ctx context.Context, w io.Writer, c llmc.Checkpoint, sources map[string]weightio.Source) error {
+func (e export) writeLLMC(ctx context.Context, path string) error {
+	shape, err := llmcShape(e.table, e.config, e.paddedVocab)
+	if err != nil {
+		return withPath(path, err)
+	}
+	header := llmc.Checkpoint{Version: llmc.VersionFloat32, Shape: shape}
+	if e.BF16 {
+		header.Version = llmc.VersionBF16
+	}
+	write := func(w io.Writer) error { return writeCheckpoint(ctx, w, header, e.sources) }
+	if e.Discard {
+		return write(io.Discard)
+	}
+	if err := e.checkFile(path); err != nil {
+		return err
+	}
+	if err := makeParent(path); err != nil {
+		return err
+	}
+	return disk.Write(path, write)
+}
+
+func writeCheckpoint(ctx context.Context, w io.Writer, c llmc.Checkpoint, sources map[string]weightio.Source) error {
 	if err := c.WriteHeader(w); err != nil {
 		return err
 	}

@@ -7,14 +7,16 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
 
-	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/format/numio"
-	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -29,8 +31,8 @@ func TestEveryFormatGivesTransformersLogits(t *testing.T) {
 	} {
 		path := filepath.Join("testdata", name)
 		expectLogits(t, path, transformersLogits(t, source))
-		if f := open(t, path); source != "unusual" && f.Parameters != 1128 { // as the index of sharded-bf16 has it
-			t.Errorf("%s has %d parameters", name, f.Parameters)
+		if f := open(t, path); source != "unusual" && f.Parameters() != 1128 { // as the index of sharded-bf16 has it
+			t.Errorf("%s has %d parameters", name, f.Parameters())
 		}
 	}
 }
@@ -45,16 +47,16 @@ func TestVariationsThatTransformersAccepts(t *testing.T) {
 			m["transformer.h.0.attn.bias"] = storedTensor{"BOOL", []int{1}, []byte{1}}
 			m["transformer.h.0.attn.masked_bias"] = storedTensor{"F32", nil, make([]byte, 4)}
 		}), "plain", ""},
-		"head twice":      {plain.withTensors(t, func(m map[string]storedTensor) { m[headName] = m[wte] }), "plain", ""},
-		"head alone":      {plain.withTensors(t, func(m map[string]storedTensor) { m[headName] = m[wte]; delete(m, wte) }), "plain", ""},
+		"head twice":      {plain.withTensors(t, func(m map[string]storedTensor) { m["lm_head.weight"] = m[wte] }), "plain", ""},
+		"head alone":      {plain.withTensors(t, func(m map[string]storedTensor) { m["lm_head.weight"] = m[wte]; delete(m, wte) }), "plain", ""},
 		"another head":    {plain.withTensors(t, func(m map[string]storedTensor) { m["score.weight"] = m[wte] }), "plain", "score.weight"},
 		"falsely tied":    {unusual.withSetting(t, "tie_word_embeddings", true), "unusual", "stay apart"},
 		"synonym":         {plain.withSetting(t, "n_head", 1).withSetting(t, "num_attention_heads", 2), "plain", ""},
-		"Python's NaN":    {plain.with(configFile, append([]byte(`{"best":NaN,"limit":[-Infinity],`), plain[configFile][1:]...)), "plain", ""},
-		"byte-order mark": {plain.with(configFile, append([]byte("\ufeff"), plain[configFile]...)), "plain", ""},
+		"Python's NaN":    {plain.with(huggingface.ConfigFile, append([]byte(`{"best":NaN,"limit":[-Infinity],`), plain[huggingface.ConfigFile][1:]...)), "plain", ""},
+		"byte-order mark": {plain.with(huggingface.ConfigFile, append([]byte("\ufeff"), plain[huggingface.ConfigFile]...)), "plain", ""},
 	} {
 		dir, warning := c.folder.write(t), ""
-		f, err := Open(t.Context(), dir, Options{Warn: func(message string) { warning += message }})
+		f, err := Open(t.Context(), builtin.Table(), dir, Options{Warn: func(message string) { warning += message }})
 		check(t, err)
 		f.Close()
 		if !strings.Contains(warning, c.warning) || c.warning == "" && warning != "" {
@@ -66,10 +68,10 @@ func TestVariationsThatTransformersAccepts(t *testing.T) {
 
 func TestBadFoldersAreRefusedByName(t *testing.T) {
 	plain, sharded := readFolder(t, "testdata/plain"), readFolder(t, "testdata/sharded-bf16")
-	weights := plain[weightsFile]
+	weights := plain[huggingface.WeightsFile]
 	for want, f := range map[string]folder{
 		`model_type is "llama"`:            plain.withSetting(t, "model_type", "llama").withSetting(t, "n_inner", "many"),
-		"no model_type":                    plain.with(configFile, []byte("{}")),
+		"no model_type":                    plain.with(huggingface.ConfigFile, []byte("{}")),
 		`activation_function "relu"`:       plain.withSetting(t, "activation_function", "relu"),
 		"add_cross_attention":              plain.withSetting(t, "add_cross_attention", true),
 		"pruned_heads":                     plain.withSetting(t, "pruned_heads", map[string][]int{"0": {1}}),
@@ -80,55 +82,57 @@ func TestBadFoldersAreRefusedByName(t *testing.T) {
 		": n_layer has a value":            plain.withSetting(t, "n_layer", "two"),
 		"scale_attn_weights is null":       plain.withSetting(t, "scale_attn_weights", nil),
 		"spell it n_head":                  plain.withSetting(t, "N_Head", 1),
-		"not a finite number, in line 2":   plain.with(configFile, []byte("{\n\"layer_norm_epsilon\": NaN}")),
-		`starts with "// mine"`:            plain.with(configFile, []byte("// mine\n{}")),
+		"not a finite number, in line 2":   plain.with(huggingface.ConfigFile, []byte("{\"model_type\": \"gpt2\",\n\"layer_norm_epsilon\": NaN}")),
+		`starts with "// mine"`:            plain.with(huggingface.ConfigFile, []byte("// mine\n{}")),
 		"layers is 2000000000":             plain.withSetting(t, "n_layer", 2_000_000_000),
 		`lacks the tensor "h.2.`:           plain.withSetting(t, "n_layer", 3),
 		`has the tensor "h.1.`:             plain.withSetting(t, "n_layer", 1),
 		`lacks the tensor "lm_head.weight`: plain.withSetting(t, "tie_word_embeddings", false),
 		"calls for [12 6]":                 plain.withSetting(t, "vocab_size", 12),
-		"no config.json":                   plain.with(configFile, nil),
-		"config.json: it is an HTML page":  plain.with(configFile, []byte("<html>")),
-		"not valid JSON":                   plain.with(configFile, []byte(`{"a":`+strings.Repeat("[", 1<<16))),
-		"larger than the limit":            plain.with(configFile, make([]byte, maxJSONSize+1)),
-		"safetensors: it is a Git LFS":     plain.with(weightsFile, []byte("version https://git-lfs.github.com/spec/v1\n")),
-		"safetensors: it is cut short":     plain.with(weightsFile, weights[:len(weights)/2]),
-		"PyTorch pickle":                   plain.with(weightsFile, nil).with(pickleFile, []byte("PK")),
+		"no config.json":                   plain.with(huggingface.ConfigFile, nil),
+		"config.json: it is an HTML page":  plain.with(huggingface.ConfigFile, []byte("<html>")),
+		"not valid JSON":                   plain.with(huggingface.ConfigFile, []byte(`{"a":`+strings.Repeat("[", 1<<16))),
+		"larger than the limit":            plain.with(huggingface.ConfigFile, make([]byte, huggingface.MaxJSONSize+1)),
+		"safetensors: it is a Git LFS":     plain.with(huggingface.WeightsFile, []byte("version https://git-lfs.github.com/spec/v1\n")),
+		"safetensors: it is cut short":     plain.with(huggingface.WeightsFile, weights[:len(weights)/2]),
+		"PyTorch pickle":                   plain.with(huggingface.WeightsFile, nil).with(huggingface.PickleFile, []byte("PK")),
 		"neither a run nor":                {},
 		"of type I32":                      plain.withTensors(t, func(m map[string]storedTensor) { m[wte] = storedTensor{"I32", m[wte].shape, m[wte].data} }),
-		`"wte.weight" twice`:               plain.withTensors(t, func(m map[string]storedTensor) { m[embeddingName] = m[wte] }),
+		`"wte.weight" twice`:               plain.withTensors(t, func(m map[string]storedTensor) { m["wte.weight"] = m[wte] }),
 		"00002.safetensors: ":              sharded.with("model-00002-of-00002.safetensors", nil),
-		"not a plain file in its own":      sharded.with(indexFile, []byte(`{"weight_map":{"a":"../model.safetensors"}}`)),
-		"names 0 files":                    sharded.with(indexFile, []byte(`{}`)),
+		"not a plain file in its own":      sharded.with(huggingface.IndexFile, []byte(`{"weight_map":{"a":"../model.safetensors"}}`)),
+		"names 0 files":                    sharded.with(huggingface.IndexFile, []byte(`{}`)),
 	} {
 		dir := f.write(t)
-		_, err := Open(t.Context(), dir, Options{})
+		_, err := Open(t.Context(), builtin.Table(), dir, Options{})
 		expectError(t, err, dir, want)
 	}
 }
 
 func TestWeightsWithoutAConfig(t *testing.T) {
-	dir := readFolder(t, "testdata/plain").with(configFile, nil).write(t)
-	_, err := Open(t.Context(), filepath.Join(dir, weightsFile), Options{})
-	expectError(t, err, "number of heads", configFile)
+	dir := readFolder(t, "testdata/plain").with(huggingface.ConfigFile, nil).write(t)
+	_, err := Open(t.Context(), builtin.Table(), filepath.Join(dir, huggingface.WeightsFile), Options{})
+	expectError(t, err, "number of heads", huggingface.ConfigFile)
 
 	var saved bytes.Buffer
 	check(t, nn.Save(&saved, load(t, "testdata/plain")))
-	_, err = Open(t.Context(), readFolder(t, "testdata/plain").with(weightsFile, saved.Bytes()).write(t), Options{})
+	_, err = Open(t.Context(), builtin.Table(), readFolder(t, "testdata/plain").with(huggingface.WeightsFile, saved.Bytes()).write(t), Options{})
 	expectError(t, err, "nn.Load")
 
-	slots, err := slotsOf(gpt2.Medium())
+	medium := builtin.GPT2(gpt2.Medium()).(arch.Guesser)
+	params, err := hfParamsOf(medium)
 	check(t, err)
-	found := hfTensors{}
-	for _, s := range slots {
-		found[s.name] = weightio.Stored{File: bytes.NewReader(nil), Encoding: numio.F32, Shape: s.hfShape()}
+	warning := ""
+	r := &hfReader{File: &File{table: builtin.Table(), options: Options{Warn: func(message string) { warning = message }}}}
+	for _, p := range params {
+		r.list = append(r.list, huggingface.Tensor{Name: "transformer." + p.name, Shape: p.storedShape()})
 	}
-	if config, err := found.guessConfig(); err != nil || config != gpt2.Medium() {
-		t.Errorf("guessed %+v, %v", config, err)
+	if err := r.guessConfig(nil); err != nil || r.config != medium || !strings.Contains(warning, "OpenAI's 16 heads") {
+		t.Errorf("guessed %+v, %v, and warned %q", r.config, err, warning)
 	}
-	delete(found, "h.23.ln_1.weight") // a model of the user's own design may have any number of heads
-	_, err = found.guessConfig()
-	expectError(t, err, "number of heads")
+	// A model of the user's own design may have any number of heads.
+	r.list = slices.DeleteFunc(r.list, func(t huggingface.Tensor) bool { return strings.Contains(t.Name, "h.23.") })
+	expectError(t, r.guessConfig(nil), "number of heads")
 }
 
 func TestLoadRefusesAnotherModel(t *testing.T) {
@@ -138,7 +142,7 @@ func TestLoadRefusesAnotherModel(t *testing.T) {
 		"has no h.2.":              func(c *gpt2.Config) { c.Layers++ },
 		`no place for its "h.1.`:   func(c *gpt2.Config) { c.Layers-- },
 	} {
-		config := f.Recipe.Config
+		config := load(t, "testdata/plain.bin").(*gpt2.Model).Config()
 		change(&config)
 		model, err := gpt2.New(config)
 		check(t, err)
@@ -152,7 +156,7 @@ func byteModel(t *testing.T) folder {
 	check(t, err)
 	check(t, nn.Init(model, 1))
 	dir := t.TempDir()
-	check(t, Export(t.Context(), dir, model, ExportOptions{Tokenizer: tokenizer.Bytes()}))
+	check(t, exportGPT2(t, dir, model, ExportOptions{Tokenizer: tokenizer.Bytes()}))
 	return readFolder(t, dir)
 }
 
@@ -161,8 +165,8 @@ func TestTokenizerComesFromTheFolder(t *testing.T) {
 	if tok, err := open(t, files.write(t)).Tokenizer(); err != nil || tok.Name() != "bytes" {
 		t.Errorf("got %v, %v", tok, err)
 	}
-	_, err := open(t, files.with(hftokenizer.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)).Tokenizer()
-	if !errors.Is(err, hftokenizer.ErrForeign) {
+	_, err := open(t, files.with(huggingface.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)).Tokenizer()
+	if !errors.Is(err, huggingface.ErrForeignTokenizer) {
 		t.Errorf("got %v", err)
 	}
 	_, err = open(t, "testdata/plain").Tokenizer()
@@ -177,35 +181,19 @@ func expectReadable(t *testing.T, err error) {
 }
 
 func FuzzConfig(f *testing.F) {
-	f.Add(contents(f, "testdata/unusual", configFile))
+	f.Add(contents(f, "testdata/unusual", huggingface.ConfigFile))
 	f.Add([]byte(`{"model_type":"gpt2","hidden_size":8,"num_attention_heads":2,"n_inner":32,"layer_norm_epsilon":1e-9,"a":NaN}`))
 	f.Add([]byte(`{"model_type":"gpt2","pruned_heads":{"0":[1]},"auto_map":{},"is_causal":null,"quantization_config":{}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		config, err := parseConfig(text)
+		config, err := builtin.Table().FromConfigJSON(text)
 		if err != nil {
 			expectReadable(t, err)
 			return
 		}
-		text, err = formatConfig(config, nil, numio.F32)
+		files, err := smallFiles(config, nil, numio.F32)
 		check(t, err)
-		if again, err := parseConfig(text); err != nil || again != config {
+		if again, err := builtin.Table().FromConfigJSON(files[0].Data); err != nil || again != config {
 			t.Errorf("%+v came back as %+v, %v", config, again, err)
-		}
-	})
-}
-
-func FuzzIndex(f *testing.F) {
-	f.Add([]byte(`{"weight_map":{"a":"b.safetensors","c":"../d"}}`))
-	f.Add([]byte(`{"metadata":{"total_size":NaN},"weight_map":{"a":"model-1.safetensors","c":"d"}}`))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		shards, err := parseIndex(text)
-		if expectReadable(t, err); (err == nil) == (len(shards) == 0) {
-			t.Errorf("got %q, %v", shards, err)
-		}
-		for _, shard := range shards {
-			if filepath.Dir(filepath.Join("folder", shard)) != "folder" {
-				t.Errorf("%q leaves the folder", shard)
-			}
 		}
 	})
 }
@@ -215,19 +203,17 @@ func FuzzWeights(f *testing.F) {
 	f.Add(contents(f, "testdata/bf16.bin")[:32], uint16(0))
 	f.Add(contents(f, "testdata/unpadded.bin")[:32], uint16(0))
 	for _, dir := range []string{"testdata/bare-f16", "testdata/plain"} {
-		file := contents(f, dir, weightsFile)
+		file := contents(f, dir, huggingface.WeightsFile)
 		end := 8 + binary.LittleEndian.Uint64(file)
 		f.Add(file[8:end], uint16(uint64(len(file))-end))
 	}
-	config, err := readConfig("testdata/bare-f16")
-	check(f, err)
 	// Only the header is mutated. The lengths are made to fit it, or hardly any file would open.
 	f.Fuzz(func(t *testing.T, header []byte, size uint16) {
 		section := func(stored []byte, zeros int64) *io.SectionReader {
 			stored = append(bytes.Clone(stored), make([]byte, zeros)...)
 			return io.NewSectionReader(bytes.NewReader(stored), 0, int64(len(stored)))
 		}
-		file, found := &File{}, hfTensors{}
+		var file *File
 		var w [8]int32
 		var err error
 		if _, short := binary.Decode(header, binary.LittleEndian, &w); short == nil && header[0] != '{' {
@@ -237,11 +223,17 @@ func FuzzWeights(f *testing.F) {
 			if c.Version == llmc.VersionUnpadded {
 				c.PaddedVocab = int(w[3])
 			}
-			err = file.readLLMC(section(header[:32], llmc.HeaderSize-32+c.Values()*c.Encoding().Size()&(1<<18-1)))
-		} else if err = found.read(section(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), int64(size))); err == nil {
-			err = file.adopt(found, config)
+			file, err = OpenLLMC(builtin.Table(), "fuzz", section(header[:32], llmc.HeaderSize-32+c.Values()*c.Encoding().Size()&(1<<18-1)))
+		} else {
+			file = &File{table: builtin.Table()}
+			r := &hfReader{File: file, dir: "testdata/bare-f16"}
+			err = r.list.AddShard("fuzz", section(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), int64(size)))
+			if err == nil {
+				err = file.read(r)
+			}
 		}
-		if expectReadable(t, err); err == nil {
+		expectReadable(t, err)
+		if err == nil {
 			_, err := file.Model(t.Context())
 			check(t, err)
 		}

@@ -1,19 +1,18 @@
 package modelfile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/format/filekind"
-	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
@@ -27,25 +26,9 @@ type refusal struct{ path, reason string }
 func (r refusal) Error() string        { return r.path + ": " + r.reason }
 func (r refusal) Is(target error) bool { return target == fs.ErrExist }
 
-const (
-	isInput       = "it is what is being converted, and is never written over; choose another name"
-	adapterConfig = "adapter_config.json"
-	templatesDir  = "additional_chat_templates"
-)
+const isInput = "it is what is being converted, and is never written over; choose another name"
 
-// The names under which transformers and PEFT look for a model's weights, and for the rest of it.
-// A copy such as model-old.safetensors is the user's.
-var (
-	weightsPattern = regexp.MustCompile(`^(|pytorch_|tf_|flax_|rust_|adapter_)model(\.(fp16|bf16|fp32))?(-\d+-of-\d+)?\.(safetensors|bin|h5|msgpack|ot)(\.index\.json)?$`)
-	settingsNames  = []string{
-		configFile, "generation_config.json", adapterConfig,
-		hftokenizer.TokenizerFile, hftokenizer.ConfigFile, hftokenizer.VocabFile, hftokenizer.MergesFile,
-		"added_tokens.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
-		"spiece.model", "tokenizer.model", "sentencepiece.bpe.model",
-	}
-)
-
-// checkPlace refuses a path inside a save, which goes whole when its run prunes it.
+// checkPlace refuses a path inside a save: a run deletes its old saves with all that is in them.
 func checkPlace(path string) error {
 	dir, err := filepath.Abs(path)
 	for err == nil && dir != filepath.Dir(dir) {
@@ -75,7 +58,7 @@ func (e export) checkFile(path string) error {
 	case kind != filekind.Checkpoint:
 		return refusal{path, fmt.Sprintf("it already exists and is %s, not an llm.c checkpoint; choose another name, or remove it", kind)}
 	case !e.Overwrite:
-		return blame(path, ErrModelExists)
+		return withPath(path, ErrModelExists)
 	}
 	return nil
 }
@@ -85,7 +68,7 @@ func (e export) checkFolder(dir string) ([]string, error) {
 	info, err := os.Stat(dir)
 	switch {
 	case err != nil && filepath.Ext(dir) == ".safetensors":
-		return nil, fmt.Errorf("%s: a Hugging Face model is a folder, with its %s inside; name the folder", dir, weightsFile)
+		return nil, fmt.Errorf("%s: a Hugging Face model is a folder, with its %s inside; name the folder", dir, huggingface.WeightsFile)
 	case err != nil:
 		return nil, nil //nolint:nilerr // writing reports what is wrong with the path
 	case !info.IsDir():
@@ -95,7 +78,7 @@ func (e export) checkFolder(dir string) ([]string, error) {
 	case e.reads(info):
 		return nil, refusal{dir, isInput}
 	}
-	old, err := modelFiles(dir)
+	old, err := huggingface.ModelFiles(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -115,10 +98,10 @@ func (e export) checkFolder(dir string) ([]string, error) {
 	}
 	switch {
 	case occupied == "":
-	case !holdsModel(dir):
+	case !e.holdsModel(dir):
 		return nil, refusal{occupied, "it already exists, and the folder holds no model to replace; name another folder, or move the file"}
 	case !e.Overwrite:
-		return nil, blame(occupied, ErrModelExists)
+		return nil, withPath(occupied, ErrModelExists)
 	case e.dropsTokenizer(dir):
 		return nil, refusal{dir, "its tokenizer is not one that gradus can write again, and replacing the model would delete it; name another folder"}
 	}
@@ -137,60 +120,34 @@ func (e export) dropsTokenizer(dir string) bool {
 	if e.inputs != nil || e.Tokenizer != nil {
 		return false
 	}
-	old, err := readConfig(dir)
-	if err != nil || old.Vocab != e.config.Vocab {
+	old, err := readConfig(e.table, dir)
+	if err != nil || old.Sizes().Vocab != e.config.Sizes().Vocab {
 		return false
 	}
-	_, err = hftokenizer.Recognise(os.DirFS(dir))
-	return errors.Is(err, hftokenizer.ErrForeign)
-}
-
-// modelFiles lists what in dir would be taken for part of a model. The weights come first, so that
-// removing the files in order never leaves a model that loads without some of its settings.
-func modelFiles(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	index, _ := readJSONFile(filepath.Join(dir, indexFile)) // few models have one
-	shards, _ := parseIndex(index)
-	var weights, settings []string
-	for _, entry := range entries {
-		name := entry.Name()
-		switch {
-		case name == "model.bin", name == "model.h5": // not transformers' names; the first is often llm.c's file
-		case weightsPattern.MatchString(name), slices.Contains(shards, name) && filepath.Ext(name) == ".safetensors":
-			weights = append(weights, filepath.Join(dir, name))
-		case slices.Contains(settingsNames, name):
-			settings = append(settings, filepath.Join(dir, name))
-		case name == templatesDir && entry.IsDir():
-			templates, _ := fs.Glob(os.DirFS(dir), templatesDir+"/*.jinja") // the pattern is valid
-			for _, template := range templates {
-				settings = append(settings, filepath.Join(dir, template))
-			}
-		}
-	}
-	return append(weights, settings...), nil
+	_, err = huggingface.RecogniseTokenizer(os.DirFS(dir))
+	return errors.Is(err, huggingface.ErrForeignTokenizer)
 }
 
 // holdsModel tells a model, even a damaged one, from other files that have a model's names.
-func holdsModel(dir string) bool {
-	text, _ := readJSONFile(filepath.Join(dir, configFile)) // without one the weights decide
-	var keys map[string]json.RawMessage
-	if parseJSON(text, &keys) == nil {
-		return keys["model_type"] != nil || keys["architectures"] != nil || keys["n_layer"] != nil
+func (e export) holdsModel(dir string) bool {
+	text, _ := huggingface.ReadJSON(filepath.Join(dir, huggingface.ConfigFile)) // without one the weights decide
+	if isModel, known := huggingface.IsModelConfig(text); known {
+		return isModel
 	}
-	if kind := filekind.Of(text); kind != filekind.Empty && kind != filekind.JSON {
-		return false
-	}
-	file, size, err := OpenRegular(filepath.Join(dir, weightsFile))
+	file, size, err := OpenRegular(filepath.Join(dir, huggingface.WeightsFile))
 	if err != nil {
-		return slices.ContainsFunc([]string{indexFile, adapterConfig}, func(name string) bool { return disk.Exists(filepath.Join(dir, name)) })
+		return disk.Exists(filepath.Join(dir, huggingface.IndexFile)) || disk.Exists(filepath.Join(dir, huggingface.AdapterConfigFile))
 	}
 	defer file.Close()
-	found := hfTensors{}
-	err = found.read(io.NewSectionReader(file, 0, size))
-	return err == nil && (found[embeddingName].File != nil || found[headName].File != nil)
+	var list huggingface.Tensors
+	if list.AddShard(file.Name(), io.NewSectionReader(file, 0, size)) != nil {
+		return false
+	}
+	return slices.ContainsFunc(arch.Having[arch.HuggingFace](e.table), func(entry arch.HuggingFace) bool {
+		names := entry.TensorNames()
+		found, _ := list.ByName(names.Prefix) // nil for a file that is no model's
+		return found[names.Embedding].File != nil || found[names.Head].File != nil
+	})
 }
 
 func kindOf(path string) (filekind.Kind, error) {
@@ -200,19 +157,19 @@ func kindOf(path string) (filekind.Kind, error) {
 	}
 	defer file.Close()
 	kind, err := filekind.Sniff(file)
-	return kind, blame(path, err)
+	return kind, withPath(path, err)
 }
 
 // removeModel leaves config.json for the new one to replace, so that the folder counts as a model's throughout.
 func removeModel(files []string) error {
 	for _, path := range files {
-		if filepath.Base(path) == configFile {
+		if filepath.Base(path) == huggingface.ConfigFile {
 			continue
 		}
 		if err := os.Remove(path); err != nil {
 			return err
 		}
-		if strings.HasSuffix(filepath.Dir(path), templatesDir) {
+		if strings.HasSuffix(filepath.Dir(path), huggingface.TemplatesDir) {
 			_ = os.Remove(filepath.Dir(path)) // once it is empty
 		}
 	}

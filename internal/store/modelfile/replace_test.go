@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 )
@@ -30,9 +30,9 @@ func TestReplacingLeavesOnlyTheNewModelAndTheUsersFiles(t *testing.T) {
 		"with a tokenizer": byteModel(t),
 		"sharded":          readFolder(t, "testdata/sharded-bf16"),
 		"of another type":  plain.withSetting(t, "model_type", "llama"),
-		"config cut short": plain.with(configFile, plain[configFile][:20]),
-		"odd shards": plain.with(weightsFile, nil).with("a.safetensors", plain[weightsFile]).
-			with(indexFile, []byte(`{"weight_map":{"a":"a.safetensors","b":"notes.txt"}}`)),
+		"config cut short": plain.with(huggingface.ConfigFile, plain[huggingface.ConfigFile][:20]),
+		"odd shards": plain.with(huggingface.WeightsFile, nil).with("a.safetensors", plain[huggingface.WeightsFile]).
+			with(huggingface.IndexFile, []byte(`{"weight_map":{"a":"a.safetensors","b":"notes.txt"}}`)),
 	} {
 		for _, part := range []string{
 			"generation_config.json", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja", "spiece.model",
@@ -43,8 +43,8 @@ func TestReplacingLeavesOnlyTheNewModelAndTheUsersFiles(t *testing.T) {
 		}
 		maps.Copy(old, mine)
 		dir := old.write(t)
-		check(t, os.Mkdir(filepath.Join(dir, templatesDir), 0o777))
-		check(t, os.WriteFile(filepath.Join(dir, templatesDir, "tools.jinja"), []byte("x"), 0o666))
+		check(t, os.Mkdir(filepath.Join(dir, huggingface.TemplatesDir), 0o777))
+		check(t, os.WriteFile(filepath.Join(dir, huggingface.TemplatesDir, "tools.jinja"), []byte("x"), 0o666))
 		source := open(t, "testdata/plain")
 		if err := source.Convert(t.Context(), dir, ExportOptions{}); !errors.Is(err, ErrModelExists) {
 			t.Errorf("%s: got %v", name, err)
@@ -68,14 +68,14 @@ func TestInputsAndOtherKindsAreNeverReplaced(t *testing.T) {
 		{folder{"a.bin": []byte("\x88\xd8\x34\x01\x01\x00\x00\x00")}, "", "a.bin", "token file"},
 		{folder{"a.bin": []byte("PK\x03\x04")}, "", "a.bin", "pickle"},
 		{folder{"a": []byte("my notes")}, "", "a", "it is a file"},
-		{folder{configFile: []byte(`{"port":80}`)}, "", ".", "no model"},
+		{folder{huggingface.ConfigFile: []byte(`{"port":80}`)}, "", ".", "no model"},
 		{folder{"vocab.json": []byte(`{"cat":"chat"}`)}, "", ".", "no model"},
-		{folder{weightsFile: module.Bytes()}, "", ".", "no model"},
+		{folder{huggingface.WeightsFile: module.Bytes()}, "", ".", "no model"},
 		{folder{"a.bin": bin}, "a.bin", "a.bin", "being converted"},
 		{plain, ".", ".", "being converted"},
-		{plain, weightsFile, ".", "being converted"},
-		{plain.with("other.safetensors", plain[weightsFile]), "other.safetensors", ".", "being converted"},
-		{plain.with(pickleFile, bin), pickleFile, ".", "being converted"},
+		{plain, huggingface.WeightsFile, ".", "being converted"},
+		{plain.with("other.safetensors", plain[huggingface.WeightsFile]), "other.safetensors", ".", "being converted"},
+		{plain.with(huggingface.PickleFile, bin), huggingface.PickleFile, ".", "being converted"},
 	} {
 		dir, from := c.files.write(t), "testdata/plain"
 		if c.from != "" {
@@ -91,7 +91,7 @@ func TestInputsAndOtherKindsAreNeverReplaced(t *testing.T) {
 
 func TestAnInputIsKnownThroughLinks(t *testing.T) {
 	dir, links := readFolder(t, "testdata/plain").with("a.bin", contents(t, "testdata/plain.bin")).write(t), t.TempDir()
-	for _, name := range []string{configFile, weightsFile, "a.bin"} {
+	for _, name := range []string{huggingface.ConfigFile, huggingface.WeightsFile, "a.bin"} {
 		if err := os.Symlink(filepath.Join(dir, name), filepath.Join(links, name)); err != nil {
 			t.Skip(err)
 		}
@@ -114,6 +114,6 @@ func TestNothingIsWrittenIntoASave(t *testing.T) {
 }
 
 func TestExportKeepsATokenizerThatItCannotWrite(t *testing.T) {
-	dir := byteModel(t).with(hftokenizer.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)
-	expectError(t, Export(t.Context(), dir, load(t, dir).(*gpt2.Model), overwrite), "would delete it")
+	dir := byteModel(t).with(huggingface.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)
+	expectError(t, exportGPT2(t, dir, load(t, dir).(*gpt2.Model), overwrite), "would delete it")
 }

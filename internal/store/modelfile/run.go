@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/format/numio"
@@ -13,34 +14,54 @@ import (
 	"github.com/gradus-ml/gradus/nn"
 )
 
-// openRun opens the newest save of a run, or the save that dir is.
-func (f *File) openRun(dir string) (err error) {
-	if f.save, err = runstore.Open(dir); err != nil {
-		return err
+// isRun accepts a run, one of its saves, or a save's file of weights.
+func isRun(at location) bool {
+	if at.isDir {
+		return at.download == nil && runstore.IsRun(at.path)
 	}
-	f.Format, f.Version, f.Path, f.Step = Run, runstore.Version, f.save.Dir, f.save.Step
-	if f.Recipe, err = arch.Parse(f.save.Model); err != nil {
-		return blame(f.Path, err)
+	return filepath.Base(at.path) == runstore.ModelFile && runstore.IsRun(filepath.Dir(at.path))
+}
+
+type runReader struct{ *File }
+
+// openRun opens the newest save of a run, or the save that is named.
+func openRun(f *File, at location) (reader, error) {
+	dir := at.path
+	if !at.isDir {
+		dir = filepath.Dir(dir)
 	}
-	weights, err := f.save.Section(runstore.ModelFile)
+	save, err := runstore.Open(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := f.Recipe.CheckStored(weights.Size()); err != nil {
-		return blame(f.Path, err)
+	f.save, f.Version, f.Path, f.Step, f.ValLoss = save, runstore.Version, save.Dir, save.Step, save.ValLoss
+	return runReader{f}, nil
+}
+
+func (r runReader) recipe() (arch.Recipe, error) {
+	recipe, err := r.table.Parse(r.save.Model)
+	return recipe, withPath(r.Path, err)
+}
+
+func (r runReader) tensors() (map[string]weightio.Stored, error) {
+	weights, err := r.save.Section(runstore.ModelFile)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Recipe.CheckStored(weights.Size()); err != nil {
+		return nil, withPath(r.Path, err)
 	}
 	header, err := safetensors.ReadHeader(weights, weights.Size())
 	if err != nil {
-		return f.explainRun(context.Background(), err)
+		return nil, r.explainRun(context.Background(), err)
 	}
-	f.savedTensors = map[string]weightio.Stored{}
+	tensors := map[string]weightio.Stored{}
 	for _, e := range header.Entries {
-		if numio.Encoding(e.DType).IsFloat() { // the rest are sparse patterns
-			f.count(e.Len(), e.DType)
-			f.savedTensors[e.Name] = weightio.Stored{File: weights, Position: header.DataStart + e.Begin, Encoding: numio.Encoding(e.DType), Shape: e.Shape}
+		if encoding := numio.Encoding(e.DType); encoding.IsFloat() { // the rest are sparse patterns
+			tensors[e.Name] = weightio.Stored{File: weights, Position: header.DataStart + e.Begin, Encoding: encoding, Shape: e.Shape}
 		}
 	}
-	return nil
+	return tensors, nil
 }
 
 // loadRun reads the file in order, since that also checks its checksum.
@@ -55,7 +76,7 @@ func (f *File) loadRun(ctx context.Context, model any) error {
 	return nil
 }
 
-// explainRun prefers the news that the save is damaged, which offers an earlier one, to a symptom of it.
+// explainRun reports damage to the save, if that is the cause: its error names an earlier save to use.
 func (f *File) explainRun(ctx context.Context, symptom error) error {
 	if damage, ok := errors.AsType[*runstore.DamagedError](symptom); ok {
 		return damage
@@ -63,7 +84,7 @@ func (f *File) explainRun(ctx context.Context, symptom error) error {
 	if err := f.save.Verify(ctx, runstore.ModelFile); err != nil {
 		return err
 	}
-	return blame(f.Path, symptom)
+	return withPath(f.Path, symptom)
 }
 
 type interruptible struct {

@@ -6,15 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
-	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/sparse"
 )
 
-// sourcesOf returns a model's weights as those of the dense GPT-2 of its config.
-func sourcesOf(model *gpt2.Model) (map[string]weightio.Source, error) {
+// sourcesOf returns a model's weights as those of the dense model of its config.
+func sourcesOf(config arch.Config, model arch.Model) (map[string]weightio.Source, error) {
 	tree, err := param.Walk(model)
 	if err != nil {
 		return nil, err
@@ -34,19 +35,19 @@ func sourcesOf(model *gpt2.Model) (map[string]weightio.Source, error) {
 			sources[name+".weight"] = denseSource(layer)
 		}
 	}
-	slots, err := slotsOf(model.Config())
+	dense, err := config.Build()
 	if err != nil {
 		return nil, err
 	}
 	surplus := maps.Clone(sources)
-	for _, s := range slots {
-		if !slices.Equal(sources[s.name].Shape, s.shape) {
-			return nil, fmt.Errorf("the model is no longer a plain GPT-2: it has no %s of shape %v", s.name, s.shape)
+	for _, p := range nn.Parameters(dense) {
+		if !slices.Equal(sources[p.Name].Shape, p.Shape()) {
+			return nil, fmt.Errorf("the model is no longer a plain %s: it has no %s of shape %v", config.Title(), p.Name, p.Shape())
 		}
-		delete(surplus, s.name)
+		delete(surplus, p.Name)
 	}
 	if len(surplus) > 0 {
-		return nil, fmt.Errorf("the model is no longer a plain GPT-2: the format has no place for %s", firstOf(slices.Collect(maps.Keys(surplus))))
+		return nil, fmt.Errorf("the model is no longer a plain %s: the format has no place for %s", config.Title(), firstOf(slices.Collect(maps.Keys(surplus))))
 	}
 	return sources, nil
 }

@@ -48,19 +48,22 @@ func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpu
 	s := &j.settings
 	var exclude []string
 	if len(j.valInputs) > 0 && (s.ValEvery > 0 || !slices.Contains(j.valInputs, standardInput)) {
-		if validation, err = j.openCorpus(ctx, j.valInputs, data.Validation, nil); err == nil {
+		validation, err = j.openCorpus(ctx, j.valInputs, data.Validation, nil)
+		if err == nil {
 			exclude = validation.Files()
 		} else if s.ValEvery > 0 {
 			return nil, nil, err
 		}
 	}
-	if training, err = j.openCorpus(ctx, j.inputs, data.Train, exclude); err != nil {
+	training, err = j.openCorpus(ctx, j.inputs, data.Train, exclude)
+	if err != nil {
 		return nil, nil, err
 	}
 	s.Fingerprint = training.Fingerprint()
 	j.read.Training = describe(s.Data, training)
 	if split := validationSplit(training); len(split) > 0 && len(s.ValData) == 0 && s.ValShare == nil && (s.HeldOut == 0 || j.dataChanged()) {
-		if j.valInputs = split; s.ValEvery > 0 {
+		j.valInputs = split
+		if s.ValEvery > 0 {
 			validation, err = j.openCorpus(ctx, split, data.Validation, nil)
 		}
 	}
@@ -68,7 +71,8 @@ func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpu
 		return training, nil, err
 	}
 	s.ValFingerprint = validation.Fingerprint()
-	if j.read.Validation = describe(j.valInputs, validation); len(s.ValData) == 0 {
+	j.read.Validation = describe(j.valInputs, validation)
+	if len(s.ValData) == 0 {
 		j.read.Validation.Inputs = []string{"the validation split"}
 	}
 	if slices.ContainsFunc(training.Files(), func(path string) bool { return hasFile(exclude, path) }) || s.ValFingerprint == s.Fingerprint {
@@ -156,7 +160,7 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split,
 	j.corpora = append(j.corpora, corpus)
 	if j.tokenizer == nil && (len(inputs) == 0 || dataflags.HasText(corpus)) {
 		return nil, fmt.Errorf("the model, with its vocabulary of %d, has no tokenizer that gradus knows: "+
-			"give .bin token files as -data, or name a -tokenizer", j.model.Vocab)
+			"give .bin token files as -data, or name a -tokenizer", j.model.Sizes().Vocab)
 	}
-	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Vocab))
+	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Sizes().Vocab))
 }

@@ -27,7 +27,8 @@ func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
 		return nil, nil
 	case r.saved == nil:
 		if dir == "" && r.member.Index() == 0 {
-			if dir, err = claim(runstore.CreateIn(runsDir, runstore.Options{})); err != nil {
+			dir, err = claim(runstore.CreateIn(runsDir, runstore.Options{}))
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -36,8 +37,10 @@ func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
 	case !r.mended && runstore.IsLatest(r.Resume):
 		return trainer.Resume(ctx, r.Resume, options(filepath.Join(r.savedAs, "..")))
 	default:
-		if dir = runstore.BranchName(r.Resume, r.firstStep); r.member.Index() == 0 {
-			if dir, err = claim(runstore.CreateNew(dir, runstore.Options{})); err != nil {
+		dir = runstore.BranchName(r.Resume, r.firstStep)
+		if r.member.Index() == 0 {
+			dir, err = claim(runstore.CreateNew(dir, runstore.Options{}))
+			if err != nil {
 				return nil, err
 			}
 			r.notef("going on from step %d in the new folder %s; the old one stays as it is", r.firstStep, cli.OneLine(dir))

@@ -3,9 +3,8 @@ package trainjob
 import (
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
-	"github.com/gradus-ml/gradus/model/gpt2"
 )
 
 // llmcCheckpoint is what llm.c's CPU trainer starts from.
@@ -22,12 +21,10 @@ func llmcData() (train, validation []string) {
 }
 
 // llmcDepth knows llm.c's names for a new model, such as d12. A file of that name wins.
-func llmcDepth(name string) (arch.Recipe, bool) {
+func llmcDepth(name string) (llmc.Shape, bool) {
 	sizes, ok := map[string][3]int{
 		"d6": {6, 384, 6}, "d12": {12, 768, 12}, "d24": {24, 1024, 16}, "d36": {36, 1280, 20},
 		"d48": {48, 1600, 25}, "d60": {60, 1920, 30}, "d72": {72, 2880, 30}, "d84": {84, 3456, 36},
 	}[strings.TrimPrefix(name, "gpt2:")]
-	config := gpt2.Small()
-	config.Layers, config.Width, config.Heads = sizes[0], sizes[1], sizes[2]
-	return arch.OfGPT2(config), ok && !disk.Exists(name)
+	return llmc.Shape{Layers: sizes[0], Width: sizes[1], Heads: sizes[2], Vocab: 50257, Context: 1024}, ok && !disk.Exists(name)
 }

@@ -45,7 +45,8 @@ func (j *job) planMemory(ctx context.Context) error {
 		free = room{system.Available, system.Limited, neighbours, system.Ulimit}
 	}
 	s := j.settings
-	if j.memory, err = fit(j.workload(), s, free); err != nil {
+	j.memory, err = fit(j.workload(), s, free)
+	if err != nil {
 		return err
 	}
 	if j.memory.Disk > 0 {
@@ -128,7 +129,8 @@ func fit(w forecast.Workload, s Settings, free room) (forecast.Memory, error) {
 // spilling returns flags that fit the workload into a budget by way of the disk, or "".
 func spilling(w forecast.Workload, budget int64) string {
 	const unit = 16 << 20
-	if w.Budget = budget / unit * unit; w.Budget == 0 {
+	w.Budget = budget / unit * unit
+	if w.Budget == 0 {
 		return ""
 	}
 	way := fmt.Sprintf("-memory %dMiB", w.Budget>>20)

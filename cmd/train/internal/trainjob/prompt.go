@@ -12,7 +12,7 @@ func (j *job) choosePrompt(corpus *data.Corpus) error {
 	if j.tokenizer == nil || j.settings.SampleEvery == 0 {
 		return nil
 	}
-	if j.settings.Preset == PresetLLMC && int(j.tokenizer.EndOfText()) < j.model.Vocab {
+	if j.settings.Preset == PresetLLMC && int(j.tokenizer.EndOfText()) < j.model.Sizes().Vocab {
 		return nil
 	}
 	const searched, length = 512, 8

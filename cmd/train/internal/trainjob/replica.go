@@ -48,7 +48,8 @@ func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime 
 	if errors.Is(err, trainer.ErrDiverged) && r.lostFirstSave(folder, outcome.Step) {
 		return errors.Join(err, r.saveStart(ctx, folder))
 	}
-	if outcome.Stopped = errors.Is(err, trainer.ErrStopped); outcome.Stopped {
+	outcome.Stopped = errors.Is(err, trainer.ErrStopped)
+	if outcome.Stopped {
 		return nil
 	}
 	return err
@@ -73,7 +74,7 @@ func (r *replica) train(ctx context.Context, folder *trainer.Folder, outcome *Ou
 		return err
 	}
 	debug.FreeOSMemory() // what reading the data and pruning have left
-	err = trainer.Train(ctx, r.module, r.module.Loss, optimizer, options)
+	err = trainer.Train(ctx, r.module, nil, optimizer, options)
 	outcome.Step = optimizer.Steps()
 	if folder != nil {
 		if best, ok := folder.Best(); ok {
@@ -127,7 +128,8 @@ func (j *job) prunes() bool {
 func (r *replica) prune(ctx context.Context) (err error) {
 	stored := r.model
 	stored.Density, stored.Block = r.source.Recipe.Density, r.source.Recipe.Block
-	if r.module, err = stored.Build(); err != nil {
+	r.module, err = stored.Build()
+	if err != nil {
 		return err
 	}
 	if err := r.source.Load(ctx, r.module); err != nil {
@@ -159,7 +161,7 @@ func (r *replica) options(folder *trainer.Folder) trainer.Options {
 		Rows: r.rows, EpochRows: r.rows.Len(), Batch: s.Batch, Accum: s.Accum, Steps: s.Steps, MaxTime: time.Duration(s.MaxTime), Schedule: s.schedule(),
 		Tape:   autograd.TapeOptions{Runtime: r.runtime, Seed: s.Seed, Recompute: s.Recompute},
 		Folder: folder, SaveEvery: s.SaveEvery, SaveInterval: time.Duration(s.SaveInterval),
-		Report: r.report, Placement: r.placement,
+		BatchLoss: r.module.BatchLoss, Report: r.report, Placement: r.placement,
 	}
 	if s.Steps == 0 {
 		options.MaxTime = 0 // or it would lift the limit on steps
@@ -228,7 +230,7 @@ func (r *replica) sample(ctx context.Context, step int) error {
 	pools := (*compute.Runtime)(r.runtime)
 	pools.Trim()
 	defer pools.Trim()
-	result, err := sampling.Generate(ctx, arch.NewDecoder(r.module, r.runtime), r.tokenizer, request)
+	result, err := sampling.Generate(ctx, r.model.Config.NewDecoder(r.module, r.runtime), r.tokenizer, request)
 	if errors.Is(err, sampling.ErrNotFinite) {
 		return fmt.Errorf("%w: after step %d the model's output is not finite", trainer.ErrDiverged, step)
 	}

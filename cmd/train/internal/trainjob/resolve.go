@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
@@ -80,14 +81,15 @@ func (j *job) resolve(ctx context.Context) error {
 	if j.given("lr-floor") && s.LRFloor > 0 && s.LRFloor <= s.LR {
 		j.warnf("-lr-floor is a share of -lr, so the rate will end at %.3g: to end at %g, give %.3g", s.LR*s.LRFloor, s.LRFloor, s.LRFloor/s.LR)
 	}
-	if j.model.Dropout = s.Dropout; j.model.Validate() != nil {
-		return cli.Usagef("-dropout: %v", j.model.Validate())
+	j.model = j.model.Resize(func(sizes *arch.Sizes) { sizes.Dropout = s.Dropout })
+	if err := j.model.Validate(); err != nil {
+		return cli.Usagef("-dropout: %v", err)
 	}
 	if err := j.divideRows(); err != nil {
 		return err
 	}
-	if j.model.Kind == arch.GRU && j.saved == nil && !j.given("context") {
-		j.model.Context = min(s.Seq, 1<<22)
+	if j.model.Config.RowLimit().Recurrent && j.saved == nil && !j.given("context") {
+		j.model = j.model.Resize(func(sizes *arch.Sizes) { sizes.Context = min(s.Seq, 1<<22) })
 	}
 	if err := j.followData(ctx); err != nil {
 		return err
@@ -114,7 +116,8 @@ func (j *job) divideRows() error {
 	}
 	err := s.check(j.model)
 	if err == nil && j.BatchTokens > 0 {
-		if err = s.setTokens(j.BatchTokens); err == nil {
+		err = s.setTokens(j.BatchTokens)
+		if err == nil {
 			err = s.check(j.model)
 		}
 	}
@@ -138,7 +141,8 @@ func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 	if err != nil {
 		return base, err
 	}
-	if j.params = nn.Count(shapes); j.saved != nil {
+	j.params = nn.Count(shapes)
+	if j.saved != nil {
 		base = *j.saved
 		base.Data, base.ValData = slices.Clone(base.Data), slices.Clone(base.ValData)
 		return base, nil
@@ -146,7 +150,8 @@ func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 	base = defaults(j.model, j.params, j.source != nil, j.Given.Preset)
 	base.Origin = j.Checkpoint
 	if j.Given.Preset == PresetLLMC && !j.given("data") {
-		if base.Data, base.ValData = llmcData(); base.Data == nil && j.source != nil {
+		base.Data, base.ValData = llmcData()
+		if base.Data == nil && j.source != nil {
 			return base, errors.New("-preset llmc reads llm.c's token files in dev/data, and they are not here: name the data with -i and -j")
 		}
 	}
@@ -169,7 +174,8 @@ func (j *job) readSave() error {
 	var state runstore.Position
 	_ = json.Unmarshal(save.State, &state) // Package trainer refuses a bad one.
 	j.firstRow = state.Row
-	if j.model, err = arch.Parse(save.Model); err == nil {
+	j.model, err = builtin.Table().Parse(save.Model)
+	if err == nil {
 		*j.saved, err = parseSettings(save.Settings, j.model)
 	}
 	if weights, missing := save.Section(runstore.ModelFile); err == nil && missing == nil {
@@ -182,16 +188,21 @@ func (j *job) readSave() error {
 	// The flags that began the run may be given again, as a batch job's script does.
 	asked := j.model
 	if j.given("new") {
-		if asked, err = arch.Named(j.New); err != nil {
+		asked, err = builtin.Table().Named(j.New)
+		if err != nil {
 			return err
 		}
-		asked.Dropout, asked.Density, asked.Block = j.model.Dropout, j.model.Density, j.model.Block
-		if asked.Kind == arch.GRU {
-			asked.Context = j.model.Context
-		}
+		asked.Density, asked.Block = j.model.Density, j.model.Block
+		saved, recurrent := j.model.Sizes(), asked.Config.RowLimit().Recurrent
+		asked = asked.Resize(func(s *arch.Sizes) {
+			s.Dropout = saved.Dropout
+			if recurrent {
+				s.Context = saved.Context
+			}
+		})
 	}
-	switch asked = j.reshape(asked, j.saved.Origin == ""); {
-	case asked != j.model || j.given("ckpt") && j.Checkpoint != j.saved.Origin:
+	switch {
+	case j.reshape(asked, j.saved.Origin == "") != j.model || j.given("ckpt") && j.Checkpoint != j.saved.Origin:
 		return cli.Usagef("a resumed run keeps its model (%v): leave out the flags that change it, or start a new run with -ckpt %s",
 			j.model, cli.Quote(j.Resume))
 	case j.given("preset") && j.Given.Preset != j.saved.Preset:
@@ -210,17 +221,20 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 			return fmt.Errorf("-preset llmc starts from %s, which is not here: -e %[1]s fetches it, and -new starts from random weights", llmcCheckpoint)
 		}
 	}
-	if byDepth, ok := llmcDepth(j.Checkpoint); ok {
-		j.model = byDepth
+	if shape, ok := llmcDepth(j.Checkpoint); ok {
+		j.model, err = builtin.Table().FromLLMC(shape)
 	} else if j.Checkpoint == "" {
-		j.model, err = arch.Named(cmp.Or(j.New, "tiny"))
+		j.model, err = builtin.Table().Named(cmp.Or(j.New, "tiny"))
 	} else if len(sizes) > 0 {
 		err = cli.Usagef("only a new model takes -%s: leave out that or -ckpt", strings.Join(sizes, ", -"))
-	} else if j.source, err = modelarg.Open(ctx, j.env, j.Checkpoint); err == nil {
-		j.model = j.source.Recipe
+	} else {
+		j.source, err = modelarg.Open(ctx, j.env, j.Checkpoint)
 	}
 	if err != nil {
 		return err
+	}
+	if j.source != nil {
+		j.model = j.source.Recipe
 	}
 	j.model = j.reshape(j.model, j.source == nil)
 	switch err := j.model.Validate(); {
@@ -234,8 +248,10 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 
 // reshape applies the flags that describe a model. Only a new one gets its tokenizer's vocabulary.
 func (j *job) reshape(r arch.Recipe, isNew bool) arch.Recipe {
-	r.Layers, r.Heads = cmp.Or(j.Layers, r.Layers), cmp.Or(j.Heads, r.Heads)
-	r.Width, r.Context = cmp.Or(j.Width, r.Width), cmp.Or(j.Context, r.Context)
+	r = r.Resize(func(s *arch.Sizes) {
+		s.Layers, s.Heads = cmp.Or(j.Layers, s.Layers), cmp.Or(j.Heads, s.Heads)
+		s.Width, s.Context = cmp.Or(j.Width, s.Width), cmp.Or(j.Context, s.Context)
+	})
 	if t, err := tokenizer.ByName(j.Tokenizer); err == nil && isNew {
 		r = r.WithTokenizer(t)
 	} else if err == nil {

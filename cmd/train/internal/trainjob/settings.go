@@ -198,13 +198,7 @@ func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) S
 	if model.Tokenizer == "bytes" {
 		s.SampleTokens = 256
 	}
-	// Adam moves every weight by about the rate, so a wider layer's output moves further.
-	s.LR = 0.256 / float64(max(model.Width, 64))
-	if model.Kind == arch.GRU {
-		s.LR = 1.024 / float64(max(model.Width, 128))
-	} else {
-		s.Seq = min(s.Seq, model.Context)
-	}
+	s.LR, s.Seq = model.Config.Rate(), min(s.Seq, model.Config.RowLimit().Longest)
 	if fineTuning {
 		s.LR, s.WeightDecay = 0.3*s.LR, 0.01
 	}
@@ -252,11 +246,12 @@ func (s Settings) check(model arch.Recipe) error {
 			return cli.Usagef("-%s is %v, and must be %s", setting.flag, setting.value, limits)
 		}
 	}
+	limit := model.Config.RowLimit()
 	switch tokens := float64(s.Batch) * float64(s.Seq) * float64(s.Accum) * float64(s.World); {
 	case tokens > mostTokens:
 		return cli.Usagef("an update of %.3g tokens is over the limit of %d: lower -batch, -seq or -accum", tokens, mostTokens)
-	case model.Kind == arch.GPT2 && s.Seq > model.Context:
-		return cli.Usagef("-seq %d is longer than the model's context of %d: lower -seq, or give a new model a larger -context", s.Seq, model.Context)
+	case !limit.Recurrent && s.Seq > limit.Longest:
+		return cli.Usagef("-seq %d is longer than the model's context of %d: lower -seq, or give a new model a larger -context", s.Seq, limit.Longest)
 	case s.ShardSize < 0 || s.ShardSize > 0 && s.World%s.ShardSize != 0:
 		return cli.Usagef("-shard-size %d doesn't divide the %d replicas", s.ShardSize, s.World)
 	case s.ValShare != nil && !(*s.ValShare >= 0 && *s.ValShare < 1):

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 )
@@ -32,7 +32,7 @@ func TestARunThatCannotFitIsToldWhatWould(t *testing.T) {
 		{"gpt2", 4, 64, 1, 300 * mib, room{bytes: 8 * gib}, []string{"-memory is 300 MiB", "with -memory 5"}},
 		{"gpt2-xl", 4, 64, 1, 0, room{bytes: 200 * mib}, []string{"smaller model"}},
 	} {
-		model, err := arch.Named(c.model)
+		model, err := builtin.Table().Named(c.model)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -72,7 +72,7 @@ func TestRegrowthEndsAfterThreeQuartersRoundedUp(t *testing.T) {
 
 // FuzzSavedSettings sees that settings which pass the check are safe to compute with.
 func FuzzSavedSettings(f *testing.F) {
-	model, _ := arch.Named("tiny")
+	model, _ := builtin.Table().Named("tiny")
 	sound := defaults(model, 1, false, "")
 	sound.World, sound.DecaySteps = 2, 10
 	text, _ := json.Marshal(sound)

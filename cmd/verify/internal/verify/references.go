@@ -67,7 +67,8 @@ func ReadLosses(r io.Reader) ([]float64, error) {
 	}
 	var losses []float64
 	for i, line := range strings.Split(string(text), "\n") {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		loss, err := strconv.ParseFloat(line, 64)

@@ -1,6 +1,3 @@
-// Package modelfile opens and writes every kind of stored model: llm.c
-// checkpoints, Hugging Face folders, files and names, and our own run folders.
-// Package checkpoint is its public face.
 package modelfile
 
 import (
@@ -11,33 +8,14 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/param"
-	"github.com/gradus-ml/gradus/internal/format/filekind"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/tokenizer"
-)
-
-// Options configures [Open]. The zero value will do.
-type Options struct {
-	Threads  int                                  // for loading; 0 means all CPUs
-	Progress func(file string, done, total int64) // of downloads; total is -1 if unknown
-	Warn     func(message string)
-}
-
-// Format is the way in which a model is stored.
-type Format string
-
-// The formats.
-const (
-	LLMC        Format = "llm.c"
-	HuggingFace Format = "huggingface"
-	Run         Format = "run"
 )
 
 // File is an open model whose weights have been found and checked for shape, but not read.
@@ -45,57 +23,39 @@ type File struct {
 	Name    string // as the user gave it
 	Path    string // the file or folder that is read
 	Format  Format
-	Version int    // of an llm.c file or a run
-	Step    int    // of a run
-	Commit  string // of a model on the hub
+	Version int      // of an llm.c file or a run
+	Step    int      // of a run
+	ValLoss *float64 // of a run's best weights
+	Commit  string   // of a model on the hub
 
-	Recipe     arch.Recipe
-	Parameters int64
-	Encodings  []string // of the weights, such as "F32"
+	Recipe arch.Recipe
 
-	options      Options
-	tensors      map[string]weightio.Stored // by the model's names; nil for a run
-	save         *runstore.Save
-	savedTensors map[string]weightio.Stored // a run's, which only Check reads this way
-	folder       string                     // whose config.json is read, if any
-	paddedVocab  int                        // of an llm.c file that has padding
-	noTokenizer  error                      // why Recipe.Tokenizer is empty, if the model has one that we cannot use
-	open         []*os.File
+	table       arch.Table
+	options     Options
+	tensors     map[string]weightio.Stored // by the model's names
+	save        *runstore.Save             // of a run
+	folder      string                     // whose config.json is read, if any
+	paddedVocab int                        // of an llm.c file that has padding
+	noTokenizer error                      // why Recipe.Tokenizer is empty, if the model has one that we cannot use
+	open        []*os.File
 }
 
-// Open opens a file, a folder or, if there is none of that name, a model of the
-// Hugging Face hub. Errors start with the name of the file at fault.
-func Open(ctx context.Context, name string, options Options) (*File, error) {
-	f := &File{Name: name, Path: name, options: options}
-	if err := f.find(ctx); err != nil {
-		f.Close()
-		return nil, err
+// Parameters returns the number of stored weights.
+func (f *File) Parameters() (count int64) {
+	for _, t := range f.tensors {
+		count += int64(array.Size(t.Shape))
 	}
-	return f, nil
+	return count
 }
 
-func (f *File) find(ctx context.Context) error {
-	info, err := os.Stat(f.Name)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return f.openHub(ctx)
-	case err != nil:
-		return blame(f.Name, err)
-	case info.IsDir() && runstore.IsRun(f.Name):
-		return f.openRun(f.Name)
-	case info.IsDir():
-		return f.openFolder(f.Name)
-	case info.Name() == runstore.ModelFile && runstore.IsRun(filepath.Dir(f.Name)):
-		return f.openRun(filepath.Dir(f.Name))
+// Encodings lists how the weights are stored, such as "F32".
+func (f *File) Encodings() []string {
+	var encodings []string
+	for _, t := range f.tensors {
+		encodings = append(encodings, string(t.Encoding))
 	}
-	file, err := f.openFile(f.Name)
-	if err != nil {
-		return err
-	}
-	if kind, _ := filekind.Sniff(file); kind == filekind.Safetensors {
-		return f.openLoneWeights(file)
-	}
-	return blame(f.Name, f.readLLMC(file)) // which says what else the file is
+	slices.Sort(encodings)
+	return slices.Compact(encodings)
 }
 
 // openFile opens a file until f is closed.
@@ -116,12 +76,12 @@ func OpenRegular(path string) (*os.File, int64, error) {
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, 0, blame(path, err)
+		return nil, 0, withPath(path, err)
 	}
 	info, err := file.Stat()
 	if err != nil {
 		file.Close()
-		return nil, 0, blame(path, err)
+		return nil, 0, withPath(path, err)
 	}
 	return file, info.Size(), nil
 }
@@ -144,14 +104,14 @@ func (f *File) Tokenizer() (*tokenizer.Tokenizer, error) {
 	case f.noTokenizer != nil:
 		return nil, fmt.Errorf("%s: its tokenizer cannot be used: %w", f.Name, f.noTokenizer)
 	}
-	return nil, fmt.Errorf("%s: it has no tokenizer, and a vocabulary of %d is neither GPT-2's nor that of bytes", f.Name, f.Recipe.Vocab)
+	return nil, fmt.Errorf("%s: it has no tokenizer, and a vocabulary of %d is neither GPT-2's nor that of bytes", f.Name, f.Recipe.Sizes().Vocab)
 }
 
 // Model builds the model and loads its weights.
 func (f *File) Model(ctx context.Context) (arch.Model, error) {
 	model, err := f.Recipe.Build()
 	if err != nil {
-		return nil, blame(f.Name, err)
+		return nil, withPath(f.Name, err)
 	}
 	if err := f.Load(ctx, model); err != nil {
 		return nil, err
@@ -185,22 +145,7 @@ func (f *File) Load(ctx context.Context, model any) error {
 	if len(unused) > 0 {
 		return fmt.Errorf("%s: the model has no place for its %s", f.Name, firstOf(slices.Collect(maps.Keys(unused))))
 	}
-	return blame(f.Name, weightio.Load(ctx, transfers, f.options.Threads))
-}
-
-// setTensors records a dense GPT-2's tensors.
-func (f *File) setTensors(tensors map[string]weightio.Stored) {
-	f.tensors = tensors
-	for _, t := range tensors {
-		f.count(int64(array.Size(t.Shape)), string(t.Encoding))
-	}
-}
-
-func (f *File) count(weights int64, encoding string) {
-	f.Parameters += weights
-	if i, found := slices.BinarySearch(f.Encodings, encoding); !found {
-		f.Encodings = slices.Insert(f.Encodings, i, encoding)
-	}
+	return withPath(f.Name, weightio.Load(ctx, transfers, f.options.Threads))
 }
 
 func (f *File) warnf(format string, args ...any) {
@@ -209,8 +154,8 @@ func (f *File) warnf(format string, args ...any) {
 	}
 }
 
-// blame puts a file's name before err, unless that is nil.
-func blame(path string, err error) error {
+// withPath puts a file's name before err, unless that is nil.
+func withPath(path string, err error) error {
 	if err == nil {
 		return nil
 	}

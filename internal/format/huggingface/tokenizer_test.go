@@ -1,4 +1,4 @@
-package hftokenizer
+package huggingface
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ import (
 
 func folderOf(t *tokenizer.Tokenizer) fstest.MapFS {
 	folder := fstest.MapFS{}
-	for _, file := range Files(t, 64) {
+	for _, file := range TokenizerFiles(t, 64) {
 		folder[file.Name] = &fstest.MapFile{Data: file.Data}
 	}
 	return folder
@@ -29,12 +29,12 @@ func TestOurFilesAreRecognised(t *testing.T) {
 			t.Errorf("merges.txt differs from OpenAI's")
 		}
 		for _, name := range []string{TokenizerFile, VocabFile} {
-			if got, err := Recognise(folder); err != nil || got.Name() != want.Name() {
+			if got, err := RecogniseTokenizer(folder); err != nil || got.Name() != want.Name() {
 				t.Errorf("%s by its %s: %v, %v", want.Name(), name, got, err)
 			}
 			delete(folder, name)
 		}
-		if got, err := Recognise(folder); got != nil || err != nil {
+		if got, err := RecogniseTokenizer(folder); got != nil || err != nil {
 			t.Errorf("no tokenizer: %v, %v", got, err)
 		}
 	}
@@ -56,8 +56,8 @@ func TestOthersAreRefused(t *testing.T) {
 	} {
 		folder := folderOf(tokenizer.Bytes())
 		folder[TokenizerFile].Data = bytes.ReplaceAll(folder[TokenizerFile].Data, []byte(c.old), []byte(c.new))
-		_, err := Recognise(folder)
-		if err == nil || errors.Is(err, ErrForeign) != c.foreign || !strings.Contains(err.Error(), c.phrase) || len(err.Error()) > 400 {
+		_, err := RecogniseTokenizer(folder)
+		if err == nil || errors.Is(err, ErrForeignTokenizer) != c.foreign || !strings.Contains(err.Error(), c.phrase) || len(err.Error()) > 400 {
 			t.Errorf("%s for %s: %v", c.new, c.old, err)
 		}
 	}
@@ -73,7 +73,7 @@ func FuzzRecognise(f *testing.F) {
 		for _, folder := range []fstest.MapFS{
 			{TokenizerFile: {Data: text}}, {VocabFile: {Data: text}, MergesFile: {}}, {VocabFile: sound[VocabFile], MergesFile: {Data: text}},
 		} {
-			got, err := Recognise(folder)
+			got, err := RecogniseTokenizer(folder)
 			if message := fmt.Sprint(err); (got == nil) == (err == nil) || len(message) > 1000 || strings.Contains(message, "\n") {
 				t.Errorf("got %v, %q", got, message)
 			}

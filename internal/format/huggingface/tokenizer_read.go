@@ -1,4 +1,4 @@
-package hftokenizer
+package huggingface
 
 import (
 	"bytes"
@@ -13,11 +13,11 @@ import (
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
-// maxFileSize is four times GPT-2's largest file, as transformers indents it.
-const maxFileSize = 16 << 20
+// maxTokenizerSize is four times GPT-2's largest file, as transformers indents it.
+const maxTokenizerSize = 16 << 20
 
-// ErrForeign is wrapped by the error for a sound tokenizer that is not one of ours.
-var ErrForeign = errors.New("neither GPT-2's tokenizer nor the byte tokenizer")
+// ErrForeignTokenizer is wrapped by the error for a sound tokenizer that is not one of ours.
+var ErrForeignTokenizer = errors.New("neither GPT-2's tokenizer nor the byte tokenizer")
 
 // description is the part of tokenizer.json that decides the ids.
 type description struct {
@@ -50,14 +50,14 @@ func (m *merge) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// Recognise returns the tokenizer that a folder's files describe: TokenizerFile or, without it,
+// RecogniseTokenizer returns the tokenizer that a folder's files describe: TokenizerFile or, without it,
 // VocabFile and MergesFile. It returns nil and no error if the folder has no tokenizer.
-func Recognise(folder fs.FS) (*tokenizer.Tokenizer, error) {
+func RecogniseTokenizer(folder fs.FS) (*tokenizer.Tokenizer, error) {
 	name, read := TokenizerFile, readTokenizer
 	if _, err := fs.Stat(folder, name); errors.Is(err, fs.ErrNotExist) {
 		name, read = VocabFile, readVocab
 	}
-	text, err := readFile(folder, name)
+	text, err := readTokenizerFile(folder, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -79,24 +79,25 @@ func readTokenizer(_ fs.FS, text []byte) (*tokenizer.Tokenizer, error) {
 	pre := d.PreTokenizer
 	if d.Normalizer != nil || pre.Type != "ByteLevel" || pre.PrefixSpace || (pre.UseRegex != nil && !*pre.UseRegex) ||
 		(d.Model.Type != "" && d.Model.Type != "BPE") {
-		return nil, fmt.Errorf("%w: it splits text in another way", ErrForeign)
+		return nil, fmt.Errorf("%w: it splits text in another way", ErrForeignTokenizer)
 	}
 	for _, added := range d.Added {
 		if added.Content != bpe.Marker {
-			return nil, fmt.Errorf("%w: it adds the token %.40q", ErrForeign, added.Content)
+			return nil, fmt.Errorf("%w: it adds the token %.40q", ErrForeignTokenizer, added.Content)
 		}
 	}
 	return match(d.Model.Vocab, d.Model.Merges)
 }
 
 func readVocab(folder fs.FS, vocab []byte) (*tokenizer.Tokenizer, error) {
-	text, err := readFile(folder, MergesFile)
+	text, err := readTokenizerFile(folder, MergesFile)
 	if err != nil {
 		return nil, fmt.Errorf("it needs %s beside it: %w", MergesFile, err)
 	}
 	var merges []merge
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimRight(line, "\r\n"); line != "" && !strings.HasPrefix(line, "#version") {
+		line = strings.TrimRight(line, "\r\n")
+		if line != "" && !strings.HasPrefix(line, "#version") {
 			merges = append(merges, merge(line))
 		}
 	}
@@ -113,23 +114,23 @@ func match(vocabText []byte, merges []merge) (*tokenizer.Tokenizer, error) {
 		t, wantMerges = tokenizer.GPT2(), bpe.EndOfText-256
 	}
 	if len(vocab) != t.VocabSize() || len(merges) != wantMerges {
-		return nil, fmt.Errorf("%w: it has %d tokens and %d merges", ErrForeign, len(vocab), len(merges))
+		return nil, fmt.Errorf("%w: it has %d tokens and %d merges", ErrForeignTokenizer, len(vocab), len(merges))
 	}
 	names := tokenNames(t)
 	for id, name := range names {
 		if got, ok := vocab[name]; !ok || got != id {
-			return nil, fmt.Errorf("%w: id %d is another token", ErrForeign, id)
+			return nil, fmt.Errorf("%w: id %d is another token", ErrForeignTokenizer, id)
 		}
 	}
 	for i, m := range merges {
 		if left, right, _ := strings.Cut(string(m), " "); left+right != names[256+i] {
-			return nil, fmt.Errorf("%w: merge %d is another", ErrForeign, i+1)
+			return nil, fmt.Errorf("%w: merge %d is another", ErrForeignTokenizer, i+1)
 		}
 	}
 	return t, nil
 }
 
-func readFile(folder fs.FS, name string) ([]byte, error) {
+func readTokenizerFile(folder fs.FS, name string) ([]byte, error) {
 	if info, err := fs.Stat(folder, name); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is a folder, pipe or device") // opening a pipe would wait for ever
 	}
@@ -138,9 +139,9 @@ func readFile(folder fs.FS, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("%w: the file is larger than %d MiB", ErrForeign, maxFileSize>>20)
+	text, err := io.ReadAll(io.LimitReader(file, maxTokenizerSize+1))
+	if len(text) > maxTokenizerSize {
+		return nil, fmt.Errorf("%w: the file is larger than %d MiB", ErrForeignTokenizer, maxTokenizerSize>>20)
 	}
 	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }

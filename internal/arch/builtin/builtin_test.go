@@ -1,4 +1,4 @@
-package arch
+package builtin
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
@@ -34,20 +35,20 @@ func TestStandardSizes(t *testing.T) {
 		"gpt2": 124439808, "gpt2-medium": 354823168, "gpt2-large": 774030080, "gpt2-xl": 1557611200, // as published
 		"gru": 256*256 + 2*(6*256*256+6*256) + 256*256,
 	}
-	for _, name := range Names() {
-		r := must(Named(name))
+	for _, name := range Table().Names() {
+		r := must(Table().Named(name))
 		if got := nn.Count(must(r.Build())); got != want[name] || (r.Tokenizer == "gpt2") != strings.HasPrefix(name, "gpt2") {
 			t.Errorf("%s: %d parameters, want %d; tokenizer %q", name, got, want[name], r.Tokenizer)
 		}
 	}
-	if _, err := Named("huge"); err == nil || !strings.Contains(err.Error(), "gpt2-xl") {
+	if _, err := Table().Named("huge"); err == nil || !strings.Contains(err.Error(), "gpt2-xl") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestTokenizerIsGuessedFromTheVocabulary(t *testing.T) {
 	for vocab, want := range map[int]string{65: "", 256: "bytes", 50256: "", 50257: "gpt2", 50304: "gpt2", 52000: ""} {
-		if got := OfGPT2(gpt2.Config{Vocab: vocab}).Tokenizer; got != want {
+		if got := arch.NewRecipe(GPT2(gpt2.Config{Vocab: vocab})).Tokenizer; got != want {
 			t.Errorf("%d: got %q, want %q", vocab, got, want)
 		}
 	}
@@ -57,7 +58,7 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 	for _, c := range []struct{ text, old, new, want string }{
 		{denseJSON, `}`, ``, "not JSON"},
 		{denseJSON, `}`, `}{}`, "not JSON"},
-		{denseJSON, `{`, `{` + strings.Repeat(" ", maxJSON), "limit"},
+		{denseJSON, `{`, `{` + strings.Repeat(" ", 64<<10), "limit"},
 		{denseJSON, `"context"`, `"rotary":true,"context"`, `"rotary"`},
 		{denseJSON, `"gpt2"`, `"llama"`, `"llama"`},
 		{denseJSON, `"bytes"`, `"words"`, `"words"`},
@@ -72,7 +73,7 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 		{gruJSON, `"context":6`, `"context":0`, "context"},
 		{gruJSON, `"width":8`, `"width":-8`, "width"},
 	} {
-		if _, err := Parse([]byte(strings.Replace(c.text, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := Table().Parse([]byte(strings.Replace(c.text, c.old, c.new, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %.30s: got %v, want %s", c.new, err, c.want)
 		}
 	}
@@ -82,15 +83,15 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 func TestEveryFieldOfConfigIsStoredUnderItsName(t *testing.T) {
 	const text = `{"kind":"gpt2","layers":1,"heads":2,"width":8,"vocab":9,"context":6,"mlp_width":12,"epsilon":0.001,"exact_gelu":true,` +
 		`"unscaled_attention":true,"scale_by_layer":true,"untied_head":true,"dropout":0.25,"density":0.5,"block":4,"tokenizer":"bytes"}`
-	want := Recipe{Kind: "gpt2", Density: 0.5, Block: 4, Tokenizer: "bytes", Config: gpt2.Config{
+	want := arch.Recipe{Density: 0.5, Block: 4, Tokenizer: "bytes", Config: GPT2(gpt2.Config{
 		Layers: 1, Heads: 2, Width: 8, Vocab: 9, Context: 6, MLPWidth: 12, Epsilon: 0.001,
 		ExactGELU: true, UnscaledAttention: true, ScaleByLayer: true, UntiedHead: true, Dropout: 0.25,
-	}}
-	if got := must(Parse([]byte(text))); got != want || string(must(json.Marshal(want))) != text {
+	})}
+	if got := must(Table().Parse([]byte(text))); got != want || string(must(json.Marshal(want))) != text {
 		t.Errorf("read %#v, and wrote %s", got, must(json.Marshal(want)))
 	}
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(want)) {
-		if reflect.ValueOf(want).FieldByIndex(field.Index).IsZero() {
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(want.Config)) {
+		if reflect.ValueOf(want.Config).FieldByIndex(field.Index).IsZero() {
 			t.Errorf("%s is new: give it a JSON name with omitempty, and add it above", field.Name)
 		}
 	}
@@ -98,7 +99,7 @@ func TestEveryFieldOfConfigIsStoredUnderItsName(t *testing.T) {
 
 var ids = []int32{5, 200, 5, 17, 99}
 
-func lastLogits(t *testing.T, model Model) []float32 {
+func lastLogits(t *testing.T, model arch.Model) []float32 {
 	tape := autograd.NewTape(autograd.TapeOptions{})
 	all := tensor.Values[float32](must(tape.Predict(t.Context(), func() *autograd.Var {
 		return model.Forward(tape.Input(tensor.New(ids, 1, len(ids))))
@@ -110,27 +111,27 @@ func near(a, b []float32) bool {
 	return slices.EqualFunc(a, b, func(x, y float32) bool { return math.Abs(float64(x-y)) < 1e-5 })
 }
 
-func initialized(r Recipe) Model {
+func initialized(r arch.Recipe) arch.Model {
 	model := must(r.Build())
 	return must(model, nn.Init(model, 1))
 }
 
 // reloaded passes the model through its recipe's JSON and a weights file, as a save does.
-func reloaded(r Recipe, model Model) Model {
+func reloaded(r arch.Recipe, model arch.Model) arch.Model {
 	var file bytes.Buffer
-	fresh := must(must(Parse(must(json.Marshal(r)))).Build())
+	fresh := must(must(Table().Parse(must(json.Marshal(r)))).Build())
 	must(0, nn.Save(&file, model))
 	return must(fresh, nn.Load(&file, fresh))
 }
 
 func TestEveryKindReloadsAndDecodes(t *testing.T) {
 	for _, text := range []string{denseJSON, sparseJSON, gruJSON} {
-		r := must(Parse([]byte(text)))
+		r := must(Table().Parse([]byte(text)))
 		if got := string(must(json.Marshal(r))); got != text {
 			t.Errorf("got %s, want %s", got, text)
 		}
 		model := initialized(r)
-		decoder := NewDecoder(reloaded(r, model), nil)
+		decoder := r.Config.NewDecoder(reloaded(r, model), nil)
 		must(decoder.Next(t.Context(), ids[:4]))
 		if !near(must(decoder.Next(t.Context(), ids[4:])), lastLogits(t, model)) {
 			t.Errorf("%v: the reloaded model's decoder gives other logits", r)
@@ -139,7 +140,7 @@ func TestEveryKindReloadsAndDecodes(t *testing.T) {
 }
 
 func TestDenseToSparseAndBack(t *testing.T) {
-	dense := must(Parse([]byte(denseJSON)))
+	dense := must(Table().Parse([]byte(denseJSON)))
 	model := initialized(dense)
 	up := func() []float32 {
 		return tensor.Values[float32](must(model.(*gpt2.Model).Blocks[1].Up.(*nn.Linear).Weight.Value()))
@@ -175,11 +176,11 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		r, err := Parse(text)
+		r, err := Table().Parse(text)
 		if err != nil {
 			return
 		}
-		if again, err := Parse(must(json.Marshal(r))); err != nil || again != r {
+		if again, err := Table().Parse(must(json.Marshal(r))); err != nil || again != r {
 			t.Errorf("%+v came back as %+v, %v", r, again, err)
 		}
 		if model, err := r.Build(); err == nil && nn.Count(model) <= 0 {

@@ -1,5 +1,4 @@
-// Package hftokenizer writes and recognises the tokenizer files of a Hugging Face folder.
-package hftokenizer
+package huggingface
 
 import (
 	"bytes"
@@ -14,10 +13,10 @@ import (
 
 // The files that may describe a folder's tokenizer.
 const (
-	TokenizerFile = "tokenizer.json"
-	VocabFile     = "vocab.json"
-	MergesFile    = "merges.txt"
-	ConfigFile    = "tokenizer_config.json"
+	TokenizerFile       = "tokenizer.json"
+	VocabFile           = "vocab.json"
+	MergesFile          = "merges.txt"
+	TokenizerConfigFile = "tokenizer_config.json"
 )
 
 // File is one file of a folder.
@@ -26,9 +25,9 @@ type File struct {
 	Data []byte
 }
 
-// Files returns the files with which transformers gives the same ids as t. context is the model's
+// TokenizerFiles returns the files with which transformers gives the same ids as t. context is the model's
 // context length.
-func Files(t *tokenizer.Tokenizer, context int) []File {
+func TokenizerFiles(t *tokenizer.Tokenizer, context int) []File {
 	names := tokenNames(t)
 	merges := []string{}
 	for id := 256; id < len(names)-1; id++ {
@@ -49,7 +48,7 @@ func Files(t *tokenizer.Tokenizer, context int) []File {
 			"normalizer": nil, "pre_tokenizer": byteLevel, "post_processor": byteLevel, "decoder": byteLevel,
 			"model": object{"type": "BPE", "vocab": json.RawMessage(vocab), "merges": merges},
 		})},
-		{ConfigFile, marshal(object{
+		{TokenizerConfigFile, marshal(object{
 			"tokenizer_class": "GPT2Tokenizer", "model_max_length": context,
 			"bos_token": bpe.Marker, "eos_token": bpe.Marker, "unk_token": bpe.Marker,
 			"add_prefix_space": false, "clean_up_tokenization_spaces": false,
@@ -101,7 +100,7 @@ func marshal(value any) []byte {
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
-		panic(fmt.Sprintf("hftokenizer: %v", err)) // only strings, numbers and maps of them are given
+		panic(fmt.Sprintf("huggingface: %v", err)) // only strings, numbers and maps of them are given
 	}
 	return bytes.TrimSpace(out.Bytes())
 }

@@ -1,0 +1,91 @@
+package modelfile
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
+	"github.com/gradus-ml/gradus/internal/format/numio"
+	"github.com/gradus-ml/gradus/internal/format/safetensors"
+	"github.com/gradus-ml/gradus/internal/store/weightio"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+func (e export) writeHuggingFace(ctx context.Context, dir string) error {
+	config, ok := e.config.(arch.HuggingFace)
+	if !ok {
+		return fmt.Errorf("%s: it is a %s model, and Hugging Face's files describe only %s", dir, e.config.Kind(), arch.Titles[arch.HuggingFace](e.table))
+	}
+	encoding := numio.F32
+	if e.BF16 {
+		encoding = numio.BF16
+	}
+	weights := func(w io.Writer) error { return writeSafetensors(ctx, w, config, encoding, e.sources) }
+	if e.Discard {
+		return weights(io.Discard)
+	}
+	files, err := smallFiles(config, e.Tokenizer, encoding)
+	if err != nil {
+		return withPath(dir, err)
+	}
+	dir = filepath.Clean(dir)
+	old, err := e.checkFolder(dir)
+	if err != nil {
+		return err
+	}
+	if err := makeParent(dir); err != nil {
+		return err
+	}
+	return disk.WriteInto(dir, func(temp string) error {
+		for _, file := range files {
+			if err := disk.WriteBytes(filepath.Join(temp, file.Name), file.Data); err != nil {
+				return err
+			}
+		}
+		if err := disk.Write(filepath.Join(temp, huggingface.WeightsFile), weights); err != nil {
+			return err
+		}
+		return removeModel(old)
+	})
+}
+
+// smallFiles returns config.json and, unless t is nil, the tokenizer's files.
+func smallFiles(config arch.HuggingFace, t *tokenizer.Tokenizer, encoding numio.Encoding) ([]huggingface.File, error) {
+	configFile, err := huggingface.EncodeConfig(config.ConfigJSON(huggingface.NewCommonKeys(t, encoding)))
+	files := []huggingface.File{configFile}
+	if err != nil || t == nil {
+		return files, err
+	}
+	sizes := config.Sizes()
+	if t.VocabSize() > sizes.Vocab {
+		return nil, fmt.Errorf("the %s tokenizer has %d tokens, and the model only %d", t.Name(), t.VocabSize(), sizes.Vocab)
+	}
+	return append(files, huggingface.TokenizerFiles(t, sizes.Context)...), nil
+}
+
+func writeSafetensors(ctx context.Context, w io.Writer, config arch.HuggingFace, encoding numio.Encoding, sources map[string]weightio.Source) error {
+	params, err := hfParamsOf(config)
+	if err != nil {
+		return err
+	}
+	names, entries := config.TensorNames(), make([]safetensors.Entry, len(params))
+	for i, p := range params {
+		entries[i] = safetensors.Entry{Name: names.Prefix + p.name, DType: string(encoding), Shape: p.storedShape()}
+		if p.name == names.Head {
+			entries[i].Name = p.name
+		}
+	}
+	if err := huggingface.WriteWeightsHeader(w, entries); err != nil {
+		return err
+	}
+	for _, p := range params {
+		if err := weightio.Write(ctx, w, encoding, sources[p.name], p.transposed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
