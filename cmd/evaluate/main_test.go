@@ -9,9 +9,12 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
+	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -116,4 +119,19 @@ func TestRefusals(t *testing.T) {
 	clitest.RunWithInput(t, command(), text, "-ckpt", unknown, "-data", "-").Fails(t, cli.StatusFailure, "token files")
 	run("-ckpt", dir, "-data", path, "-field", "body").Fails(t, cli.StatusUsage, "-field is for records")
 	run("-ckpt", unknown, "-data", writeFile(t, "ids.bin", "\x01\x00\x02\x00\x03\x00")).OK(t)
+}
+
+func TestActivationsCountAgainstMemory(t *testing.T) {
+	if _, err := sysmem.Read(); err != nil {
+		t.Skip(err)
+	}
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"], 1)
+	file, err := modelfile.Open(t.Context(), builtin.Table(), dir, modelfile.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if small, huge := checkMemory(file, 1, 8), checkMemory(file, 1<<20, 1<<20); small != nil || !strings.Contains(fmt.Sprint(huge), "lower -seq or -batch") {
+		t.Errorf("got %v and %v", small, huge)
+	}
 }

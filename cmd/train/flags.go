@@ -9,7 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli"
 )
 
-// options are the flags' values. A default here is for the help: package trainjob has those that count.
+// options are the flags' values. A default here is for the help: package trainjob chooses the real ones.
 type options struct {
 	trainjob.Request
 	resumeIfSaved string

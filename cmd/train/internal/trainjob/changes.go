@@ -41,7 +41,7 @@ func (j *job) checkChanges() error {
 	case j.branches():
 		j.warnf("the %s data has changed since step %d was saved, so the losses to come can't be compared with earlier ones", changed, j.firstStep)
 	case misread != "":
-		j.mended, now.MendedFrom = true, before.fingerprints()
+		j.wasMisread, now.MendedFrom = true, before.fingerprints()
 		j.warnf("the %s data now gives other tokens, because the gradus that began this run misread %s; so it goes on in a new folder, and %s stays as it is",
 			changed, misread, j.Resume)
 	default:

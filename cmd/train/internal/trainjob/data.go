@@ -133,7 +133,7 @@ func (j *job) checkOut() error {
 }
 
 func isInside(path, dir string) bool {
-	path, _ = filepath.Abs(path) // Without it, it is in no folder.
+	path, _ = filepath.Abs(path) // If that fails, the path matches no folder.
 	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
 		if sameFile(parent, dir) {
 			return true

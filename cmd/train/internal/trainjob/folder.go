@@ -21,25 +21,26 @@ func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
 			Description: r.model, Settings: r.settings.storedIn(dir), Keep: r.settings.keep(), Replica: r.member, Warn: r.warnOnce,
 		}
 	}
-	dir, err := r.Out, error(nil)
+	dir := r.Out
+	var err error
 	switch {
 	case r.saved == nil && r.NoSave:
 		return nil, nil
 	case r.saved == nil:
 		if dir == "" && r.member.Index() == 0 {
-			dir, err = claim(runstore.CreateIn(runsDir, runstore.Options{}))
+			dir, err = closeNew(runstore.CreateIn(runsDir, runstore.Options{}))
 			if err != nil {
 				return nil, err
 			}
 		}
 		return trainer.Create(dir, options(dir))
 	case r.branches():
-	case !r.mended && runstore.IsLatest(r.Resume):
+	case !r.wasMisread && runstore.IsLatest(r.Resume):
 		return trainer.Resume(ctx, r.Resume, options(filepath.Join(r.savedAs, "..")))
 	default:
 		dir = runstore.BranchName(r.Resume, r.firstStep)
 		if r.member.Index() == 0 {
-			dir, err = claim(runstore.CreateNew(dir, runstore.Options{}))
+			dir, err = closeNew(runstore.CreateNew(dir, runstore.Options{}))
 			if err != nil {
 				return nil, err
 			}
@@ -49,8 +50,8 @@ func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
 	return trainer.Branch(ctx, r.Resume, dir, options(dir))
 }
 
-// claim returns the folder that a writer has just made, for package trainer to open.
-func claim(w *runstore.Writer, err error) (string, error) {
+// closeNew closes a writer that has just made a folder, and returns the folder for package trainer to open.
+func closeNew(w *runstore.Writer, err error) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; choose a folder with -out, or keep nothing with -no-save", err)
 	}

@@ -110,15 +110,15 @@ type job struct {
 	rank     *device.Replica // this process among those of MPI; the only one without
 	ranks    int
 
-	model     arch.Recipe
-	params    int64
-	source    *modelfile.File // the weights to start from, or nil
-	settings  Settings
-	saved     *Settings // of the run that is resumed, or nil
-	savedAs   string    // the folder of its save
-	firstStep int
-	firstRow  int64
-	mended    bool // the run's data was misread, so it goes on in a new folder
+	model      arch.Recipe
+	params     int64
+	source     *modelfile.File // the weights to start from, or nil
+	settings   Settings
+	saved      *Settings // of the run that is resumed, or nil
+	savedAs    string    // the folder of its save
+	firstStep  int
+	firstRow   int64
+	wasMisread bool // the run's data was misread, so it goes on in a new folder
 
 	inputs, valInputs []string // as the user wrote them
 	tokenizer         *tokenizer.Tokenizer
@@ -149,7 +149,7 @@ func Run(ctx context.Context, env *cli.Env, rank *device.Replica, request Reques
 		return j.dryRun()
 	}
 	err := j.train(ctx)
-	if !j.leads() {
+	if !j.isRankZero() {
 		return cmp.Or(err, j.stop(ctx))
 	}
 	j.drawCurve()
@@ -167,10 +167,10 @@ func (j *job) checkOutputs(context.Context) error {
 	return j.CheckOutputs(inputs)
 }
 
-func (j *job) leads() bool { return j.rank.Index() == 0 }
+func (j *job) isRankZero() bool { return j.rank.Index() == 0 }
 
 func (j *job) warn(message string) {
-	if j.leads() {
+	if j.isRankZero() {
 		j.listener.Warn(message)
 	}
 }
@@ -178,7 +178,7 @@ func (j *job) warn(message string) {
 func (j *job) warnf(format string, args ...any) { j.warn(fmt.Sprintf(format, args...)) }
 
 func (j *job) notef(format string, args ...any) {
-	if j.leads() {
+	if j.isRankZero() {
 		j.env.Notef(format, args...)
 	}
 }
@@ -224,7 +224,7 @@ func (j *job) plan() Plan {
 }
 
 func (j *job) dryRun() error {
-	if j.leads() {
+	if j.isRankZero() {
 		plan := j.plan()
 		plan.StepTime = forecast.StepTime(j.workload(), j.memory, j.engine())
 		j.listener.Start(plan)
@@ -232,7 +232,7 @@ func (j *job) dryRun() error {
 	return nil
 }
 
-// train runs this process's replicas. A stop is no error here: that would fail those still finishing.
+// train runs this process's replicas. A stop is not an error here, since an error would cancel the replicas that are still saving.
 func (j *job) train(ctx context.Context) error {
 	if j.settings.Replicas == 1 {
 		return j.trainReplica(ctx, j.rank, j.runtimes[0], &j.outcome)

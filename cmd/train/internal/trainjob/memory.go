@@ -39,10 +39,10 @@ func (j *job) planMemory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	free := room{bytes: math.MaxInt64}
+	free := freeMemory{bytes: math.MaxInt64}
 	system, err := sysmem.ReadShare(neighbours)
 	if err == nil {
-		free = room{system.Available, system.Limited, neighbours, system.Ulimit}
+		free = freeMemory{system.Available, system.Limited, neighbours, system.Ulimit}
 	}
 	s := j.settings
 	j.memory, err = fit(j.workload(), s, free)
@@ -50,7 +50,7 @@ func (j *job) planMemory(ctx context.Context) error {
 		return err
 	}
 	if j.memory.Disk > 0 {
-		// No ulimit counts such files.
+		// Files in memory don't count against a ulimit.
 		if free.ulimit == "" && scratch.InMemory(s.Spill) && j.memory.Peak+j.memory.Disk > free.bytes {
 			return fmt.Errorf("the folder to spill to is kept in memory, so the run needs about %s, and %v: give -spill a folder on a disk",
 				cli.FormatSize(j.memory.Peak+j.memory.Disk), free)
@@ -62,18 +62,18 @@ func (j *job) planMemory(ctx context.Context) error {
 	return nil
 }
 
-// room is the memory that the system has for this process.
-type room struct {
+// freeMemory is the memory that the system has for this process.
+type freeMemory struct {
 	bytes     int64
 	container bool
 	sharedBy  int
 	ulimit    string // the command, if that is what limits it
 }
 
-// budget leaves some of the room to the page cache and to other programs.
-func (r room) budget() int64 { return r.bytes / 10 * 9 }
+// budget leaves some of it to the page cache and to other programs.
+func (r freeMemory) budget() int64 { return r.bytes / 10 * 9 }
 
-func (r room) String() string {
+func (r freeMemory) String() string {
 	if r.ulimit != "" {
 		return r.ulimit + " leaves " + cli.FormatSize(r.bytes)
 	}
@@ -88,7 +88,7 @@ func (r room) String() string {
 }
 
 // fit returns the forecast of a run within its budget, or says what would fit.
-func fit(w forecast.Workload, s Settings, free room) (forecast.Memory, error) {
+func fit(w forecast.Workload, s Settings, free freeMemory) (forecast.Memory, error) {
 	limit, against := free.bytes, free.String()
 	if s.Memory > 0 || s.Spill != "" {
 		limit = free.budget()
@@ -145,7 +145,7 @@ func spilling(w forecast.Workload, budget int64) string {
 
 // lighter returns flags that make the same updates within limit, the fastest first, or "".
 func lighter(w forecast.Workload, limit int64) string {
-	const mostCuts = 64 // halvings and the like: each is a forecast
+	const mostCuts = 64 // smaller batches to try, each with a forecast
 	var batches []int
 	for batch := w.Batch; batch >= 1 && len(batches) < mostCuts; batch = smallerDivisor(w.Batch, batch) {
 		batches = append(batches, batch)

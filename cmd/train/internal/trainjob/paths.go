@@ -37,7 +37,7 @@ func (j *job) makePathsAbsolute() (err error) {
 // storedIn returns the settings as the run in dir keeps them.
 func (s Settings) storedIn(dir string) Settings {
 	s.WrittenBy, s.RelativePaths = cli.Version(), map[string]string{}
-	dir, _ = filepath.Abs(dir) // Without it there are just no relative paths.
+	dir, _ = filepath.Abs(dir) // If that fails, no relative paths are stored.
 	for _, path := range slices.Concat(s.Data, s.ValData) {
 		if relative, err := filepath.Rel(dir, path); err == nil && filepath.IsAbs(path) {
 			s.RelativePaths[path] = filepath.ToSlash(relative)

@@ -224,7 +224,7 @@ func (r *replica) sample(ctx context.Context, step int) error {
 	if s.Preset == PresetLLMC {
 		request.Temperature, request.TopK = 1, 0
 	} else if r.model.Tokenizer == "bytes" {
-		request.Temperature = 0.5 // Every letter is a chance to misspell.
+		request.Temperature = 0.5 // A byte model draws each letter, so it misspells at higher ones.
 	}
 	// Decoding needs other buffers than training does, so neither should hold on to the other's.
 	pools := (*compute.Runtime)(r.runtime)

@@ -56,7 +56,7 @@ func (j *job) chooseHeldOut(tokens int64) error {
 		want = *s.ValShare * float64(tokens)
 	}
 	s.HeldOut = max(1, int64(want)/int64(s.Seq)) * int64(s.Seq)
-	if s.Preset == PresetLLMC { // Its order is one of whole files.
+	if s.Preset == PresetLLMC { // It reads the rows in order, so the tail is held out.
 		s.HeldOut++
 	} else {
 		s.HeldOutSeq = s.Seq

@@ -118,7 +118,7 @@ func parseSettings(text []byte, model arch.Recipe) (s Settings, err error) {
 	if err := decoder.Decode(&s); err != nil {
 		return s, fmt.Errorf("its settings may be from a newer gradus, or from another program: %.200s", strings.TrimPrefix(err.Error(), "json: "))
 	}
-	// To the library, these zeros would mean the defaults of the day.
+	// The library would replace a zero by its default, which a later release may change.
 	if s.Beta2 <= 0 || s.Epsilon <= 0 || s.RegrowFraction <= 0 || s.RegrowSpan <= 0 || s.RegrowSpan > 1 || s.HeldOut < 0 {
 		return s, errors.New("its beta2, epsilon, regrow_fraction, regrow_span or held_out_tokens is missing or impossible")
 	}

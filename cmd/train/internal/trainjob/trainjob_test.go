@@ -18,19 +18,19 @@ func TestARunThatCannotFitIsToldWhatWould(t *testing.T) {
 		model                string
 		batch, seq, replicas int
 		memory               int64
-		free                 room
+		free                 freeMemory
 		want                 []string // nil if it fits
 	}{
-		{"gpt2", 4, 64, 1, 0, room{bytes: 3 * gib}, nil},
-		{"gpt2", 4, 64, 1, 768 * mib, room{bytes: 3 * gib}, nil},
-		{"gpt2", 4, 64, 1, 64 * gib, room{bytes: gib}, nil},
-		{"gpt2-xl", 4, 64, 1, 4 * gib, room{bytes: 8 * gib}, nil},
-		{"gpt2", 4, 64, 1, 0, room{bytes: gib, container: true}, []string{"container or job leaves 1 GiB", "with -memory 912MiB", "on disk"}},
-		{"gpt2", 12, 1024, 1, 0, room{bytes: 4 * gib}, []string{"machine has 4 GiB free", "with -batch 3 -accum 4, or with -memory"}},
-		{"gpt2", 1, 1024, 1, 0, room{bytes: 2400 * mib}, []string{"with -recompute"}},
-		{"gpt2", 1, 64, 4, 0, room{bytes: 1700 * mib, sharedBy: 4}, []string{"each of its 4 ranks", "with -zero 1"}},
-		{"gpt2", 4, 64, 1, 300 * mib, room{bytes: 8 * gib}, []string{"-memory is 300 MiB", "with -memory 5"}},
-		{"gpt2-xl", 4, 64, 1, 0, room{bytes: 200 * mib}, []string{"smaller model"}},
+		{"gpt2", 4, 64, 1, 0, freeMemory{bytes: 3 * gib}, nil},
+		{"gpt2", 4, 64, 1, 768 * mib, freeMemory{bytes: 3 * gib}, nil},
+		{"gpt2", 4, 64, 1, 64 * gib, freeMemory{bytes: gib}, nil},
+		{"gpt2-xl", 4, 64, 1, 4 * gib, freeMemory{bytes: 8 * gib}, nil},
+		{"gpt2", 4, 64, 1, 0, freeMemory{bytes: gib, container: true}, []string{"container or job leaves 1 GiB", "with -memory 912MiB", "on disk"}},
+		{"gpt2", 12, 1024, 1, 0, freeMemory{bytes: 4 * gib}, []string{"machine has 4 GiB free", "with -batch 3 -accum 4, or with -memory"}},
+		{"gpt2", 1, 1024, 1, 0, freeMemory{bytes: 2400 * mib}, []string{"with -recompute"}},
+		{"gpt2", 1, 64, 4, 0, freeMemory{bytes: 1700 * mib, sharedBy: 4}, []string{"each of its 4 ranks", "with -zero 1"}},
+		{"gpt2", 4, 64, 1, 300 * mib, freeMemory{bytes: 8 * gib}, []string{"-memory is 300 MiB", "with -memory 5"}},
+		{"gpt2-xl", 4, 64, 1, 0, freeMemory{bytes: 200 * mib}, []string{"smaller model"}},
 	} {
 		model, err := builtin.Table().Named(c.model)
 		if err != nil {
