@@ -9,9 +9,13 @@ import (
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
+	"github.com/gradus-ml/gradus/internal/sys/sysmem"
+	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 const text = "Every token counts, the last too." // 33 bytes
@@ -86,7 +90,7 @@ func TestTheValidationSplitIsScored(t *testing.T) {
 
 func TestAnotherTokenizersIDsAreRefused(t *testing.T) {
 	r := recipetest.Kinds()["dense"]
-	r.Vocab, r.Tokenizer = 50257, "gpt2"
+	r = r.WithTokenizer(tokenizer.GPT2())
 	dir, _ := recipetest.Run(t, r, 0)
 	args := []string{"-ckpt", dir, "-max-tokens", "2", "-data", writeFile(t, "chars.bin", strings.Repeat("\x01\x00\x40\x00", 100))}
 	clitest.Run(t, command(), args...).Fails(t, cli.StatusFailure, "chars.bin has no id above 64", "-tokenizer gpt2")
@@ -97,7 +101,7 @@ func TestRefusals(t *testing.T) {
 	r := recipetest.Kinds()["dense"]
 	dir, _ := recipetest.Run(t, r, 1)
 	diverged, _ := recipetest.Run(t, r, float32(math.NaN()))
-	r.Vocab, r.Tokenizer = 100, ""
+	r = arch.NewRecipe(r.Resize(func(s *arch.Sizes) { s.Vocab = 100 }).Config)
 	unknown, _ := recipetest.Run(t, r, 1)
 	path := writeFile(t, "a.txt", text)
 	run := func(args ...string) clitest.Result {
@@ -115,4 +119,19 @@ func TestRefusals(t *testing.T) {
 	clitest.RunWithInput(t, command(), text, "-ckpt", unknown, "-data", "-").Fails(t, cli.StatusFailure, "token files")
 	run("-ckpt", dir, "-data", path, "-field", "body").Fails(t, cli.StatusUsage, "-field is for records")
 	run("-ckpt", unknown, "-data", writeFile(t, "ids.bin", "\x01\x00\x02\x00\x03\x00")).OK(t)
+}
+
+func TestActivationsCountAgainstMemory(t *testing.T) {
+	if _, err := sysmem.Read(); err != nil {
+		t.Skip(err)
+	}
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"], 1)
+	file, err := modelfile.Open(t.Context(), builtin.Table(), dir, modelfile.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if small, huge := checkMemory(file, 1, 8), checkMemory(file, 1<<20, 1<<20); small != nil || !strings.Contains(fmt.Sprint(huge), "lower -seq or -batch") {
+		t.Errorf("got %v and %v", small, huge)
+	}
 }
