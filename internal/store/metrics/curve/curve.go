@@ -1,30 +1,36 @@
-// Package curve draws a run's losses. Only commands import it, as the plotter is large.
+// Package curve draws a run's losses. Only commands import it, as it embeds a font.
+//
+// It draws on a plain canvas because gonum's plotter loads twelve fonts as a program starts,
+// which adds 4 MiB to every run.
 package curve
 
 import (
-	"image/color"
-	"image/png"
-	"io"
 	"math"
-	"strconv"
+	"slices"
 
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgimg"
+	"codeberg.org/go-fonts/liberation/liberationsansregular"
+	"git.sr.ht/~sbinet/gg"
 
 	"github.com/gradus-ml/gradus/internal/store/metrics"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
+// Lengths are in pixels.
 const (
-	width, height = 720, 432 // pixels
-	dotsPerInch   = 96
-	mostMarked    = 60  // a curve with more points gets no dot on each
-	highestLoss   = 1e9 // the plotter's axes fail near the largest floats
+	width, height      = 720, 432
+	top, right, bottom = 14, width - 32, height - 56 // the plot's edges; the left one depends on the labels
+	fontSize           = 14
+	tickLength         = 6
+
+	mostMarked  = 60  // a curve with more points gets no dot on each
+	highestLoss = 1e9 // keeps the labels of a diverged run short
 )
+
+type series struct {
+	name, color string
+	thickness   float64
+	points      []metrics.Point
+}
 
 // Write draws the metrics log at logPath as a PNG at imagePath, which is replaced atomically.
 // While the log has no loss it writes nothing.
@@ -33,86 +39,114 @@ const (
 // buffer pool first.
 func Write(imagePath, logPath string) error {
 	losses, err := metrics.ReadLosses(logPath)
-	if err != nil || len(losses.Training)+len(losses.Validation) == 0 {
+	points := slices.Concat(losses.Training, losses.Validation)
+	if err != nil || len(points) == 0 {
 		return err
 	}
-	defer releaseFonts()
-	p := newPlot()
-	if err := addCurve(p, "training", losses.Training, color.RGBA{R: 0x1f, G: 0x6f, B: 0xb4, A: 0xff}, 1); err != nil {
-		return err
-	}
-	if err := addCurve(p, "validation", losses.Validation, color.RGBA{R: 0xe6, G: 0x6a, B: 0x00, A: 0xff}, 1.75); err != nil {
-		return err
-	}
-	margin := 0.04 * (p.Y.Max - p.Y.Min)
-	p.Y.Min, p.Y.Max = p.Y.Min-margin, p.Y.Max+margin
-
-	const pixel = vg.Inch / dotsPerInch
-	canvas := vgimg.NewWith(vgimg.UseWH(width*pixel, height*pixel), vgimg.UseDPI(dotsPerInch))
-	p.Draw(draw.Crop(draw.New(canvas), 6, -14, 6, -10))
-	return disk.Write(imagePath, func(w io.Writer) error { return png.Encode(w, canvas.Image()) })
-}
-
-func newPlot() *plot.Plot {
-	p := plot.New()
-	p.X.Label.Text, p.Y.Label.Text = "step", "loss"
-	p.X.Tick.Marker = roundTicks{finest: 1}
-	p.Y.Tick.Marker = roundTicks{finest: 1e-6}
-	p.Legend.Top, p.Legend.Padding = true, 3
-	for _, f := range []*font.Font{
-		&p.Title.TextStyle.Font, &p.Legend.TextStyle.Font,
-		&p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font, &p.X.Tick.Label.Font, &p.Y.Tick.Label.Font,
-	} {
-		f.Variant = "Sans"
-	}
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 0xe4}, color.Gray{Y: 0xe4}
-	p.Add(grid)
-	return p
-}
-
-func addCurve(p *plot.Plot, name string, points []metrics.Point, ink color.Color, thickness vg.Length) error {
-	if len(points) == 0 {
-		return nil
-	}
-	xys := make(plotter.XYs, len(points))
-	for i, point := range points {
-		xys[i] = plotter.XY{X: point.Step, Y: max(min(point.Loss, highestLoss), -highestLoss)}
-	}
-	line, dots, err := plotter.NewLinePoints(xys)
+	c, err := newChart(points)
 	if err != nil {
 		return err
 	}
-	line.Color, line.Width = ink, thickness
-	p.Add(line)
-	p.Legend.Add(name, line)
-	if len(points) <= mostMarked {
-		dots.Color, dots.Shape, dots.Radius = ink, draw.CircleGlyph{}, thickness+0.75
-		p.Add(dots)
+	c.drawAxes()
+	legendY := float64(top + fontSize)
+	for _, s := range []series{{"training", "#1f6fb4", 1.3, losses.Training}, {"validation", "#e66a00", 2.3, losses.Validation}} {
+		if len(s.points) > 0 {
+			c.drawSeries(s, legendY)
+			legendY += fontSize + 5
+		}
 	}
-	return nil
+	return disk.Write(imagePath, c.EncodePNG)
 }
 
-// roundTicks marks multiples of 1, 2 or 5 times a power of ten. The plotter's own would mark
-// fractions of a step.
-type roundTicks struct{ finest float64 }
+type chart struct {
+	*gg.Context
+	x, y axis
+}
 
-func (r roundTicks) Ticks(low, high float64) []plot.Tick {
-	const most = 8
-	wanted := max((high-low)/most, r.finest)
-	exponent := math.Floor(math.Log10(wanted))
-	var gap float64
-	for _, multiple := range []float64{10, 5, 2, 1} {
-		if g := multiple * math.Pow(10, exponent); g >= wanted || gap == 0 {
-			gap = g
-		}
+// newChart returns a blank chart whose axes span the points.
+func newChart(points []metrics.Point) (*chart, error) {
+	c := &chart{Context: gg.NewContext(width, height)}
+	if err := c.LoadFontFaceFromBytes(liberationsansregular.TTF, fontSize); err != nil {
+		return nil, err
 	}
-	decimals := max(0, -int(math.Floor(math.Log10(gap)+1e-9)))
-	var ticks []plot.Tick
-	for i := range most + 1 {
-		if x := (math.Ceil(low/gap) + float64(i)) * gap; x <= high {
-			ticks = append(ticks, plot.Tick{Value: x, Label: strconv.FormatFloat(x, 'f', decimals, 64)})
-		}
+	c.SetHexColor("#ffffff")
+	c.Clear()
+
+	var steps, losses []float64
+	for _, p := range points {
+		steps, losses = append(steps, p.Step), append(losses, clamp(p.Loss))
 	}
-	return ticks
+	c.y = newAxis(losses, 1e-6, bottom, top)
+	var widest float64
+	for _, t := range c.y.ticks() {
+		w, _ := c.MeasureString(t.label)
+		widest = max(widest, w)
+	}
+	c.x = newAxis(steps, 1, math.Ceil(widest)+3*fontSize, right)
+	return c, nil
+}
+
+func clamp(loss float64) float64 { return max(min(loss, highestLoss), -highestLoss) }
+
+func (c *chart) drawAxes() {
+	const black, grey = "#000000", "#e4e4e4"
+	left := c.x.start
+	// Half a pixel puts a thin line on one row of pixels.
+	rule := func(color string, x1, y1, x2, y2 float64) {
+		c.line(color, 1, math.Floor(x1)+0.5, math.Floor(y1)+0.5, math.Floor(x2)+0.5, math.Floor(y2)+0.5)
+	}
+	for _, t := range c.x.ticks() {
+		x := c.x.pixel(t.value)
+		rule(grey, x, top, x, bottom)
+		rule(black, x, bottom, x, bottom+tickLength)
+		c.label(t.label, x, bottom+tickLength+fontSize, 0.5)
+	}
+	for _, t := range c.y.ticks() {
+		y := c.y.pixel(t.value)
+		rule(grey, left, y, right, y)
+		rule(black, left-tickLength, y, left, y)
+		c.label(t.label, left-tickLength-4, y, 1)
+	}
+	rule(black, left, top, left, bottom)
+	rule(black, left, bottom, right, bottom)
+	c.label("step", (left+right)/2, height-fontSize, 0.5)
+	c.Push()
+	c.RotateAbout(-math.Pi/2, fontSize, (top+bottom)/2)
+	c.label("loss", fontSize, (top+bottom)/2, 0.5)
+	c.Pop()
+}
+
+func (c *chart) drawSeries(s series, legendY float64) {
+	const sample = 28 // the length of the legend's line
+	c.label(s.name, right-sample-4, legendY, 1)
+	c.line(s.color, s.thickness, right-sample, legendY, right, legendY)
+	for _, p := range s.points {
+		c.LineTo(c.position(p))
+	}
+	c.Stroke()
+	if len(s.points) <= mostMarked {
+		for _, p := range s.points {
+			x, y := c.position(p)
+			c.DrawCircle(x, y, s.thickness+1)
+		}
+		c.Fill()
+	}
+}
+
+func (c *chart) position(p metrics.Point) (x, y float64) {
+	return c.x.pixel(p.Step), c.y.pixel(clamp(p.Loss))
+}
+
+// line leaves its color and thickness set.
+func (c *chart) line(color string, thickness, x1, y1, x2, y2 float64) {
+	c.SetHexColor(color)
+	c.SetLineWidth(thickness)
+	c.DrawLine(x1, y1, x2, y2)
+	c.Stroke()
+}
+
+// label centres text on y. align is the share of its width that lies left of x.
+func (c *chart) label(text string, x, y, align float64) {
+	c.SetHexColor("#000000")
+	c.DrawStringAnchored(text, x, math.Round(y+fontSize/3.0), align, 0)
 }

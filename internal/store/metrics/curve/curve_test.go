@@ -55,8 +55,8 @@ func TestTicksAreRound(t *testing.T) {
 		{1, 0, 3, "0 1 2 3"}, {1, 1, 1000, "200 400 600 800 1000"}, {1e-6, 4.02, 4.33, "4.05 4.10 4.15 4.20 4.25 4.30"},
 	} {
 		var labels []string
-		for _, tick := range (roundTicks{c.finest}).Ticks(c.low, c.high) {
-			labels = append(labels, tick.Label)
+		for _, tick := range (axis{low: c.low, high: c.high, finest: c.finest}).ticks() {
+			labels = append(labels, tick.label)
 		}
 		if got := strings.Join(labels, " "); got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package curve
-
-func releaseFonts() {}
