@@ -1,9 +1,11 @@
 package jsonline
 
 import (
+	"encoding/json"
 	"math"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestWrite(t *testing.T) {
@@ -35,5 +37,32 @@ func TestWrite(t *testing.T) {
 	var got strings.Builder
 	if err := Write(&got, []any{nan, func() {}}); err == nil || got.Len() > 0 {
 		t.Errorf("a function was written as %q", got.String())
+	}
+}
+
+func TestFiniteValuesAreWrittenAsByEncodingJSON(t *testing.T) {
+	v := struct {
+		Numbers  []any
+		NilList  []int
+		NilMap   map[string]int
+		Sorted   map[string]int
+		Seed     uint64  `json:",string"`
+		Omitted  float64 `json:",omitempty"`
+		Duration time.Duration
+		Raw      json.RawMessage
+		Number   json.Number
+		Text     string
+	}{
+		Numbers: []any{float32(0.1), 0.1, 1e-7, float32(3e-4), 1e21, 100.0, math.Copysign(0, -1)},
+		Sorted:  map[string]int{"c": 1, "a": 2, "b": 3}, Seed: math.MaxUint64, Duration: time.Second,
+		Raw: json.RawMessage(`{"a": 1.50}`), Number: "1.50", Text: "é\u2028\"",
+	}
+	want, err := json.Marshal(v)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got strings.Builder
+	if err := Write(&got, v); err != nil || got.String() != string(want)+"\n" {
+		t.Errorf("got %s (%v), want %s", got.String(), err, want)
 	}
 }
