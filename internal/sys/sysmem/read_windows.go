@@ -1,29 +1,20 @@
 package sysmem
 
 import (
-	"fmt"
 	"runtime"
 	"unsafe"
 
+	"github.com/shirou/gopsutil/v4/mem"
 	"golang.org/x/sys/windows"
 )
 
-// memoryStatus is MEMORYSTATUSEX.
-type memoryStatus struct {
-	length                           uint32
-	_                                uint32
-	totalPhysical, availablePhysical uint64
-	_, availableCommit               uint64
-	_                                [3]uint64
-}
-
 func read() (Memory, error) {
-	status := memoryStatus{length: uint32(unsafe.Sizeof(memoryStatus{}))}
-	query := windows.NewLazySystemDLL("kernel32.dll").NewProc("GlobalMemoryStatusEx")
-	if ok, _, err := query.Call(uintptr(unsafe.Pointer(&status))); ok == 0 {
-		return Memory{}, fmt.Errorf("GlobalMemoryStatusEx: %w", err)
+	machine, err := mem.NewExWindows().VirtualMemory()
+	if err != nil {
+		return Memory{}, err
 	}
-	m := Memory{Total: int64(status.totalPhysical), Available: int64(min(status.availablePhysical, status.availableCommit))}
+	// PageFileAvail is how much the process may still commit.
+	m := Memory{Total: int64(machine.PhysTotal), Available: int64(min(machine.PhysAvail, machine.PageFileAvail))}
 
 	// Containers are job objects. The call fails outside a job.
 	job := new(windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION)

@@ -33,7 +33,7 @@ func ReadShare(processes int) (Memory, error) {
 	return m, err
 }
 
-// limit applies a limit of which used bytes are taken for good.
+// limit applies a limit, of which used bytes are taken and can't be reclaimed.
 func (m *Memory) limit(limit, used int64) {
 	m.Total = min(m.Total, limit)
 	if left := max(limit-used, 0); left < m.Available {

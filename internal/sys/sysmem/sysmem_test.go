@@ -8,7 +8,7 @@ import (
 	"testing/fstest"
 )
 
-func TestLinuxAccounts(t *testing.T) {
+func TestCgroupLimits(t *testing.T) {
 	const (
 		v1 = "40 36 0:36 /docker/abc /sys/fs/cgroup/memory rw shared:9 - cgroup cgroup rw,memory\n" +
 			"41 36 0:37 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu\n"
@@ -41,19 +41,17 @@ func TestLinuxAccounts(t *testing.T) {
 			map[string]string{"memory/memory.limit_in_bytes": "9223372036854771712", "cpu/memory.limit_in_bytes": "1"}, machine},
 	} {
 		root := fstest.MapFS{
-			"proc/meminfo":        {Data: []byte("MemTotal:   1000 kB\nMemFree:  10 kB\nMemAvailable:  800 kB\n")},
 			"proc/self/mountinfo": {Data: []byte(c.mounts)},
 			"proc/self/cgroup":    {Data: []byte(c.groups)},
 		}
 		for file, text := range c.files {
 			root["sys/fs/cgroup/"+file] = &fstest.MapFile{Data: []byte(text)}
 		}
-		if got, err := readProc(root); err != nil || got != c.want {
-			t.Errorf("%s: got %+v (%v), want %+v", name, got, err, c.want)
+		got := machine
+		got.applyCgroups(root)
+		if got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
-	}
-	if _, err := readProc(fstest.MapFS{}); err == nil {
-		t.Error("no error without /proc")
 	}
 }
 

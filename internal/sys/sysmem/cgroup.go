@@ -1,7 +1,6 @@
 package sysmem
 
 import (
-	"errors"
 	"io/fs"
 	"iter"
 	"path"
@@ -10,27 +9,17 @@ import (
 	"strings"
 )
 
-// readProc reads Linux's accounts from a file system rooted at /.
-func readProc(root fs.FS) (Memory, error) {
-	info := readTable(root, "proc/meminfo")
-	available, ok := info["MemAvailable:"]
-	if !ok { // old kernels and some sandboxes
-		available = info["MemFree:"] + info["Cached:"]
-	}
-	m := Memory{Total: info["MemTotal:"] << 10, Available: available << 10}
-	if m.Total <= 0 {
-		return m, errors.New("cannot read /proc/meminfo")
-	}
+// applyCgroups applies the limits of Linux's control groups, which gopsutil doesn't see. root stands for /.
+func (m *Memory) applyCgroups(root fs.FS) {
 	for _, c := range []controller{
 		{"cgroup", "memory", []string{"memory.limit_in_bytes"}, "memory.usage_in_bytes", "total_"},
 		// Above memory.high a process is not killed, but slowed to a crawl.
 		{"cgroup2", "", []string{"memory.max", "memory.high"}, "memory.current", ""},
 	} {
 		for _, dir := range c.groups(root) {
-			c.apply(&m, root, dir)
+			c.apply(m, root, dir)
 		}
 	}
-	return m, nil
 }
 
 // controller is one version of a control group's controller, with the names of its memory files.
