@@ -21,8 +21,8 @@
 //	}
 //
 // Every command gets -threads, -json, -version and -h. The action's error becomes one line on
-// standard error and the exit status: 2 for [Usagef], 128 plus the signal's number for a stop (see
-// [Stopped]), otherwise 1. Package clitest runs a command inside a test.
+// standard error and the exit status: 2 for [Usagef], 128 plus the signal's number for a [Stop],
+// otherwise 1. Package clitest runs a command inside a test.
 package cli
 
 import (

@@ -72,6 +72,9 @@ func TestParsing(t *testing.T) {
 		"-dry a --b=4 - -memory 768MiB":        "[a -] 4 0.5 805306368 0s true cosine [] 0 true [batch memory dry]",
 		"a -lr -1e-3 -stop -h -stop -- -- -b":  "[a -b] 4 -0.001 0 0s false cosine [-h --] 0 false [lr stop]",
 		"a -wait 90s -threads 3 -memory 1.5GB": "[a] 4 0.5 1500000000 1m30s false cosine [] 3 false [memory wait threads]",
+		"-stop -- a -dry":                      "[a] 4 0.5 0 0s true cosine [--] 0 false [dry stop]",
+		"-dry -- a -b":                         "[a -b] 4 0.5 0 0s true cosine [] 0 false [dry]",
+		"a -b 010 --":                          "[a] 10 0.5 0 0s false cosine [] 0 true [batch]",
 		"a -json":                              `["a"]`,
 	} {
 		if got := clitest.Run(t, show(), strings.Fields(args)...).OK(t).Stdout; got != want+"\n" {
@@ -86,8 +89,8 @@ func TestWrongUsage(t *testing.T) {
 		"a b c":            `unexpected argument "c"`,
 		"a -bacth 3":       "did you mean -batch?",
 		"a -x":             "unknown flag -x (see show -h)",
-		"a -batch":         "-batch needs a value",
-		"a -b 0":           `-b "0": want a whole number, 1 or more`,
+		"a -batch":         "needs an argument: -batch",
+		"a -b 0":           `"0" for flag -b: want a whole number, 1 or more`,
 		"a -lr NaN":        "want a number",
 		"a -memory lots":   "such as 768MiB",
 		"a -memory 9EiB":   "such as 768MiB",
@@ -171,7 +174,7 @@ func TestLostOutputStopsTheCommand(t *testing.T) {
 			if env.Printf("result"); ctx.Err() == nil {
 				t.Error("the context lives on")
 			}
-			return cli.Stopped(ctx)
+			return ctx.Err()
 		}).Run(t.Context(), cli.Streams{Stdout: failingWriter{cause}, Stderr: io.Discard}, nil)
 		if status != want {
 			t.Errorf("%v: status %d, want %d", cause, status, want)
@@ -197,7 +200,7 @@ func TestInterruptEndsAWaitForInput(t *testing.T) {
 }
 
 func TestFormatSize(t *testing.T) {
-	for bytes, want := range map[int64]string{0: "0 B", 999: "999 B", 1023: "0.999 KiB", 768 << 20: "768 MiB", 2200 << 20: "2.15 GiB"} {
+	for bytes, want := range map[int64]string{0: "0 B", 999: "999 B", 1023: "1023 B", 10 << 10: "10 KiB", 100 << 20: "100 MiB", 3 << 29: "1.5 GiB", 768 << 20: "768 MiB", 2200 << 20: "2.15 GiB"} {
 		if got := cli.FormatSize(bytes); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -56,7 +56,7 @@ func (c Command) printHelp(w io.Writer, name string, flags *Flags) {
 func (o *option) describe() (term, text string) {
 	placeholder, text := flag.UnquoteUsage(&o.Flag)
 	term = "-" + strings.Join(append([]string{o.Name}, o.aliases...), ", -")
-	if !o.isBool() {
+	if !o.IsBoolFlag() {
 		term += " " + strings.ToUpper(placeholder)
 	}
 	if !slices.Contains([]string{"", "0", "0s", "0 B", "false"}, o.DefValue) {

@@ -48,7 +48,7 @@ func childJob(ctx context.Context, env *Env, job string) error {
 		time.Sleep(time.Hour)
 	}
 	env.Notef("saved")
-	return Stopped(ctx)
+	return ctx.Err()
 }
 
 func child(t *testing.T, job string) *exec.Cmd {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -34,19 +33,9 @@ func (s Stop) Error() string {
 	return "terminated"
 }
 
-// Stopped returns the [Stop] that cancelled ctx, or nil. An action that saves its work after a stop
-// returns this when done, or the error of the save, which wins.
-func Stopped(ctx context.Context) error {
-	var stop Stop
-	if errors.As(context.Cause(ctx), &stop) {
-		return stop
-	}
-	return nil
-}
-
-// echoWindow is how long a repeated interrupt counts as the same one: timeout and mpirun signal
+// repeatWindow is how long a repeated interrupt counts as the same one: timeout and mpirun signal
 // both the process and its group.
-const echoWindow = 250 * time.Millisecond
+const repeatWindow = 250 * time.Millisecond
 
 // watchSignals cancels the context on the first signal, and exits on a later interrupt. Other
 // signals never force the exit, as a closing session sends several and the save must finish.
@@ -62,7 +51,7 @@ func watchSignals(parent context.Context, stderr io.Writer) context.Context {
 		first := time.Now()
 		cancel(stop)
 		for sig := range received {
-			if sig == os.Interrupt && time.Since(first) > echoWindow {
+			if sig == os.Interrupt && time.Since(first) > repeatWindow {
 				fmt.Fprintln(stderr, "\ninterrupted again: exiting at once")
 				os.Exit(int(Interrupted))
 			}

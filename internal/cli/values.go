@@ -140,12 +140,9 @@ func (f *Flags) SizeVar(p *int64, name string, initial int64, usage string) {
 
 // FormatSize shows a number of bytes for people, as in "768 MiB" or "2.15 GiB".
 func FormatSize(bytes int64) string {
-	size, unit := float64(bytes), "B"
-	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"} {
-		if size < 999.5 {
-			break
-		}
-		size, unit = size/1024, larger
+	number, unit, _ := strings.Cut(humanize.IBytesN(uint64(max(bytes, 0)), 3), " ")
+	if strings.Contains(number, ".") { // 1 GiB, not 1.00 GiB
+		number = strings.TrimSuffix(strings.TrimRight(number, "0"), ".")
 	}
-	return fmt.Sprintf("%.3g %s", size, unit)
+	return number + " " + unit
 }

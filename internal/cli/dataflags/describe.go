@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
@@ -41,7 +41,7 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 	for _, format := range formats {
 		parts = append(parts, count(files[format], formatNames[format]+" file"))
 	}
-	if read = list(parts); split != "" {
+	if read = english.WordSeries(parts, "and"); split != "" {
 		read += fmt.Sprintf(" of the %s split", split)
 	}
 	if records > 0 {
@@ -80,19 +80,9 @@ func describeSkips(skips []data.Skip, nulls int64) string {
 	if parts = append(parts, others[:more]...); more < len(others) {
 		parts = append(parts, humanize.Comma(int64(len(others)-more))+" more")
 	}
-	return list(parts)
+	return english.WordSeries(parts, "and")
 }
 
 func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
-
-func list(parts []string) string {
-	if last := len(parts) - 1; last > 0 {
-		return strings.Join(parts[:last], ", ") + " and " + parts[last]
-	}
-	return strings.Join(parts, "")
+	return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), noun, "")
 }

@@ -93,7 +93,7 @@ func expectNames(t *testing.T, dir string, saves ...string) {
 	t.Helper()
 	var got []string
 	for _, entry := range must(os.ReadDir(dir)) {
-		if !filelock.Uses(lockFile, entry.Name()) {
+		if !strings.HasPrefix(entry.Name(), lockFile) {
 			got = append(got, entry.Name())
 		}
 	}
@@ -284,7 +284,7 @@ func TestAWriterThatLostItsLockSavesNothing(t *testing.T) {
 	w := must(Create(t.TempDir(), Options{}))
 	defer w.Close()
 	for _, entry := range must(os.ReadDir(w.Dir())) {
-		if filelock.Uses(lockFile, entry.Name()) {
+		if strings.HasPrefix(entry.Name(), lockFile) {
 			check(t, os.RemoveAll(filepath.Join(w.Dir(), entry.Name())))
 		}
 	}

@@ -47,11 +47,6 @@ func (l *Lock) Check() error { return l.claim.check() }
 // Close releases the lock. The lock file stays, since another process may have it open.
 func (l *Lock) Close() error { return l.close() }
 
-// Uses reports whether name, in the folder of the lock file at path, is that file or one of its owner files.
-func Uses(path, name string) bool {
-	return name == filepath.Base(path) || strings.HasPrefix(name, filepath.Base(ownerPath(path)))
-}
-
 func ownerPath(path string) string {
 	dir, name := filepath.Split(path)
 	return dir + "." + strings.TrimPrefix(name, ".") + ".owner"

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -173,7 +174,7 @@ func TestCopyOfAHeldFolderIsFree(t *testing.T) {
 	mustLock(t, thisSystem(), filepath.Join(copied, ".lock"))
 	entries, _ := os.ReadDir(copied)
 	for _, entry := range entries {
-		if !Uses(path, entry.Name()) || entry.Name()[0] != '.' {
+		if !strings.HasPrefix(entry.Name(), ".lock") {
 			t.Errorf("%s is not a hidden file of the lock's", entry.Name())
 		}
 	}

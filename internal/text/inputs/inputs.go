@@ -67,6 +67,8 @@ func List(ctx context.Context, name string) (Listing, error) {
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
 
+// A walker finds the files that match a pattern. doublestar can't replace it: that follows a link in
+// circles, and gives the files in another order than the one that saved runs rely on.
 type walker struct {
 	Listing
 	ctx  context.Context
