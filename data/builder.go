@@ -31,7 +31,8 @@ type builder struct {
 }
 
 func (b *builder) progress(n int) {
-	if b.done += int64(n); b.options.Progress != nil && n > 0 {
+	b.done += int64(n)
+	if b.options.Progress != nil && n > 0 {
 		b.options.Progress(b.done, b.total)
 	}
 }

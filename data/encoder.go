@@ -68,7 +68,8 @@ func (e *encoder) document(r io.Reader) error {
 	for want := e.jobBytes; ; {
 		buffer := bytes.NewBuffer(e.text)
 		_, err := io.CopyN(buffer, r, int64(want-len(e.text)))
-		if e.text = buffer.Bytes(); errors.Is(err, io.EOF) {
+		e.text = buffer.Bytes()
+		if errors.Is(err, io.EOF) {
 			return e.finish()
 		} else if err != nil {
 			return err
@@ -79,7 +80,10 @@ func (e *encoder) document(r io.Reader) error {
 				return err
 			}
 			want = len(e.text) + e.jobBytes
-		} else if want = min(2*want, maxWord+lookahead); want <= len(e.text) {
+			continue
+		}
+		want = min(2*want, maxWord+lookahead)
+		if want <= len(e.text) {
 			return fmt.Errorf("the text has a run of over %d MiB of only letters, digits, symbols or spaces; break it up or remove it",
 				maxWord>>20)
 		}

@@ -38,8 +38,11 @@ func openFile(ctx context.Context, path string, progress func(n int)) (*input, e
 	var in *input
 	if info, statErr := file.Stat(); statErr != nil || !info.Mode().IsRegular() {
 		in, err = openStream(ctx, path, file, progress)
-	} else if in, err = newInput(path, &watchedReader{ctx, file, progress}); err == nil {
-		in.file = file
+	} else {
+		in, err = newInput(path, &watchedReader{ctx, file, progress})
+		if err == nil {
+			in.file = file
+		}
 	}
 	if err != nil {
 		file.Close()
@@ -92,7 +95,8 @@ func newInput(name string, r io.Reader) (*input, error) {
 func (in *input) peek(r io.Reader) error {
 	in.r = bufio.NewReaderSize(&stickyReader{r: r}, textio.HeadSize)
 	head, err := in.r.Peek(textio.HeadSize)
-	if in.head = slices.Clone(head); errors.Is(err, io.EOF) {
+	in.head = slices.Clone(head)
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

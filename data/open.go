@@ -79,10 +79,12 @@ func build(ctx context.Context, options Options, read func(*builder) error) (*Co
 	if err != nil {
 		return nil, err
 	}
-	if err = read(b); err == nil {
+	err = read(b)
+	if err == nil {
 		err = b.endText()
 	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil {
 		b.corpus.Close()
 		return nil, err
 	}

@@ -280,7 +280,8 @@ func FuzzOpen(f *testing.F) {
 			}
 			c, err := Open(t.Context(), []string{"-"}, options)
 			if err != nil {
-				if message = err.Error(); !strings.HasPrefix(message, "standard input: ") || strings.Contains(message, "\n") {
+				message = err.Error()
+				if !strings.HasPrefix(message, "standard input: ") || strings.Contains(message, "\n") {
 					t.Errorf("error %q", message)
 				}
 				return nil, message

@@ -143,7 +143,8 @@ func (r *Rows) Batches(first int64, size, count int) (batches iter.Seq2[*tensor.
 				n = int(min(int64(size), r.epoch-row))
 			}
 			var x, y *tensor.Tensor
-			if x, y, err = r.Batch(row, n); err != nil || !yield(x, y) {
+			x, y, err = r.Batch(row, n)
+			if err != nil || !yield(x, y) {
 				return
 			}
 		}

@@ -53,7 +53,8 @@ func TestShuffledRowsDoNotDependOnTheBatchSize(t *testing.T) {
 		if !slices.EqualFunc(x, y, func(a, b int32) bool { return b == a+1 }) {
 			t.Fatalf("targets %v do not follow inputs %v", y, x)
 		}
-		if slices.Sort(x); !slices.Equal(x, counting[int32](0, (n-1)/seq*seq)) {
+		slices.Sort(x)
+		if !slices.Equal(x, counting[int32](0, (n-1)/seq*seq)) {
 			t.Fatalf("an epoch has the inputs %v", x)
 		}
 	})

@@ -26,7 +26,8 @@ func (d *Disk) Place(module any, options PlaceOptions) (*Placement, error) {
 	for _, b := range plan.Blocks {
 		b.ValuesOnDisk, b.GradientOnDisk, b.StateOnDisk = true, true, true
 	}
-	if d.File, err = createSpill(plan, options); err != nil {
+	d.File, err = createSpill(plan, options)
+	if err != nil {
 		return nil, err
 	}
 	return place(plan, d, options)

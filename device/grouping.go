@@ -91,7 +91,8 @@ func grouped(assignment []int) Grouping {
 		g.members[group] = append(g.members[group], r)
 	}
 	if gaps := g.gaps(); len(gaps) > 0 {
-		if g.stride = slices.Min(gaps); g.stride != slices.Max(gaps) {
+		g.stride = slices.Min(gaps)
+		if g.stride != slices.Max(gaps) {
 			g.stride = 0
 		}
 	}

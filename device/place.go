@@ -142,7 +142,8 @@ func (p *Placement) Close() error {
 	for _, b := range k.buckets {
 		whole = whole && b.values.direct()
 	}
-	if k.broken = errClosed; whole {
+	k.broken = errClosed
+	if whole {
 		for p, at := range k.seats {
 			p.Release(at.bucket.values.view(at.lo, at.hi))
 		}
@@ -163,7 +164,8 @@ func (k *keeper) makeGroups() error {
 	}
 	groupings := []Grouping{shards, shards, shards.Transpose(), k.replica.All()}
 	for i, group := range []**Group{&k.gatherers, &k.reducers, &k.copies, &k.everyone} {
-		if *group, err = k.replica.Group(groupings[i]); err != nil {
+		*group, err = k.replica.Group(groupings[i])
+		if err != nil {
 			return err
 		}
 	}

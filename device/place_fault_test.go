@@ -34,17 +34,20 @@ func onSpilled(t *testing.T, build func() placedModel, replicas, stage int, fn f
 	dir := t.TempDir()
 	return device.Run(t.Context(), replicas, device.RunOptions{}, func(ctx context.Context, r *device.Replica) (err error) {
 		s := &spilled{placedModel: build(), replica: r}
-		if s.runtime, err = tensor.NewRuntime(tensor.RuntimeOptions{Threads: 1}); err != nil {
+		s.runtime, err = tensor.NewRuntime(tensor.RuntimeOptions{Threads: 1})
+		if err != nil {
 			return err
 		}
-		if s.placement, err = s.disk.Place(s.module, device.PlaceOptions{Replica: r, Stage: stage, SpillDir: dir, Runtime: s.runtime}); err != nil {
+		s.placement, err = s.disk.Place(s.module, device.PlaceOptions{Replica: r, Stage: stage, SpillDir: dir, Runtime: s.runtime})
+		if err != nil {
 			return err
 		}
 		defer s.placement.Close()
 		if err := nn.Init(s.module, 1); err != nil {
 			return err
 		}
-		if s.optimizer, err = optim.NewAdamW(s.module, optim.AdamWOptions{Rate: 0.01, Runtime: s.runtime}); err != nil {
+		s.optimizer, err = optim.NewAdamW(s.module, optim.AdamWOptions{Rate: 0.01, Runtime: s.runtime})
+		if err != nil {
 			return err
 		}
 		s.tape = autograd.NewTape(autograd.TapeOptions{Runtime: s.runtime})
@@ -91,7 +94,8 @@ func TestAfterADiskFaultTheStepIsRepeatedOrTheModelRefused(t *testing.T) {
 		err := onSpilled(t, smallGPT2, 1, 0, func(ctx context.Context, s *spilled) error {
 			s.disk.FailIn.Store(access)
 			err := s.step(ctx)
-			if failed = s.disk.FailIn.Swap(0) <= 0 && access > 0; failed != errors.Is(err, device.ErrDisk) {
+			failed = s.disk.FailIn.Swap(0) <= 0 && access > 0
+			if failed != errors.Is(err, device.ErrDisk) {
 				return fmt.Errorf("the disk failed: %v; the step gave: %w", failed, err)
 			}
 			if failed {

@@ -20,7 +20,8 @@ func (b *bucket) trainable() bool   { return slices.ContainsFunc(b.Params, (*par
 func (k *keeper) BeginBackward(expected []*param.Param) error {
 	k.turn()
 	for _, b := range k.buckets {
-		if ctx := k.ctx; b.scattered && b.hasGradient() {
+		if b.scattered && b.hasGradient() {
+			ctx := k.ctx
 			// Backward adds to all of it, so all of it must be right again.
 			if err := k.stores.add(func() error {
 				return k.whole(&b.gradient, func(all array.Buffer) error { return k.reducers.allGather(ctx, all) })
@@ -94,7 +95,8 @@ func (k *keeper) closeFinished() error {
 
 // close reduces a bucket's gradient if asked, and puts it on its shelf, in the background.
 func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
-	if reduce = reduce && b.trainable(); !reduce && b.work.DType() == 0 {
+	reduce = reduce && b.trainable()
+	if !reduce && b.work.DType() == 0 {
 		return nil
 	}
 	if err := k.open(b); err != nil {
@@ -178,12 +180,15 @@ func (k *keeper) noteGradients(ctx context.Context, reduced bool) error {
 	flags := make([]int32, 0, len(k.seats))
 	for _, b := range k.buckets {
 		for i, p := range b.Params {
-			if flags = append(flags, 0); b.written[i] || p.HasGrad() {
-				flags[len(flags)-1] = 1
+			var flag int32
+			if b.written[i] || p.HasGrad() {
+				flag = 1
 			}
+			flags = append(flags, flag)
 		}
 	}
-	if k.unreduced = k.replicas > 1 && !reduced; reduced {
+	k.unreduced = k.replicas > 1 && !reduced
+	if reduced {
 		if err := k.compareValues(ctx); err != nil {
 			k.failJob(err)
 			return err
@@ -215,7 +220,8 @@ func (k *keeper) Settle() error {
 		for i, p := range b.Params {
 			b.written[i] = p.HasGrad()
 		}
-		if err = k.close(k.ctx, b, true); err != nil {
+		err = k.close(k.ctx, b, true)
+		if err != nil {
 			break
 		}
 	}

@@ -107,7 +107,8 @@ func (k *keeper) advance(place int) {
 		b := blocks[k.stop(k.toured)]
 		if k.toured >= place {
 			k.fetch(b)
-		} else if ctx := k.ctx; b.values.sharded && b.fetched == nil {
+		} else if b.values.sharded && b.fetched == nil {
+			ctx := k.ctx
 			k.fetches.add(func() error {
 				values := k.borrow(b.Len)
 				defer k.giveBack(values)
@@ -159,7 +160,8 @@ func (k *keeper) turn() {
 // EndPass implements param.Keeper.
 func (k *keeper) EndPass(failure error) error {
 	if failure == nil {
-		if k.advance(len(k.blocks())); k.backward {
+		k.advance(len(k.blocks()))
+		if k.backward {
 			failure = k.closeFinished()
 		}
 	}
@@ -172,7 +174,8 @@ func (k *keeper) finish(failure error, reduced bool) error {
 	if collective := k.training || k.plan.ShardedValues; failure != nil && collective {
 		k.failJob(failure)
 	}
-	if failure = cmp.Or(failure, k.drain()); failure == nil && k.training {
+	failure = cmp.Or(failure, k.drain())
+	if failure == nil && k.training {
 		failure = k.noteGradients(k.ctx, reduced)
 	}
 	for _, b := range k.buckets {

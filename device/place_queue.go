@@ -21,10 +21,12 @@ func (q *queue) addHolding(work func() error, release func()) *job {
 	go func() {
 		defer close(j.done)
 		defer release()
-		if j.err = before.wait(); j.err != nil {
+		j.err = before.wait()
+		if j.err != nil {
 			return
 		}
-		if j.err = work(); j.err != nil {
+		j.err = work()
+		if j.err != nil {
 			q.onError(j.err)
 		}
 	}()

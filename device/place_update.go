@@ -46,7 +46,8 @@ func (k *keeper) batches(params []*param.Param, updating bool) []*batch {
 				open.size += n
 			}
 		}
-		if open.last = true; involved {
+		open.last = true
+		if involved {
 			all = append(all, open)
 		}
 	}

@@ -270,7 +270,8 @@ func (v *Variable) collect(ctx context.Context, reader int, needed []bool, parts
 			if err != nil {
 				return err
 			}
-			if parts[self] = (*array.Array)(own).Flat(); self != reader {
+			parts[self] = (*array.Array)(own).Flat()
+			if self != reader {
 				sends = append(sends, transport.Message{Peer: reader, Data: parts[self].Bytes()})
 			}
 		case self == reader:

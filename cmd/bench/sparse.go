@@ -98,7 +98,8 @@ func (p *intPair) Set(text string) error {
 	}
 	for i, part := range []string{first, second} {
 		var err error
-		if p.values[i], err = strconv.Atoi(strings.TrimSpace(part)); err != nil {
+		p.values[i], err = strconv.Atoi(strings.TrimSpace(part))
+		if err != nil {
 			return errors.New("want whole numbers, as in 16,4")
 		}
 	}
@@ -113,7 +114,8 @@ func (s *sparseFlags) finishConfig(env *cli.Env) (err error) {
 	if s.reportTimes && s.profiling() {
 		return errors.New("profiling would distort -report-times; leave out one of them")
 	}
-	if c.Pattern.Shape.Block = (sparse.Block{Rows: s.block.values[0], Cols: s.block.values[1]}); min(s.block.values[0], s.block.values[1]) < 1 {
+	c.Pattern.Shape.Block = sparse.Block{Rows: s.block.values[0], Cols: s.block.values[1]}
+	if min(s.block.values[0], s.block.values[1]) < 1 {
 		return fmt.Errorf("-block-size is %v, but each side must be at least 1", &s.block)
 	}
 	c.Pattern.Area.Outputs = sparse.Range{Start: s.areaBegin.values[0], End: s.areaEnd.values[0]}
@@ -122,10 +124,12 @@ func (s *sparseFlags) finishConfig(env *cli.Env) (err error) {
 		c.Seed = uint64(time.Now().UnixNano())
 	}
 	options.InputGradient, options.WeightGradient = s.phase == "all" || s.phase == "bwd", s.phase == "all" || s.phase == "wu"
-	if c.Data, err = sparsebench.ParsePrecision(s.data); err != nil {
+	c.Data, err = sparsebench.ParsePrecision(s.data)
+	if err != nil {
 		return err
 	}
-	if options.Partials, err = sparsebench.ParsePrecision(s.partials); err != nil {
+	options.Partials, err = sparsebench.ParsePrecision(s.partials)
+	if err != nil {
 		return err
 	}
 	if err := sparsebench.ApplyOptions(options, cmp.Or(s.options, "{}")); err != nil {
@@ -186,7 +190,8 @@ func (s *sparseFlags) exercise(ctx context.Context, prepared *sparsebench.Case, 
 	switch {
 	case s.reportTimes:
 		var times sparsebench.Times
-		if times, err = sparsebench.Measure(ctx, layer, time.Second/2); err == nil {
+		times, err = sparsebench.Measure(ctx, layer, time.Second/2)
+		if err == nil {
 			out.times(times, s.config.Options)
 		}
 	case s.profiling():
@@ -194,7 +199,8 @@ func (s *sparseFlags) exercise(ctx context.Context, prepared *sparsebench.Case, 
 	default:
 		_, err = layer.Run()
 	}
-	if err = cmp.Or(err, ctx.Err()); err == nil && !s.ignoreData {
+	err = cmp.Or(err, ctx.Err())
+	if err == nil && !s.ignoreData {
 		out.verdict(layer.Validate())
 	}
 	return err

@@ -129,7 +129,8 @@ func (o *sparseOutput) profile(shares []sparsebench.Share) {
 func (o *sparseOutput) verdict(v sparsebench.Verdict) {
 	o.line.Mismatches = &v.Mismatches
 	for _, example := range v.Examples {
-		if o.env.Printf("mismatch: %s\n", example); o.env.JSON {
+		o.env.Printf("mismatch: %s\n", example)
+		if o.env.JSON {
 			o.env.Notef("mismatch: %s", example)
 		}
 	}

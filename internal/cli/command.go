@@ -77,7 +77,7 @@ func (c Command) Run(ctx context.Context, streams Streams, args []string) int {
 	defer cancel(nil)
 	env := newEnv(ctx, cancel, c.Name, streams)
 	err := c.dispatch(ctx, env, args)
-	if failed := (*outputError)(nil); err == nil && errors.As(context.Cause(ctx), &failed) {
+	if failed, ok := errors.AsType[*outputError](context.Cause(ctx)); ok && err == nil {
 		err = failed
 	}
 	return report(ctx, env, err)

@@ -99,7 +99,8 @@ func TestWrongUsage(t *testing.T) {
 		"a -threads -1":    "-threads",
 	} {
 		r := clitest.Run(t, show(), strings.Fields(args)...)
-		if r.Fails(t, cli.StatusUsage, want); r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 {
+		r.Fails(t, cli.StatusUsage, want)
+		if r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 {
 			t.Errorf("%s: got %+v", args, r)
 		}
 	}
@@ -171,7 +172,8 @@ func (w failingWriter) Write([]byte) (int, error) { return 0, w.err }
 func TestLostOutputStopsTheCommand(t *testing.T) {
 	for cause, want := range map[error]int{io.ErrClosedPipe: 141, syscall.ENOSPC: 1} {
 		status := acting(func(ctx context.Context, env *cli.Env, _ []string) error {
-			if env.Printf("result"); ctx.Err() == nil {
+			env.Printf("result")
+			if ctx.Err() == nil {
 				t.Error("the context lives on")
 			}
 			return ctx.Err()

@@ -107,7 +107,8 @@ func TestSecondInterruptForcesTheExit(t *testing.T) {
 func TestCollectorTightens(t *testing.T) {
 	said, err := child(t, "collect").Output()
 	var percent int
-	if _, _ = fmt.Sscan(string(said), &percent); err != nil || percent < 1 || percent > 6 {
+	_, _ = fmt.Sscan(string(said), &percent)
+	if err != nil || percent < 1 || percent > 6 {
 		t.Errorf("on a 64 MiB heap the percentage is %q (%v)", said, err)
 	}
 	if got := steadyPercent(2<<30, 1<<20); got != 1 {

@@ -80,7 +80,8 @@ func command() cli.Command {
 }
 
 func (s *sweep) run(ctx context.Context, env *cli.Env, _ []string) (err error) {
-	if s.runtime, err = env.Runtime(); err != nil {
+	s.runtime, err = env.Runtime()
+	if err != nil {
 		return err
 	}
 	curves, err := s.curves(ctx)
@@ -172,7 +173,8 @@ func (s *sweep) measure(p *point) error {
 	if err != nil {
 		return err
 	}
-	if p.Method = "sparse"; planned.Plan.Report().Dense {
+	p.Method = "sparse"
+	if planned.Plan.Report().Dense {
 		p.Method = "dense"
 	}
 	sparsePath, fallback := path{planned: planned, least: &p.Sparse}, path{planned: planned, dense: true, least: &p.Fallback}
@@ -204,7 +206,8 @@ func (p *path) run() error {
 		if err != nil {
 			return err
 		}
-		if p.layer, err = forced.Build(); err != nil {
+		p.layer, err = forced.Build()
+		if err != nil {
 			return err
 		}
 	}

@@ -30,8 +30,11 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 	for _, s := range corpus.Sources() {
 		if s.Path == "-" {
 			parts = append(parts, formatNames[s.Format]+" data on standard input")
-		} else if files[s.Format]++; files[s.Format] == 1 {
-			formats = append(formats, s.Format)
+		} else {
+			if files[s.Format] == 0 {
+				formats = append(formats, s.Format)
+			}
+			files[s.Format]++
 		}
 		if s.Format != data.Text {
 			records += s.Documents
@@ -41,7 +44,8 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 	for _, format := range formats {
 		parts = append(parts, count(files[format], formatNames[format]+" file"))
 	}
-	if read = english.WordSeries(parts, "and"); split != "" {
+	read = english.WordSeries(parts, "and")
+	if split != "" {
 		read += fmt.Sprintf(" of the %s split", split)
 	}
 	if records > 0 {
@@ -77,7 +81,8 @@ func describeSkips(skips []data.Skip, nulls int64) string {
 		}
 	}
 	more := min(len(others), max(0, named-len(parts)))
-	if parts = append(parts, others[:more]...); more < len(others) {
+	parts = append(parts, others[:more]...)
+	if more < len(others) {
 		parts = append(parts, humanize.Comma(int64(len(others)-more))+" more")
 	}
 	return english.WordSeries(parts, "and")

@@ -20,7 +20,8 @@ type Verdict struct {
 const maxExamples = 10
 
 func (v *Verdict) fail(format string, args ...any) {
-	if v.Mismatches++; len(v.Examples) < maxExamples {
+	v.Mismatches++
+	if len(v.Examples) < maxExamples {
 		v.Examples = append(v.Examples, fmt.Sprintf(format, args...))
 	}
 }
@@ -36,7 +37,8 @@ func (l *layer[T]) compare(v *Verdict, got T, want float64, position string, gro
 	if l.config.Data == sparse.Float16 {
 		tolerance = 0.1
 	}
-	if v.Compared++; !agree(float64(l.widen(got)), want, tolerance) {
+	v.Compared++
+	if !agree(float64(l.widen(got)), want, tolerance) {
 		v.fail("%s: got %v, want %v", fmt.Sprintf(position, group, i, j), l.widen(got), want)
 	}
 }

@@ -187,7 +187,8 @@ func (p *Plan) fit(options Options) error {
 	}
 	// Beside the block at work, one more is on its way to or from the disk.
 	activationStaging := min(options.Activations, 2*options.Activations/int64(max(len(p.Blocks), 1)))
-	if p.KeptActivations -= activationStaging; p.KeptActivations < 0 {
+	p.KeptActivations -= activationStaging
+	if p.KeptActivations < 0 {
 		return &TooSmallError{options.Memory, min(least, options.Memory-p.KeptActivations)}
 	}
 	p.Resident, p.Disk = options.Memory, p.Disk+options.Activations-p.KeptActivations

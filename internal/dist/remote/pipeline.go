@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,8 @@ func NewPipeline(ctx context.Context, dir string, entries, elements int) (*Pipel
 }
 
 func (w *worker) fill(ctx context.Context, dir string, entries, elements int) (err error) {
-	if w.buffer, err = New(dir, array.Int32, elements, entries); err != nil {
+	w.buffer, err = New(dir, array.Int32, elements, entries)
+	if err != nil {
 		return err
 	}
 	w.working = array.Elements[int32](array.Alloc(array.Int32, elements))
@@ -67,9 +69,7 @@ func (p *Pipeline) Run(ctx context.Context, overlap bool) error {
 		if !overlap {
 			second <- b.step(phase - 1)
 		}
-		if errB := <-second; err == nil {
-			err = errB
-		}
+		err = cmp.Or(err, <-second)
 		if err != nil {
 			return err
 		}

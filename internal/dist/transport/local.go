@@ -104,7 +104,8 @@ func (c *localChannel) exchange(ctx context.Context, sends, receives []Message) 
 		err = c.receive(ctx, receives[i])
 	}
 	for err == nil && c.untaken+c.copying > 0 {
-		if err = c.checkReceivers(sends); err == nil {
+		err = c.checkReceivers(sends)
+		if err == nil {
 			err = c.wait(ctx)
 		}
 	}

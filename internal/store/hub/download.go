@@ -70,7 +70,8 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 	err := r.client.retry(ctx, attempts, func() (bool, error) {
 		err := r.complete(ctx, partial, info, limit)
 		if err == nil {
-			switch err = os.Rename(partial, blob); {
+			err = os.Rename(partial, blob)
+			switch {
 			case errors.Is(err, os.ErrNotExist): // another process took the file for abandoned
 				err = transient{error: cacheError(err)}
 			case err != nil:
@@ -151,7 +152,8 @@ func (r *Repo) complete(ctx context.Context, partial string, info remoteFile, li
 		if size > info.size {
 			size = 0
 		}
-		if size, err = r.receive(ctx, f, size, info, limit); err != nil {
+		size, err = r.receive(ctx, f, size, info, limit)
+		if err != nil {
 			return err
 		}
 	}
@@ -191,7 +193,8 @@ func (r *Repo) receive(ctx context.Context, f *os.File, offset int64, info remot
 		if _, err := f.WriteAt(buffer[:n], offset); err != nil {
 			return 0, cacheError(err)
 		}
-		if offset += int64(n); offset > limit {
+		offset += int64(n)
+		if offset > limit {
 			return 0, tooLarge(info, limit)
 		}
 		if r.client.Progress != nil && n > 0 {

@@ -129,7 +129,8 @@ func synonym(name string) string {
 		"openai-community/gpt2", "openai-community/gpt2-medium", "openai-community/gpt2-large",
 		"openai-community/gpt2-xl", "distilbert/distilgpt2",
 	} {
-		switch _, short, _ := strings.Cut(full, "/"); name {
+		_, short, _ := strings.Cut(full, "/")
+		switch name {
 		case short:
 			return full
 		case full:

@@ -271,12 +271,14 @@ func TestALaterCommandCarriesOn(t *testing.T) {
 	}
 	for range 2 {
 		quota.Store(2)
-		if expectFailure(t, client, model, "try again"); len(blobs(client)) != 1 {
+		expectFailure(t, client, model, "try again")
+		if len(blobs(client)) != 1 {
 			t.Errorf("a failure left %v", blobs(client))
 		}
 	}
 	quota.Store(6) // more attempts than are allowed without progress
-	if expectWeights(t, client, model); len(blobs(client)) != 1 {
+	expectWeights(t, client, model)
+	if len(blobs(client)) != 1 {
 		t.Errorf("the download left %v", blobs(client))
 	}
 }
@@ -324,7 +326,8 @@ func TestWithoutLocksADownloadSpoilsNoOther(t *testing.T) {
 			_, _ = w.Write(late)
 			return true
 		}
-		if expectWeights(t, client, model); len(blobs(client)) != 1 {
+		expectWeights(t, client, model)
+		if len(blobs(client)) != 1 {
 			t.Errorf("the downloads left %v", blobs(client))
 		}
 	}
@@ -378,11 +381,13 @@ func TestSameOrigin(t *testing.T) {
 
 func TestAGarbledTokenIsMendedOrNamed(t *testing.T) {
 	server, _ := start(t)
-	if t.Setenv("HF_TOKEN", "\ufeffmade-up\r\n-token "); FromEnv().Token != "made-up-token" {
+	t.Setenv("HF_TOKEN", "\ufeffmade-up\r\n-token ")
+	if FromEnv().Token != "made-up-token" {
 		t.Errorf("got %q", FromEnv().Token)
 	}
 	t.Setenv("HF_TOKEN", "made-up\x1b[200~")
-	if expectFailure(t, FromEnv(), model, "set HF_TOKEN again"); server.Requests.Load() > 0 {
+	expectFailure(t, FromEnv(), model, "set HF_TOKEN again")
+	if server.Requests.Load() > 0 {
 		t.Error("a request was made")
 	}
 }

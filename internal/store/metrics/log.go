@@ -88,7 +88,8 @@ func scan(r io.Reader, accept func(record) bool) (int64, error) {
 	)
 	for {
 		piece, err := lines.ReadSlice('\n')
-		if end += int64(len(piece)); end-start <= maxLine {
+		end += int64(len(piece))
+		if end-start <= maxLine {
 			line = append(line, piece...)
 		}
 		switch {

@@ -31,7 +31,8 @@ func OpenBest(path string) (*Save, error) {
 // SaveBest replaces the run's best weights, and returns their folder. After a failure the old ones are untouched.
 func (w *Writer) SaveBest(c Contents, valLoss float64) (string, error) {
 	m, err := c.manifest()
-	if m.ValLoss = &valLoss; err == nil {
+	m.ValLoss = &valLoss
+	if err == nil {
 		err = w.write(filepath.Join(w.dir, nextBest), m, c.Files)
 	}
 	if err == nil {

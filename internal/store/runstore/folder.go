@@ -74,7 +74,8 @@ func IsRun(path string) bool {
 // IsLatest reports whether a run can go on from path in its own folder, and lose nothing. It can't
 // from an earlier save, nor from a copy of one.
 func IsLatest(path string) bool {
-	if path = filepath.Clean(path); !IsSave(path) {
+	path = filepath.Clean(path)
+	if !IsSave(path) {
 		return true
 	}
 	newest, err := newestSave(runOf(path))

@@ -36,7 +36,8 @@ func saveUntilFailure(job, dir string) {
 	w, s, err := Resume(context.Background(), dir, Options{})
 	for n := 0; err == nil; n++ {
 		fmt.Println(s.Step + n)
-		if _, err = w.Save(contents(s.Step + n + 1)); err == nil {
+		_, err = w.Save(contents(s.Step + n + 1))
+		if err == nil {
 			_, err = w.SaveBest(contents(s.Step+n+1), 1)
 		}
 	}

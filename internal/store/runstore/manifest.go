@@ -88,7 +88,8 @@ func decodeManifest(dir string, text []byte) (manifest, error) {
 	case e.Format != saveFormat || e.Version < 1 || json.Compact(&body, e.Save) != nil:
 		return m, errors.New("not the manifest of a save")
 	}
-	if sum.add(body.Bytes()); sum.String() != e.Checksum {
+	sum.add(body.Bytes())
+	if sum.String() != e.Checksum {
 		return m, errChecksum
 	}
 	if err := json.Unmarshal(body.Bytes(), &m); err != nil {

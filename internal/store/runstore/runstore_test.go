@@ -114,7 +114,8 @@ func TestOldSavesArePruned(t *testing.T) {
 func TestChecksumIsCRC32C(t *testing.T) {
 	var sum checksum
 	sum.add([]byte("1234"))
-	if sum.add([]byte("56789")); sum.String() != "e3069283" { // the algorithm's published check value
+	sum.add([]byte("56789"))
+	if sum.String() != "e3069283" { // the algorithm's published check value
 		t.Errorf("got %v", sum)
 	}
 }
@@ -246,7 +247,8 @@ func TestOnlyTheNewestSaveGoesOnInPlace(t *testing.T) {
 	}
 	for _, want := range []string{dir + "-from-10", dir + "-from-10-2"} {
 		w := must(CreateNew(BranchName(saves[0], 10), Options{}))
-		if w.Close(); w.Dir() != want {
+		w.Close()
+		if w.Dir() != want {
 			t.Errorf("the branch is %s, want %s", w.Dir(), want)
 		}
 	}

@@ -227,7 +227,8 @@ func (s *Save) verify(ctx context.Context, names []string) error {
 		}
 		r := checkedReader{section: section, dir: s.Dir, record: s.records[s.index(name)]}
 		for err == nil {
-			if err = ctx.Err(); err == nil {
+			err = ctx.Err()
+			if err == nil {
 				_, err = r.Read(buffer)
 			}
 		}

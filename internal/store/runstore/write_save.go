@@ -104,7 +104,8 @@ func (c Contents) manifest() (manifest, error) {
 			continue
 		}
 		var err error
-		if *target, err = json.Marshal(value); err != nil {
+		*target, err = json.Marshal(value)
+		if err != nil {
 			return m, err
 		}
 	}
@@ -125,7 +126,7 @@ func writeFile(dir string, file File, record *fileRecord) error {
 
 // shorten keeps the temporary folder, which will be gone, out of an error.
 func shorten(temp string, err error) error {
-	if e := (*fs.PathError)(nil); errors.As(err, &e) && filepath.Dir(e.Path) == temp {
+	if e, ok := errors.AsType[*fs.PathError](err); ok && filepath.Dir(e.Path) == temp {
 		return fmt.Errorf("writing %s: %w", filepath.Base(e.Path), e.Err)
 	}
 	return err

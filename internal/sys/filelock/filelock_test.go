@@ -122,7 +122,8 @@ func TestOneTakerWins(t *testing.T) {
 		for i := range locks {
 			takers.Go(func() {
 				var err error
-				if locks[i], err = failing(syscall.ENOLCK).tryLock(t.Context(), path); err != nil && !errors.Is(err, ErrLocked) {
+				locks[i], err = failing(syscall.ENOLCK).tryLock(t.Context(), path)
+				if err != nil && !errors.Is(err, ErrLocked) {
 					t.Error(err)
 				}
 			})

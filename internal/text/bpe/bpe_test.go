@@ -37,7 +37,8 @@ func TestCutsKeepTheIDs(t *testing.T) {
 			if cut == last {
 				continue
 			}
-			if last = cut; !slices.Equal(GPT2().Append(GPT2().Append(nil, s[:cut]), s[cut:]), want) {
+			last = cut
+			if !slices.Equal(GPT2().Append(GPT2().Append(nil, s[:cut]), s[cut:]), want) {
 				t.Fatalf("cutting %q from %q changes the ids", s[:cut], s[cut:])
 			}
 		}

@@ -52,11 +52,13 @@ func List(ctx context.Context, name string) (Listing, error) {
 		return Listing{Files: []string{name}}, nil
 	case err == nil:
 		w.Root = filepath.Clean(name)
-		if err = w.walk(name, []string{"**"}, nil); err == nil && len(w.Files) == 0 {
+		err = w.walk(name, []string{"**"}, nil)
+		if err == nil && len(w.Files) == 0 {
 			err = fmt.Errorf("%s: the folder has no files, or only hidden ones", name)
 		}
 	case isGlob(name):
-		if err = w.glob(name); err == nil && len(w.Files) == 0 {
+		err = w.glob(name)
+		if err == nil && len(w.Files) == 0 {
 			err = fmt.Errorf("%s: no file matches; check the pattern: %w", name, fs.ErrNotExist)
 		}
 	default:

@@ -19,12 +19,14 @@ import (
 // texts returns the field "text" of every record, with ∅ for none.
 func texts(r Reader, err error) (all []string, _ error) {
 	for err == nil {
-		if err = r.Next(); err != nil {
+		err = r.Next()
+		if err != nil {
 			break
 		}
 		var text string
 		var ok bool
-		if text, ok, err = r.Text("text"); !ok {
+		text, ok, err = r.Text("text")
+		if !ok {
 			text = "∅"
 		}
 		all = append(all, text)

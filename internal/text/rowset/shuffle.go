@@ -17,7 +17,8 @@ func Shuffle(seed uint64, n, i int64) int64 {
 		for round := range uint64(rounds) {
 			left, right = right, left^mix(key+(right*rounds+round)*golden)&mask
 		}
-		if x = left<<half | right; x < uint64(n) {
+		x = left<<half | right
+		if x < uint64(n) {
 			return int64(x)
 		}
 	}

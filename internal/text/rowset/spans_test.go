@@ -34,7 +34,8 @@ func targetsOf(t interface{ Fatalf(string, ...any) }, rows *Rows, epoch int64) (
 		if target == autograd.IgnoredTarget {
 			continue
 		}
-		if all = append(all, target); target != inputs[i]+1 {
+		all = append(all, target)
+		if target != inputs[i]+1 {
 			t.Fatalf("%d follows %d", target, inputs[i])
 		}
 	}

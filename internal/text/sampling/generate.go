@@ -111,7 +111,8 @@ func (g *generation) run(ctx context.Context) (Reason, error) {
 		unread = []int32{id}
 		piece := []byte("<|endoftext|>")
 		if id != g.vocabulary.EndOfText() {
-			if piece, err = g.vocabulary.Decode(unread); err != nil {
+			piece, err = g.vocabulary.Decode(unread)
+			if err != nil {
 				return "", err
 			}
 		} else if !g.PastEnd {

@@ -82,7 +82,8 @@ func TestTextIgnoresTokenBoundaries(t *testing.T) {
 		}
 		var streamed string
 		got, err := say(t.Context(), Request{Tokens: 100, Stop: []string{stop}, Stream: func(text string) error {
-			if streamed += text; !utf8.ValidString(text) {
+			streamed += text
+			if !utf8.ValidString(text) {
 				rt.Fatalf("streamed %q", text)
 			}
 			return nil

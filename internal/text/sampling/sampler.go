@@ -74,7 +74,8 @@ func (s *sampler) pick(logits []float32, position int) (int32, error) {
 	total := s.shortlist(logits, top)
 	left := uniform(s.Seed, position) * total
 	for _, c := range s.candidates {
-		if left -= c.weight; left < 0 {
+		left -= c.weight
+		if left < 0 {
 			return c.id, nil
 		}
 	}
@@ -131,7 +132,8 @@ func (s *sampler) keepLikeliest(top float32, need float64) (kept float64) {
 	slices.SortFunc(s.boundary, likelier)
 	for _, c := range s.boundary {
 		above = append(above, c)
-		if kept += c.weight; kept >= need {
+		kept += c.weight
+		if kept >= need {
 			break
 		}
 	}

@@ -31,7 +31,8 @@ func bySorting(logits []float32, o Options) map[int32]float64 {
 		total += weight(id)
 	}
 	for i, id := range ids {
-		if kept += weight(id); o.TopP > 0 && kept >= o.TopP*total {
+		kept += weight(id)
+		if o.TopP > 0 && kept >= o.TopP*total {
 			ids = ids[:i+1]
 			break
 		}

@@ -16,7 +16,8 @@ func TestTextIsVariedPlainProse(t *testing.T) {
 	distinct := map[string]bool{}
 	all := strings.Split(strings.TrimSuffix(text, "\n\n"), "\n\n")
 	for _, story := range all {
-		if distinct[story] = true; !prose.MatchString(story) || fault.MatchString(story) {
+		distinct[story] = true
+		if !prose.MatchString(story) || fault.MatchString(story) {
 			t.Fatalf("malformed story: %q", story)
 		}
 	}

@@ -174,7 +174,8 @@ func (l *systemLibrary) call(f function, args ...uintptr) error {
 	if code == 0 {
 		return nil
 	}
-	if l.invoke(l.errorClass, uintptr(code), address(&l.number)); l.number == l.truncateClass {
+	l.invoke(l.errorClass, uintptr(code), address(&l.number))
+	if l.number == l.truncateClass {
 		return errTruncated
 	}
 	clear(l.text[:])

@@ -21,7 +21,8 @@ func TestLimitsOfARealLibrary(t *testing.T) {
 		t.Fatal(err)
 	}
 	go l.watch()
-	if t.Logf("MPI_TAG_UB is %d", l.maxTag); l.maxTag <= promisedMaxTag {
+	t.Logf("MPI_TAG_UB is %d", l.maxTag)
+	if l.maxTag <= promisedMaxTag {
 		t.Error("Open MPI and MPICH have more tags than the standard promises")
 	}
 
