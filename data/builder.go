@@ -26,8 +26,8 @@ type builder struct {
 	encoder *encoder
 	text    shard // the tokens of the texts since the last token file
 
-	alone       bool  // there is one source
-	done, total int64 // bytes of input
+	singleSource bool  // there is one source
+	done, total  int64 // bytes of input
 }
 
 func (b *builder) progress(n int) {
@@ -38,7 +38,7 @@ func (b *builder) progress(n int) {
 }
 
 func (b *builder) readAll(sources []source) error {
-	b.alone = len(sources) == 1
+	b.singleSource = len(sources) == 1
 	for _, s := range sources {
 		if err := b.read(s); err != nil {
 			return b.describe(s.name(), err)
@@ -65,7 +65,7 @@ func (b *builder) read(s source) (err error) {
 		}
 	}
 	b.encoder.source = &Source{Path: s.path, Format: s.format, Split: s.split}
-	b.encoder.loneText = b.alone && s.format == Text
+	b.encoder.singleText = b.singleSource && s.format == Text
 	b.sources = append(b.sources, b.encoder.source)
 	return readerOf(s.format).read(b, in)
 }

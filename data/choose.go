@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/format/filekind"
-	"github.com/gradus-ml/gradus/internal/text/dataset"
 	"github.com/gradus-ml/gradus/internal/text/inputs"
 )
 
@@ -27,7 +26,7 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 	for _, path := range b.dropModels(listing) {
 		s := b.inspect(path)
 		s.found = name
-		if (s.format != Text || b.options.Format != Auto) && dataset.IsTrace(path) {
+		if (s.format != Text || b.options.Format != Auto) && inputs.IsTrace(path) {
 			b.skip(path, SkipModel, "a trace")
 		} else {
 			sources = append(sources, b.forceTokens(s))
@@ -39,7 +38,7 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 
 	var unread error
 	sources = b.drop(sources, func(s source) (SkipReason, string) {
-		other, ok := errors.AsType[notDataError](s.refusal)
+		other, ok := errors.AsType[notDataError](s.readErr)
 		if !ok {
 			return "", ""
 		}
@@ -47,9 +46,9 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 		return SkipNotData, other.what
 	})
 	sources = b.dropMetadata(listing.Root, sources, unread != nil)
-	if slices.ContainsFunc(sources, func(s source) bool { return !s.bare && !s.empty }) && b.options.Format != Tokens {
+	if slices.ContainsFunc(sources, func(s source) bool { return !s.headerless && !s.empty }) && b.options.Format != Tokens {
 		sources = b.drop(sources, func(s source) (SkipReason, string) {
-			if s.bare {
+			if s.headerless {
 				return SkipNotData, "a binary file; if it holds tokens, name it by itself"
 			}
 			return "", ""
@@ -71,7 +70,7 @@ func (b *builder) dropModels(listing inputs.Listing) []string {
 			return inside
 		}
 		inside = folder != listing.Root && folder != filepath.Dir(folder) && inModel(filepath.Dir(folder))
-		if what := dataset.ModelFolder(folder); !inside && what != "" {
+		if what := inputs.ModelFolder(folder); !inside && what != "" {
 			b.skip(folder, SkipModel, what)
 			inside = true
 		}
@@ -83,7 +82,7 @@ func (b *builder) dropModels(listing inputs.Listing) []string {
 
 // forceTokens takes any binary file of an unknown kind for tokens, if that format was asked for.
 func (b *builder) forceTokens(s source) source {
-	if b.options.Format != Tokens || s.format == Tokens && s.refusal == nil && (!s.bare || extension(s.path) == ".bin") {
+	if b.options.Format != Tokens || s.format == Tokens && s.readErr == nil && (!s.headerless || extension(s.path) == ".bin") {
 		return s
 	}
 	in, err := openFile(b.ctx, s.path, nil)
@@ -91,29 +90,29 @@ func (b *builder) forceTokens(s source) source {
 		return s
 	}
 	defer in.close()
-	s.format, s.bare, s.refusal = Tokens, true, checkBareTokens(in, filekind.Of(in.head))
+	s.format, s.headerless, s.readErr = Tokens, true, checkHeaderlessTokens(in, filekind.Of(in.head))
 	return s
 }
 
 // dropMetadata leaves out what describes a data set. Among plain texts, a README is one more text.
 func (b *builder) dropMetadata(root string, sources []source, someUnread bool) []source {
-	roles := map[string]dataset.Role{}
+	roles := map[string]inputs.Role{}
 	var rest []source
 	var scripts int
 	var hasCard, isDataSet bool
 	for _, s := range sources {
-		role := dataset.RoleOf(s.path)
+		role := inputs.RoleOf(s.path)
 		roles[s.path] = role
 		switch role {
-		case dataset.Data:
+		case inputs.Data:
 			rest = append(rest, s)
-			isDataSet = isDataSet || s.format != Text && !s.empty && (!s.bare || dataset.Split(root, s.path) != "")
-		case dataset.Script:
+			isDataSet = isDataSet || s.format != Text && !s.empty && (!s.headerless || inputs.Split(root, s.path) != "")
+		case inputs.Script:
 			scripts++
-		case dataset.Card:
+		case inputs.Card:
 			hasCard = true
-			isDataSet = isDataSet || dataset.IsHubCard(s.path)
-		case dataset.Description:
+			isDataSet = isDataSet || inputs.IsHubCard(s.path)
+		case inputs.Description:
 			isDataSet = true
 		}
 	}
@@ -122,9 +121,9 @@ func (b *builder) dropMetadata(root string, sources []source, someUnread bool) [
 	return b.drop(sources, func(s source) (SkipReason, string) {
 		const fewScripts = 2 // more are a corpus of code
 		switch role := roles[s.path]; {
-		case role == dataset.Description, role == dataset.Card && isDataSet,
-			role == dataset.Settings && len(rest)+scripts > 0 && (isDataSet || s.refusal != nil || s.format != Text),
-			role == dataset.Script && isDataSet && len(rest) > 0 && scripts <= fewScripts && (hasCard || onlyTokens || hasSplits(root, rest)):
+		case role == inputs.Description, role == inputs.Card && isDataSet,
+			role == inputs.Settings && len(rest)+scripts > 0 && (isDataSet || s.readErr != nil || s.format != Text),
+			role == inputs.Script && isDataSet && len(rest) > 0 && scripts <= fewScripts && (hasCard || onlyTokens || hasSplits(root, rest)):
 			return SkipMetadata, string(role)
 		}
 		return "", ""
@@ -133,7 +132,7 @@ func (b *builder) dropMetadata(root string, sources []source, someUnread bool) [
 
 // splitOf returns "" for a file that names none. Tokens beside text are made from its train split.
 func splitOf(root string, s source, besideText bool) Split {
-	split := Split(dataset.Split(root, s.path))
+	split := Split(inputs.Split(root, s.path))
 	if split == "" && s.format == Tokens && besideText {
 		return Train
 	}
@@ -149,7 +148,7 @@ func hasSplits(root string, sources []source) (train bool) {
 		if !s.empty && splitOf(root, s, besideText) == "" {
 			return false
 		}
-		train = train || Split(dataset.Split(root, s.path)) == Train
+		train = train || Split(inputs.Split(root, s.path)) == Train
 	}
 	return train
 }

@@ -14,7 +14,7 @@ import (
 func (b *builder) decode(in *input, loneCR func(preview []byte) bool, read func(text io.Reader) error) error {
 	encoding, marked := b.encoding.OrMarked(in.head)
 	source := io.Reader(in.r)
-	// A folder may have UTF-8 among files of the named encoding, which only reading all of one can show.
+	// A folder may mix UTF-8 with the named encoding, and only reading a whole file tells which it has.
 	if !marked && encoding.Name != textio.UTF8.Name && fitsUTF8(in.head, encoding) {
 		var whole io.Reader
 		if in.file != nil {
@@ -44,7 +44,7 @@ func (b *builder) decode(in *input, loneCR func(preview []byte) bool, read func(
 }
 
 func (b *builder) readStore(s *store) io.Reader {
-	return bufio.NewReaderSize(&watchedReader{ctx: b.ctx, r: io.NewSectionReader(s, 0, s.size)}, 64<<10)
+	return bufio.NewReaderSize(&progressReader{ctx: b.ctx, r: io.NewSectionReader(s, 0, s.size)}, 64<<10)
 }
 
 // preview returns the start of an input as text, to tell its format by.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/text/dataset"
+	"github.com/gradus-ml/gradus/internal/text/inputs"
 	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -20,7 +20,7 @@ import (
 func (b *builder) deduplicate(sources []source) ([]source, error) {
 	sources = b.dropRepeats(sources)
 	b.markExcluded(sources)
-	sources = b.dropOtherEditions(sources)
+	sources = b.dropCopies(sources)
 	isLeft := func(s source) bool { return !s.excluded && !s.empty }
 	if !slices.ContainsFunc(sources, isLeft) {
 		for i := range sources {
@@ -39,7 +39,7 @@ func (b *builder) deduplicate(sources []source) ([]source, error) {
 	}), nil
 }
 
-// dropRepeats leaves out a file that an earlier name or link has led to.
+// dropRepeats leaves out a file that was already reached by another name or link.
 func (b *builder) dropRepeats(sources []source) []source {
 	seen := map[[2]int64][]source{}
 	return b.drop(sources, func(s source) (SkipReason, string) {
@@ -104,8 +104,8 @@ func (b *builder) checksum(path string, size int64) string {
 
 var shardNumber = regexp.MustCompile(`_\d{6}\.bin$`)
 
-// editions groups files into those that may each hold the whole of a work: tokenize's shards are one.
-func editions(sources []source) (groups [][]source) {
+// groupShards groups the shards that tokenize wrote together, and gives any other file a group of its own.
+func groupShards(sources []source) (groups [][]source) {
 	index := map[string]int{}
 	for _, s := range sources {
 		name := shardNumber.ReplaceAllString(s.path, "_")
@@ -118,7 +118,7 @@ func editions(sources []source) (groups [][]source) {
 	return groups
 }
 
-// stem returns a path without what tells one edition from another.
+// stem returns an absolute path without its shard number and its backup, compression and format suffixes.
 func stem(path string) string {
 	for _, backup := range []string{"~", ".bak", ".orig"} {
 		path = strings.TrimSuffix(path, backup)
@@ -131,34 +131,34 @@ func stem(path string) string {
 	return cmp.Or(absolute, path)
 }
 
-// dropOtherEditions leaves out x.txt.gz beside x.txt, x.parquet beside x.csv and the like, if they give the same tokens.
-func (b *builder) dropOtherEditions(sources []source) []source {
-	type work struct {
+// dropCopies leaves out x.txt.gz beside x.txt, x.parquet beside x.csv and the like, if they give the same tokens.
+func (b *builder) dropCopies(sources []source) []source {
+	type groupKey struct {
 		stem   string
 		tokens bool
 	}
-	works := map[work][][]source{}
-	for _, edition := range editions(slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return !s.isFile() || s.empty })) {
-		key := work{stem(edition[0].path), edition[0].format == Tokens}
-		works[key] = append(works[key], edition)
+	byStem := map[groupKey][][]source{}
+	for _, group := range groupShards(slices.DeleteFunc(slices.Clone(sources), func(s source) bool { return !s.isFile() || s.empty })) {
+		key := groupKey{stem(group[0].path), group[0].format == Tokens}
+		byStem[key] = append(byStem[key], group)
 	}
 	originals, excluded := map[string]string{}, map[string]bool{}
-	for _, all := range works {
+	for _, all := range byStem {
 		if len(all) == 1 {
 			continue
 		}
 		firsts := map[digest]string{}
-		for _, edition := range all {
-			sum, _, err := b.sumTokens(edition, tokenizer.Bytes())
+		for _, group := range all {
+			sum, _, err := b.sumTokens(group, tokenizer.Bytes())
 			if err != nil {
 				continue // reading it will report that
 			}
-			firsts[sum] = cmp.Or(firsts[sum], edition[0].path)
-			if firsts[sum] != edition[0].path {
-				for _, s := range edition {
+			firsts[sum] = cmp.Or(firsts[sum], group[0].path)
+			if firsts[sum] != group[0].path {
+				for _, s := range group {
 					originals[s.path] = firsts[sum]
 				}
-				excluded[firsts[sum]] = excluded[firsts[sum]] || edition[0].excluded && len(edition) == 1
+				excluded[firsts[sum]] = excluded[firsts[sum]] || group[0].excluded && len(group) == 1
 			}
 		}
 	}
@@ -198,7 +198,7 @@ func (b *builder) dropTokensOfTexts(sources []source) ([]source, error) {
 			return nil, err
 		}
 		if len(others) > 0 && others[0].found != "" {
-			return nil, &dataset.MixedError{Input: at, Text: texts[at][0].path, Tokens: others[0].path}
+			return nil, &inputs.MixedError{Input: at, Text: texts[at][0].path, Tokens: others[0].path}
 		}
 	}
 	return b.drop(sources, func(s source) (SkipReason, string) {
@@ -216,12 +216,12 @@ func (b *builder) markTokensOf(texts, tokens []source, copies map[string]bool) (
 		bytes bool
 	}
 	sums := map[key]digest{}
-	for _, edition := range editions(tokens) {
-		want, largest, err := b.sumTokens(edition, b.options.Tokenizer)
+	for _, group := range groupShards(tokens) {
+		want, largest, err := b.sumTokens(group, b.options.Tokenizer)
 		if err != nil {
 			return nil, err
 		}
-		t, name := tokenizer.GPT2(), stem(edition[0].path)
+		t, name := tokenizer.GPT2(), stem(group[0].path)
 		if largest < int64(tokenizer.Bytes().VocabSize()) {
 			t = tokenizer.Bytes()
 		}
@@ -237,11 +237,11 @@ func (b *builder) markTokensOf(texts, tokens []source, copies map[string]bool) (
 			}
 			same = same || sums[k] == want
 		}
-		for _, s := range edition {
+		for _, s := range group {
 			copies[s.path] = same
 		}
 		if !same {
-			others = append(others, edition...)
+			others = append(others, group...)
 		}
 	}
 	return others, nil

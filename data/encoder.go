@@ -24,11 +24,11 @@ const (
 // An encoder tokenizes documents in parallel and emits their ids in order, two bytes each.
 // It holds a few jobs at a time. Its methods are for one goroutine.
 type encoder struct {
-	options  *Options
-	emit     func(raw []byte) error
-	jobBytes int
-	source   *Source // of the present document
-	loneText bool    // it is the only one, so there is nothing to separate
+	options    *Options
+	emit       func(raw []byte) error
+	jobBytes   int
+	source     *Source // of the current document
+	singleText bool    // it is the only one, so there is nothing to separate
 
 	// A marker that ends a document waits here. The next document's separator replaces it.
 	ending         piece
@@ -39,9 +39,9 @@ type encoder struct {
 	pieces  []piece // the next job
 	size    int     // of pieces
 
-	jobs    []job // under way, oldest first
-	flying  int   // the size of jobs
-	running chan struct{}
+	jobs         []job // under way, oldest first
+	pendingBytes int   // the total size of jobs
+	running      chan struct{}
 }
 
 // A piece is text whose ids do not depend on what is around it.
@@ -74,7 +74,7 @@ func (e *encoder) document(r io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		const lookahead = 64 // covers what lastCut leaves undecided
+		const lookahead = 64 // more than lastCut holds back
 		if cut := e.lastCut(); cut > 0 {
 			if err := e.take(cut); err != nil {
 				return err
@@ -99,7 +99,7 @@ func (e *encoder) marksDocuments() bool {
 func (e *encoder) finish() error {
 	tail := e.text[max(0, len(e.text)-maxEnding):]
 	trimmed := bytes.TrimRight(tail, " \t\r\n")
-	if !e.marksDocuments() || e.loneText || !bytes.HasSuffix(trimmed, []byte(bpe.Marker)) {
+	if !e.marksDocuments() || e.singleText || !bytes.HasSuffix(trimmed, []byte(bpe.Marker)) {
 		return e.take(len(e.text))
 	}
 	ending := piece{text: string(tail[len(trimmed)-len(bpe.Marker):]), source: e.source}
@@ -145,7 +145,7 @@ func (e *encoder) take(n int) error {
 	if !e.started {
 		e.source.Documents++
 		e.dropEnding()
-		if e.marksDocuments() && !e.loneText && strings.HasPrefix(p.text, bpe.Marker) {
+		if e.marksDocuments() && !e.singleText && strings.HasPrefix(p.text, bpe.Marker) {
 			p.separated = false
 			e.source.OwnSeparators++
 		}
@@ -157,7 +157,7 @@ func (e *encoder) take(n int) error {
 	}
 	e.start()
 	// Jobs of very long words go one at a time, for the memory they take.
-	for len(e.jobs) > 2*e.options.Threads || e.flying > 4*e.options.Threads*jobBytes+maxWord/4 {
+	for len(e.jobs) > 2*e.options.Threads || e.pendingBytes > 4*e.options.Threads*jobBytes+maxWord/4 {
 		if err := e.emitOldest(); err != nil {
 			return err
 		}
@@ -167,7 +167,7 @@ func (e *encoder) take(n int) error {
 
 func (e *encoder) start() {
 	j := job{e.size, e.pieces, make(chan []byte, 1)}
-	e.jobs, e.flying, e.pieces, e.size = append(e.jobs, j), e.flying+e.size, nil, 0
+	e.jobs, e.pendingBytes, e.pieces, e.size = append(e.jobs, j), e.pendingBytes+e.size, nil, 0
 	t, encode := e.options.Tokenizer, e.options.Tokenizer.Encode
 	if e.options.LiteralEndOfText {
 		encode = t.EncodeLiteral
@@ -191,7 +191,7 @@ func (e *encoder) start() {
 func (e *encoder) emitOldest() error {
 	j := e.jobs[0]
 	e.jobs[0] = job{} // or the array would keep its text
-	e.jobs, e.flying = e.jobs[1:], e.flying-j.size
+	e.jobs, e.pendingBytes = e.jobs[1:], e.pendingBytes-j.size
 	raw := <-j.ids
 	rest := raw
 	for _, p := range j.pieces {
@@ -204,7 +204,7 @@ func (e *encoder) emitOldest() error {
 
 // flush emits the ids of all documents so far.
 func (e *encoder) flush() error {
-	// The ending of a last text file doubles no separator, so it stays, unless others like it went.
+	// No separator follows the last text file, so its end marker stays, unless earlier ones were dropped.
 	if e.endingsDropped || e.ending.text != "" && e.ending.source.Format != Text {
 		e.dropEnding()
 	} else if e.ending.text != "" {

@@ -85,8 +85,8 @@ type notDataError struct {
 	what string
 }
 
-// detect returns the format that an input's magic number, opening or extension shows. What else it
-// learns from the contents may refuse a file, but never chooses how to read it.
+// detect returns the format that an input's magic number, opening or extension shows. Other checks of the
+// contents may refuse a file, but never choose how to read it.
 func (b *builder) detect(in *input) (Format, error) {
 	kind, named := filekind.Of(in.head), readerByExtension(in.name)
 	if r := readerByMagic(kind); r != nil {
@@ -97,7 +97,7 @@ func (b *builder) detect(in *input) (Format, error) {
 	case named != nil && kind == filekind.LFSPointer:
 		return Auto, kind.Mismatch("data")
 	case extension(in.name) == ".bin":
-		return Tokens, checkBareTokens(in, kind)
+		return Tokens, checkHeaderlessTokens(in, kind)
 	case named != nil && named.magic != nil:
 		return Auto, kind.Mismatch("the " + extension(in.name) + " file that its name says")
 	case kind == filekind.LFSPointer, textio.IsBinary(preview):
@@ -114,7 +114,7 @@ func (b *builder) detect(in *input) (Format, error) {
 	return b.textOrTable(in, preview)
 }
 
-func checkBareTokens(in *input, kind filekind.Kind) error {
+func checkHeaderlessTokens(in *input, kind filekind.Kind) error {
 	// A few tokens may look like text by chance, but not many.
 	if kind == filekind.Unknown || kind == filekind.Empty || (kind == filekind.Text || kind == filekind.JSON) && len(in.head) < 32 {
 		return nil
@@ -124,7 +124,7 @@ func checkBareTokens(in *input, kind filekind.Kind) error {
 
 func whyNotText(in *input, kind filekind.Kind, named *reader) error {
 	for _, e := range []textio.Encoding{textio.UTF16LE, textio.UTF16BE} {
-		if seemsWide(in.head, e, named != nil) {
+		if seemsUTF16(in.head, e, named != nil) {
 			return &EncodingError{Path: in.name, Offset: int64(max(0, bytes.IndexByte(in.head, 0))), Encoding: textio.UTF8.Name, Likely: e.Name}
 		}
 	}
@@ -147,9 +147,9 @@ func whyNotText(in *input, kind filekind.Kind, named *reader) error {
 	return notDataError{err, strings.TrimSuffix(string(kind), " of an unknown kind")}
 }
 
-// seemsWide reports whether a binary file is rather text in UTF-16, which must not be skipped. Any
+// seemsUTF16 reports whether a binary file is really text in UTF-16, which must not be skipped. Any
 // uint16 ids decode as that, so it needs spaces as often as text has them, or a text's name.
-func seemsWide(head []byte, e textio.Encoding, namedAsText bool) bool {
+func seemsUTF16(head []byte, e textio.Encoding, namedAsText bool) bool {
 	text, characters := textio.Preview(head, e), len(head)/2
 	spaces := bytes.Count(text, []byte(" ")) + bytes.Count(text, []byte("\n"))
 	words := spaces > characters/30 || namedAsText && (spaces > 0 || len(text) == characters)

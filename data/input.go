@@ -39,7 +39,7 @@ func openFile(ctx context.Context, path string, progress func(n int)) (*input, e
 	if info, statErr := file.Stat(); statErr != nil || !info.Mode().IsRegular() {
 		in, err = openStream(ctx, path, file, progress)
 	} else {
-		in, err = newInput(path, &watchedReader{ctx, file, progress})
+		in, err = newInput(path, &progressReader{ctx, file, progress})
 		if err == nil {
 			in.file = file
 		}
@@ -62,7 +62,7 @@ func openStream(ctx context.Context, name string, r io.Reader, progress func(n i
 	}()
 	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
 	release := func() { stop(); reader.Close() }
-	in, err := newInput(name, &watchedReader{ctx, reader, progress})
+	in, err := newInput(name, &progressReader{ctx, reader, progress})
 	if err != nil {
 		release()
 		return nil, err
@@ -102,14 +102,14 @@ func (in *input) peek(r io.Reader) error {
 	return err
 }
 
-// A watchedReader stops when its context is cancelled, and reports progress.
-type watchedReader struct {
+// A progressReader stops when its context is cancelled, and reports progress.
+type progressReader struct {
 	ctx      context.Context
 	r        io.Reader
 	progress func(n int)
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
+func (w *progressReader) Read(p []byte) (int, error) {
 	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}

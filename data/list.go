@@ -21,10 +21,10 @@ type source struct {
 	info   fs.FileInfo // nil for standard input
 	found  string      // the folder or glob that led to it; "" if it was named
 
-	bare     bool // tokens without a header, which any binary file could pass for
-	empty    bool
-	excluded bool
-	refusal  error // why it can't be read, which matters only if it is chosen
+	headerless bool // tokens without a header, which any binary file could pass for
+	empty      bool
+	excluded   bool
+	readErr    error // why it can't be read; reported only if it is chosen
 }
 
 func (s source) name() string {
@@ -41,18 +41,18 @@ func (b *builder) list(names []string) (sources []source, err error) {
 	if len(names) == 0 {
 		return nil, errors.New("no data was named")
 	}
-	var nothing error
+	var noDataErr error
 	for _, name := range names {
 		found, err := b.find(name)
 		if errors.Is(err, errOnlyModels) { // as when a shell's * has matched runs/
-			nothing = err
+			noDataErr = err
 		} else if err != nil {
 			return nil, err
 		}
 		sources = append(sources, found...)
 	}
 	if len(sources) == 0 {
-		return nil, nothing
+		return nil, noDataErr
 	}
 	sources, err = b.deduplicate(sources)
 	if err != nil {
@@ -60,8 +60,8 @@ func (b *builder) list(names []string) (sources []source, err error) {
 	}
 	read := map[string]bool{}
 	for _, s := range sources {
-		if s.refusal != nil {
-			return nil, b.describe(s.path, s.refusal)
+		if s.readErr != nil {
+			return nil, b.describe(s.path, s.readErr)
 		}
 		read[s.path] = true
 	}
@@ -83,7 +83,7 @@ func (b *builder) find(name string) ([]source, error) {
 	}
 	s := b.inspect(listing.Files[0])
 	if b.options.Format != Auto {
-		s.format, s.refusal = b.options.Format, nil
+		s.format, s.readErr = b.options.Format, nil
 	}
 	return []source{s}, nil
 }
@@ -91,19 +91,19 @@ func (b *builder) find(name string) ([]source, error) {
 // inspect looks at the start of a file, unless it is a pipe.
 func (b *builder) inspect(path string) source {
 	s := source{path: path}
-	s.info, s.refusal = os.Stat(path)
+	s.info, s.readErr = os.Stat(path)
 	if !s.isFile() {
 		return s
 	}
 	in, err := openFile(b.ctx, path, nil)
 	if err != nil {
-		s.refusal = err
+		s.readErr = err
 		return s
 	}
 	defer in.close()
 	s.format, err = b.detect(in)
-	s.empty, s.bare = len(in.head) == 0, s.format == Tokens && !tokenfile.HasHeader(in.head)
-	s.refusal = formatError(path, err)
+	s.empty, s.headerless = len(in.head) == 0, s.format == Tokens && !tokenfile.HasHeader(in.head)
+	s.readErr = formatError(path, err)
 	return s
 }
 
@@ -127,7 +127,7 @@ func (b *builder) skip(path string, reason SkipReason, what string) {
 	b.corpus.skipped = append(b.corpus.skipped, Skip{Path: path, Reason: reason, What: what})
 }
 
-// warnOfSkips starts each message with "skipped ", by which the commands know those that they sum up themselves.
+// warnOfSkips starts each message with "skipped ", so that the commands can filter them out and print a summary instead.
 func (b *builder) warnOfSkips() {
 	const most = 10
 	skipped := b.corpus.skipped

@@ -40,7 +40,7 @@ type Options struct {
 	ScratchDir string    // where tokenized text is kept; "" means the user's cache folder
 	Threads    int       // 0 means all CPUs
 
-	// Warn, if set, is told of files and records that are skipped, and other doubts.
+	// Warn, if set, receives warnings, such as for files and records that are skipped.
 	Warn func(message string)
 	// Progress, if not nil, is told how many bytes of the inputs have been read. total is -1 if one is a pipe.
 	Progress func(done, total int64)

@@ -93,7 +93,7 @@ func (b *builder) readRecords(r records.Reader) error {
 		}
 		if !ok {
 			b.encoder.source.SkippedRecords++
-		} else if err := b.encoder.document(&watchedReader{ctx: b.ctx, r: strings.NewReader(text)}); err != nil {
+		} else if err := b.encoder.document(&progressReader{ctx: b.ctx, r: strings.NewReader(text)}); err != nil {
 			return err
 		}
 	}

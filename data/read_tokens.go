@@ -33,7 +33,7 @@ func (b *builder) readTokens(in *input) error {
 		return err
 	}
 	var size int64
-	body := layout.Reader(&watchedReader{b.ctx, in.r, func(n int) { size += int64(n) }})
+	body := layout.Reader(&progressReader{b.ctx, in.r, func(n int) { size += int64(n) }})
 	for buffer := make([]byte, 4*scanTokens); ; {
 		n, err := io.ReadFull(body, buffer)
 		// A damaged compressed stream wraps these errors, so compare them exactly.

@@ -94,5 +94,5 @@ func (g *Group) agree(ctx context.Context, own call) error {
 	return nil
 }
 
-// fail ends the job, for the other members would otherwise wait for this one.
+// fail ends the job, since the other members would otherwise wait for this one.
 func (g *Group) fail(err error) error { return g.replica.endpoint().Fail(err) }

@@ -16,7 +16,7 @@ import (
 // member order.
 
 const (
-	stageBytes    = 2 << 20  // what a member receives in one round of a reduction, so that it adds from the cache
+	stagingBytes  = 2 << 20  // what a member receives in one round of a reduction, so that it adds from the cache
 	minPartBytes  = 32 << 10 // but in a large group, messages stay long enough to be worth sending
 	copyPartBytes = 8 << 20  // a message that needs no staging; heartbeats and other groups get a turn after each
 )
@@ -35,7 +35,7 @@ func (g *Group) allReduce(ctx context.Context, flat array.Buffer, reduction Redu
 	if err := g.reducePieces(ctx, flat, reduction); err != nil {
 		return err
 	}
-	return g.sharePieces(ctx, flat)
+	return g.gatherPieces(ctx, flat)
 }
 
 // reduceScatter leaves the result in this member's piece of flat, and the rest as it was.
@@ -53,10 +53,10 @@ func (g *Group) allGather(ctx context.Context, flat array.Buffer) error {
 		return err
 	}
 	defer g.end()
-	return g.sharePieces(ctx, flat)
+	return g.gatherPieces(ctx, flat)
 }
 
-// broadcast copies root's flat to the others'. Root deals out one share to each, and they pass those on, so that no
+// broadcast copies root's flat to the others'. Root scatters one part to each, and they all-gather those, so that no
 // member sends more than the buffer's size.
 func (g *Group) broadcast(ctx context.Context, flat array.Buffer, root int) error {
 	if root < 0 || root >= g.Size() {
@@ -68,10 +68,10 @@ func (g *Group) broadcast(ctx context.Context, flat array.Buffer, root int) erro
 		return err
 	}
 	defer g.end()
-	takers, step := g.Size()-1, copyPartBytes/flat.DType().Size()
-	for at := 0; takers > 0 && at < shardSize(flat.Len(), takers); at += step {
+	receivers, step := g.Size()-1, copyPartBytes/flat.DType().Size()
+	for at := 0; receivers > 0 && at < shardSize(flat.Len(), receivers); at += step {
 		part := func(member int) []byte {
-			return window(shardOf(flat, (member-root+takers)%g.Size(), takers), at, step).Bytes()
+			return window(shardOf(flat, (member-root+receivers)%g.Size(), receivers), at, step).Bytes()
 		}
 		for member := range g.others {
 			if g.index == root {
@@ -96,7 +96,7 @@ func (g *Group) broadcast(ctx context.Context, flat array.Buffer, root int) erro
 	return nil
 }
 
-func (g *Group) sharePieces(ctx context.Context, flat array.Buffer) error {
+func (g *Group) gatherPieces(ctx context.Context, flat array.Buffer) error {
 	step := copyPartBytes / flat.DType().Size()
 	for at := 0; at < shardSize(flat.Len(), g.Size()); at += step {
 		for member := range g.others {
@@ -118,9 +118,9 @@ func (g *Group) reducePieces(ctx context.Context, flat array.Buffer, reduction R
 	if peers == 0 {
 		return nil
 	}
-	step := min(size, max(stageBytes/peers, minPartBytes)/dtype.Size())
-	if g.stage[dtype].Len() < peers*step {
-		g.stage[dtype] = array.Alloc(dtype, peers*step)
+	step := min(size, max(stagingBytes/peers, minPartBytes)/dtype.Size())
+	if g.staging[dtype].Len() < peers*step {
+		g.staging[dtype] = array.Alloc(dtype, peers*step)
 	}
 	for at := 0; at < size; at += step {
 		own := window(g.piece(flat, g.index), at, step)
@@ -128,7 +128,7 @@ func (g *Group) reducePieces(ctx context.Context, flat array.Buffer, reduction R
 			if member == g.index {
 				return own
 			}
-			return window(g.stage[dtype], (member-g.index+peers)%g.Size()*step, own.Len())
+			return window(g.staging[dtype], (member-g.index+peers)%g.Size()*step, own.Len())
 		}
 		for member := range g.others {
 			g.send(member, window(g.piece(flat, member), at, step).Bytes())
@@ -151,7 +151,7 @@ func (g *Group) reducePieces(ctx context.Context, flat array.Buffer, reduction R
 	return nil
 }
 
-// others yields the other members, starting after this one so that not all turn to member 0 first.
+// others yields the other members, starting after this one so that they don't all send to member 0 first.
 func (g *Group) others(yield func(member int) bool) {
 	for i := 1; i < g.Size() && yield((g.index+i)%g.Size()); i++ {
 	}
@@ -178,8 +178,8 @@ func (g *Group) exchange(ctx context.Context) error {
 	return err
 }
 
-// adder is the kernel set that adds. Every set gives the same sums, and runtimes report one that can't run.
-var adder = sync.OnceValue(func() *simd.Set {
+// sumKernels is the kernel set that adds. Every set gives the same sums, so a bad GRADUS_KERNEL is left for NewRuntime to report.
+var sumKernels = sync.OnceValue(func() *simd.Set {
 	set, err := simd.Select(os.Getenv("GRADUS_KERNEL"))
 	if err != nil {
 		set, _ = simd.Select(simd.Portable)
@@ -191,7 +191,7 @@ var adder = sync.OnceValue(func() *simd.Set {
 func (r Reduction) combine(z, x, y array.Buffer) {
 	switch dtype := z.DType(); {
 	case dtype == array.Float32 && r == Sum:
-		adder().Add(array.Elements[float32](z), array.Elements[float32](x), array.Elements[float32](y))
+		sumKernels().Add(array.Elements[float32](z), array.Elements[float32](x), array.Elements[float32](y))
 	case dtype == array.Float32:
 		combineEach[float32](r, z, x, y)
 	case dtype == array.Float64:

@@ -31,10 +31,10 @@ type Group struct {
 	channel *transport.Channel
 	busy    atomic.Bool
 
-	// Kept between collectives, so that those allocate nothing.
+	// Kept between collectives, so that they allocate nothing.
 	sends, receives []transport.Message
 	calls           []byte                          // what each member says it is doing
-	stage           [array.Float64 + 1]array.Buffer // the others' parts of a reduction, by element type
+	staging         [array.Float64 + 1]array.Buffer // the others' parts of a reduction, by element type
 }
 
 // Group returns this replica's group of a grouping. It sends nothing, but every replica of the job must make its
@@ -131,7 +131,7 @@ func paddedShard(flat array.Buffer, i, shards int) array.Buffer {
 	return shard
 }
 
-// window returns as many as b has of the n elements from start.
+// window returns the n elements from start, clipped to b's length.
 func window(b array.Buffer, start, n int) array.Buffer {
 	start = min(start, b.Len())
 	return b.Range(start, start+min(n, b.Len()-start))

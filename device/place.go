@@ -109,12 +109,12 @@ func place(plan *placeplan.Plan, file spillFile, options PlaceOptions) (*Placeme
 	}
 	k := &keeper{
 		plan: plan, file: file, engine: (*compute.Runtime)(options.Runtime).CPU(),
-		replica: options.Replica, replicas: options.replicas(), seats: map[*param.Param]seat{},
+		replica: options.Replica, replicas: options.replicas(), locations: map[*param.Param]location{},
 	}
 	k.fetches.onError, k.stores.onError = k.failJob, k.failJob
 	err := k.makeGroups()
 	if err == nil {
-		err = k.takeOver()
+		err = k.adoptParams()
 	}
 	if err != nil {
 		return nil, errors.Join(err, k.closeDisk())
@@ -144,11 +144,11 @@ func (p *Placement) Close() error {
 	}
 	k.broken = errClosed
 	if whole {
-		for p, at := range k.seats {
-			p.Release(at.bucket.values.view(at.lo, at.hi))
+		for p, loc := range k.locations {
+			p.Release(loc.bucket.values.view(loc.lo, loc.hi))
 		}
 	}
-	k.buckets, k.seats = nil, nil // The module may still point here, and must not keep the shelves alive.
+	k.buckets, k.locations = nil, nil // The module may still point here, and must not keep their memory alive.
 	return k.closeDisk()
 }
 
@@ -163,13 +163,13 @@ func (k *keeper) makeGroups() error {
 		return err
 	}
 	groupings := []Grouping{shards, shards, shards.Transpose(), k.replica.All()}
-	for i, group := range []**Group{&k.gatherers, &k.reducers, &k.copies, &k.everyone} {
+	for i, group := range []**Group{&k.gatherGroup, &k.reduceGroup, &k.sameShardGroup, &k.worldGroup} {
 		*group, err = k.replica.Group(groupings[i])
 		if err != nil {
 			return err
 		}
 	}
-	k.shard = k.gatherers.Index()
+	k.shard = k.gatherGroup.Index()
 	return nil
 }
 
@@ -194,19 +194,19 @@ func (k *keeper) closeDisk() error {
 	return k.file.Close()
 }
 
-// takeOver makes the shelves, and moves in the values that parameters already have.
-func (k *keeper) takeOver() error {
+// adoptParams allocates the buckets' storage, and copies in the values that parameters already have.
+func (k *keeper) adoptParams() error {
 	for i, planned := range k.plan.Buckets() {
 		b := &bucket{Bucket: planned, block: i - 1, written: make([]bool, len(planned.Params))}
-		b.lo, b.hi = k.share(b, k.shard)
-		b.values = k.newShelf(b, k.plan.ShardedValues, b.ValuesOnDisk)
-		b.gradient = k.newShelf(b, k.plan.ShardedGradient, b.GradientOnDisk)
+		b.lo, b.hi = k.shardRange(b, k.shard)
+		b.values = k.newStorage(b, k.plan.ShardedValues, b.ValuesOnDisk)
+		b.gradient = k.newStorage(b, k.plan.ShardedGradient, b.GradientOnDisk)
 		for s := range b.state {
-			b.state[s] = k.newShelf(b, k.plan.ShardedState, b.StateOnDisk)
+			b.state[s] = k.newStorage(b, k.plan.ShardedState, b.StateOnDisk)
 		}
 		k.buckets = append(k.buckets, b)
 		for j, p := range b.Params {
-			k.seats[p] = seat{b, j, b.Offsets[j], b.Offsets[j] + p.Len()}
+			k.locations[p] = location{b, j, b.Offsets[j], b.Offsets[j] + p.Len()}
 			if p.Version() == 0 {
 				continue
 			}
@@ -219,7 +219,7 @@ func (k *keeper) takeOver() error {
 			}
 		}
 	}
-	for p := range k.seats {
+	for p := range k.locations {
 		p.SetKeeper(k)
 	}
 	return nil

@@ -9,14 +9,14 @@ import (
 )
 
 // compareValues fails if replicas that hold the same elements were given other values, as by a seed for each.
-// They would average the gradients of different models. It looks once, at the start of each parameter.
+// They would average the gradients of different models. It runs once, on the first elements of each parameter.
 func (k *keeper) compareValues(ctx context.Context) error {
 	if k.compared {
 		return nil
 	}
-	group := k.everyone
+	group := k.worldGroup
 	if k.plan.ShardedValues {
-		group = k.copies
+		group = k.sameShardGroup
 	}
 	const sampled = 64
 	sample, sum := array.Wrap(make([]float32, sampled)), crc32.NewIEEE()
@@ -34,7 +34,7 @@ func (k *keeper) compareValues(ctx context.Context) error {
 		}
 	}
 	own := int32(sum.Sum32())
-	extremes := []int32{own, ^own} // The largest complement is that of the smallest.
+	extremes := []int32{own, ^own} // The complement lets one Max find the minimum too.
 	if err := group.allReduce(ctx, array.Wrap(extremes), Max); err != nil {
 		return err
 	}

@@ -18,13 +18,13 @@ func (b *bucket) trainable() bool   { return slices.ContainsFunc(b.Params, (*par
 
 // BeginBackward implements param.Keeper.
 func (k *keeper) BeginBackward(expected []*param.Param) error {
-	k.turn()
+	k.reverse()
 	for _, b := range k.buckets {
 		if b.scattered && b.hasGradient() {
 			ctx := k.ctx
-			// Backward adds to all of it, so all of it must be right again.
+			// Backward adds to the whole gradient, so gather the other shards first.
 			if err := k.stores.add(func() error {
-				return k.whole(&b.gradient, func(all array.Buffer) error { return k.reducers.allGather(ctx, all) })
+				return k.modifyWhole(&b.gradient, func(all array.Buffer) error { return k.reduceGroup.allGather(ctx, all) })
 			}).wait(); err != nil {
 				return err
 			}
@@ -35,13 +35,13 @@ func (k *keeper) BeginBackward(expected []*param.Param) error {
 		}
 	}
 	for _, p := range expected {
-		k.seats[p].bucket.pending++
+		k.locations[p].bucket.pending++
 	}
-	return k.closeFinished()
+	return k.flushFinished()
 }
 
-// open makes a bucket's whole gradient ready to be added to.
-func (k *keeper) open(b *bucket) error {
+// openGradient makes a bucket's whole gradient ready to be added to.
+func (k *keeper) openGradient(b *bucket) error {
 	switch {
 	case b.work.DType() != 0:
 		return nil
@@ -49,8 +49,8 @@ func (k *keeper) open(b *bucket) error {
 		b.work = b.gradient.memory
 		return nil
 	}
-	// At most one borrowed gradient is on its way while another is worked on.
-	if err := k.prevClose.wait(); err != nil {
+	// To bound memory, at most one gradient is being flushed while another is computed.
+	if err := k.prevFlush.wait(); err != nil {
 		return err
 	}
 	b.work = k.borrow(b.Len)
@@ -62,44 +62,44 @@ func (k *keeper) open(b *bucket) error {
 
 // Gradient implements param.Keeper.
 func (k *keeper) Gradient(p *param.Param) (gradient array.Buffer, add bool, err error) {
-	at := k.seats[p]
-	b := at.bucket
-	if err := k.open(b); err != nil {
+	loc := k.locations[p]
+	b := loc.bucket
+	if err := k.openGradient(b); err != nil {
 		return array.Buffer{}, false, err
 	}
-	add, b.written[at.index] = b.written[at.index], true
-	return b.work.Range(at.lo, at.hi), add, nil
+	add, b.written[loc.index] = b.written[loc.index], true
+	return b.work.Range(loc.lo, loc.hi), add, nil
 }
 
 // GradientDone implements param.Keeper.
 func (k *keeper) GradientDone(p *param.Param) error {
-	k.seats[p].bucket.pending--
-	return k.closeFinished()
+	k.locations[p].bucket.pending--
+	return k.flushFinished()
 }
 
-// closeFinished sends off the buckets that are done, in an order that is the
+// flushFinished flushes the buckets that are done, in an order that is the
 // same on every replica: the last block first, and the root last.
-func (k *keeper) closeFinished() error {
-	for ; k.closed < len(k.buckets); k.closed++ {
-		b := k.buckets[len(k.buckets)-1-k.closed]
-		// The others gather a block before they reduce it, so we must have joined that first.
-		if b.pending > 0 || b.values.sharded && b != k.root() && k.stop(b.block) >= k.toured {
+func (k *keeper) flushFinished() error {
+	for ; k.flushed < len(k.buckets); k.flushed++ {
+		b := k.buckets[len(k.buckets)-1-k.flushed]
+		// The other replicas gather a block before they reduce it, so this one must join that gather first.
+		if b.pending > 0 || b.values.sharded && b != k.root() && k.position(b) >= k.requested {
 			break
 		}
-		if err := k.close(k.ctx, b, k.reducing()); err != nil {
+		if err := k.flushGradient(k.ctx, b, k.reducing()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// close reduces a bucket's gradient if asked, and puts it on its shelf, in the background.
-func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
+// flushGradient reduces a bucket's gradient if asked, and writes it to its storage, in the background.
+func (k *keeper) flushGradient(ctx context.Context, b *bucket, reduce bool) error {
 	reduce = reduce && b.trainable()
 	if !reduce && b.work.DType() == 0 {
 		return nil
 	}
-	if err := k.open(b); err != nil {
+	if err := k.openGradient(b); err != nil {
 		return err
 	}
 	work := b.work
@@ -107,7 +107,7 @@ func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
 	if b.gradient.direct() && !reduce {
 		return nil
 	}
-	closing := k.stores.addHolding(func() error {
+	flush := k.stores.addWithCleanup(func() error {
 		if reduce {
 			if err := k.reduce(ctx, b, work); err != nil {
 				return err
@@ -119,14 +119,14 @@ func (k *keeper) close(ctx context.Context, b *bucket, reduce bool) error {
 		return b.gradient.write(work, 0)
 	}, func() { k.releaseWork(b, work) })
 	if !b.gradient.direct() {
-		k.prevClose, k.lastClose = k.lastClose, closing
+		k.prevFlush, k.lastFlush = k.lastFlush, flush
 	}
 	return nil
 }
 
 func (k *keeper) releaseWork(b *bucket, work array.Buffer) {
 	if work.DType() != 0 && !b.gradient.direct() {
-		k.giveBack(work)
+		k.recycle(work)
 	}
 }
 
@@ -142,11 +142,11 @@ func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error
 		}
 		clear(work.Range(lo, hi).Bytes())
 	}
-	if err := k.reducers.reduceScatter(ctx, work, Sum); err != nil {
+	if err := k.reduceGroup.reduceScatter(ctx, work, Sum); err != nil {
 		return err
 	}
 	own := work.Range(b.lo, b.hi)
-	if err := k.copies.allReduce(ctx, own, Sum); err != nil {
+	if err := k.sameShardGroup.allReduce(ctx, own, Sum); err != nil {
 		return err
 	}
 	sum := array.Elements[float32](own)
@@ -157,8 +157,8 @@ func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error
 // addToShard adds this replica's share of work to what earlier passes left.
 func (k *keeper) addToShard(b *bucket, work array.Buffer) error {
 	for _, p := range b.Params {
-		at := k.seats[p]
-		err := k.chunks(&b.gradient, max(at.lo, b.lo), min(at.hi, b.hi), func(lo int, piece array.Buffer) error {
+		loc := k.locations[p]
+		err := k.chunks(&b.gradient, max(loc.lo, b.lo), min(loc.hi, b.hi), func(lo int, piece array.Buffer) error {
 			if p.HasGrad() {
 				if err := b.gradient.read(piece, lo); err != nil {
 					return err
@@ -175,9 +175,9 @@ func (k *keeper) addToShard(b *bucket, work array.Buffer) error {
 	return nil
 }
 
-// noteGradients marks the parameters that have a gradient: after a reduction, on any replica.
-func (k *keeper) noteGradients(ctx context.Context, reduced bool) error {
-	flags := make([]int32, 0, len(k.seats))
+// markGradients marks the parameters that have a gradient here or, after a reduction, on any replica.
+func (k *keeper) markGradients(ctx context.Context, reduced bool) error {
+	flags := make([]int32, 0, len(k.locations))
 	for _, b := range k.buckets {
 		for i, p := range b.Params {
 			var flag int32
@@ -193,7 +193,7 @@ func (k *keeper) noteGradients(ctx context.Context, reduced bool) error {
 			k.failJob(err)
 			return err
 		}
-		if err := k.everyone.allReduce(ctx, array.Wrap(flags), Max); err != nil {
+		if err := k.worldGroup.allReduce(ctx, array.Wrap(flags), Max); err != nil {
 			return err
 		}
 	}
@@ -220,7 +220,7 @@ func (k *keeper) Settle() error {
 		for i, p := range b.Params {
 			b.written[i] = p.HasGrad()
 		}
-		err = k.close(k.ctx, b, true)
+		err = k.flushGradient(k.ctx, b, true)
 		if err != nil {
 			break
 		}
@@ -231,7 +231,7 @@ func (k *keeper) Settle() error {
 // DiscardGradients implements param.Keeper.
 func (k *keeper) DiscardGradients() {
 	k.unreduced = false
-	for p := range k.seats {
+	for p := range k.locations {
 		p.SetHasGrad(false)
 	}
 }

@@ -15,26 +15,26 @@ import (
 
 // keeper is the param.Keeper behind a Placement.
 //
-// Disk and network work runs beside the computation, on two queues. Each has
+// Disk and network work overlaps with the computation, on two queues. Each has
 // groups of its own, and every replica fills it in the same order. Both are
 // empty outside passes and updates.
 type keeper struct {
-	plan    *placeplan.Plan
-	engine  *cpu.Engine
-	buckets []*bucket // the root, then the blocks
-	seats   map[*param.Param]seat
+	plan      *placeplan.Plan
+	engine    *cpu.Engine
+	buckets   []*bucket // the root, then the blocks
+	locations map[*param.Param]location
 
-	replica   *Replica
-	replicas  int
-	shard     int    // this replica's place in its shard group
-	gatherers *Group // the shard group, for fetches
-	reducers  *Group // the shard group, for stores
-	copies    *Group // those that hold the same shard in other groups
-	everyone  *Group
+	replica        *Replica
+	replicas       int
+	shard          int    // this replica's place in its shard group
+	gatherGroup    *Group // the shard group, for fetches
+	reduceGroup    *Group // the shard group, for stores
+	sameShardGroup *Group // the replicas that hold the same shard in other groups
+	worldGroup     *Group
 
 	fetches, stores queue
 	file            spillFile
-	fileSize        int64 // of the shelves; a pass's activations follow
+	fileSize        int64 // of the buckets' storage; a pass's activations follow
 
 	compared  bool // the replicas are known to have started from the same values
 	hold      bool
@@ -51,34 +51,34 @@ type bucket struct {
 	block  int // -1 for the root
 	lo, hi int // the elements that this replica updates
 
-	values, gradient shelf
-	state            [placeplan.States]shelf
-	// At stage 1 a reduction leaves only lo to hi of the whole gradient right.
+	values, gradient storage
+	state            [placeplan.States]storage
+	// At stage 1 a reduction leaves only elements lo to hi of the gradient valid.
 	scattered bool
 
 	// During a pass:
 	fetched *fetch
 	pins    int
 	work    array.Buffer // the whole gradient, while backward adds to it
-	written []bool       // which parameters have numbers in work
+	written []bool       // which parameters have a gradient in work
 	pending int          // parameters whose gradients are not done
 }
 
-// seat is where a parameter lies in its bucket.
-type seat struct {
+// location is where a parameter lies in its bucket.
+type location struct {
 	bucket *bucket
 	index  int
 	lo, hi int
 }
 
-// share returns the elements of b that a member of the shard group holds.
-func (k *keeper) share(b *bucket, member int) (lo, hi int) {
+// shardRange returns the elements of b that a member of the shard group holds.
+func (k *keeper) shardRange(b *bucket, member int) (lo, hi int) {
 	size := shardSize(b.Len, k.plan.Shards)
 	return min(member*size, b.Len), min((member+1)*size, b.Len)
 }
 
 func (k *keeper) borrow(n int) array.Buffer { return array.Borrow(k.engine.Pool(), array.Float32, n) }
-func (k *keeper) giveBack(b array.Buffer)   { b.Return(k.engine.Pool()) }
+func (k *keeper) recycle(b array.Buffer)    { b.Return(k.engine.Pool()) }
 
 // failJob tells the other replicas, which would otherwise wait for this one.
 func (k *keeper) failJob(cause error) {
@@ -91,7 +91,7 @@ func (k *keeper) drain() error {
 	return cmp.Or(k.stores.drain(), k.fetches.drain())
 }
 
-func (b *bucket) shelfOf(slot param.Slot) *shelf {
+func (b *bucket) storageOf(slot param.Slot) *storage {
 	switch slot {
 	case param.Values:
 		return &b.values
@@ -101,8 +101,8 @@ func (b *bucket) shelfOf(slot param.Slot) *shelf {
 	return &b.state[slot-param.State(0)]
 }
 
-// chunks calls visit for runs of lo to hi on a shelf: its own memory, or else a borrowed buffer.
-func (k *keeper) chunks(s *shelf, lo, hi int, visit func(at int, piece array.Buffer) error) error {
+// chunks calls visit on the elements lo to hi: in place, or through a staging buffer if s is on disk.
+func (k *keeper) chunks(s *storage, lo, hi int, visit func(at int, piece array.Buffer) error) error {
 	if lo >= hi {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (k *keeper) chunks(s *shelf, lo, hi int, visit func(at int, piece array.Buf
 
 func (k *keeper) staged(lo, hi int, visit func(at int, piece array.Buffer) error) error {
 	staging := k.borrow(placeplan.Chunk)
-	defer k.giveBack(staging)
+	defer k.recycle(staging)
 	for at := lo; at < hi; at += placeplan.Chunk {
 		if err := visit(at, staging.Range(0, min(placeplan.Chunk, hi-at))); err != nil {
 			return err
@@ -128,10 +128,10 @@ func (k *keeper) Fill(p *param.Param, slot param.Slot, write param.Visitor) erro
 	if k.broken != nil {
 		return k.broken
 	}
-	at := k.seats[p]
-	s := at.bucket.shelfOf(slot)
-	return k.chunks(s, max(at.lo, s.lo), min(at.hi, s.hi), func(lo int, piece array.Buffer) error {
-		if err := write(lo-at.lo, piece); err != nil {
+	loc := k.locations[p]
+	s := loc.bucket.storageOf(slot)
+	return k.chunks(s, max(loc.lo, s.lo), min(loc.hi, s.hi), func(lo int, piece array.Buffer) error {
+		if err := write(lo-loc.lo, piece); err != nil {
 			return err
 		}
 		return s.write(piece, lo)
@@ -143,34 +143,34 @@ func (k *keeper) Scan(p *param.Param, slot param.Slot, read param.Visitor) error
 	if k.broken != nil {
 		return k.broken
 	}
-	at := k.seats[p]
-	b, s := at.bucket, at.bucket.shelfOf(slot)
+	loc := k.locations[p]
+	b, s := loc.bucket, loc.bucket.storageOf(slot)
 	if !s.sharded && (slot != param.Gradient || !b.scattered) {
-		return k.chunks(s, at.lo, at.hi, func(lo int, piece array.Buffer) error {
+		return k.chunks(s, loc.lo, loc.hi, func(lo int, piece array.Buffer) error {
 			if err := s.read(piece, lo); err != nil {
 				return err
 			}
-			return read(lo-at.lo, piece)
+			return read(lo-loc.lo, piece)
 		})
 	}
 	if k.inPass.Load() {
 		return errors.New("a sharded parameter can't be copied out during a pass: Use it, and copy that value")
 	}
-	// The others go on sending, so a reader that fails must still take it all.
+	// The other replicas keep sending, so all shards are received even after read has failed.
 	var readErr error
 	for member := range k.plan.Shards {
-		lo, hi := k.share(b, member)
-		err := k.staged(max(lo, at.lo), min(hi, at.hi), func(lo int, piece array.Buffer) error {
+		lo, hi := k.shardRange(b, member)
+		err := k.staged(max(lo, loc.lo), min(hi, loc.hi), func(lo int, piece array.Buffer) error {
 			if member == k.shard {
 				if err := s.read(piece, lo); err != nil {
 					return err
 				}
 			}
-			if err := k.gatherers.broadcast(context.Background(), piece, member); err != nil {
+			if err := k.gatherGroup.broadcast(context.Background(), piece, member); err != nil {
 				return err
 			}
 			if readErr == nil {
-				readErr = read(lo-at.lo, piece)
+				readErr = read(lo-loc.lo, piece)
 			}
 			return nil
 		})
@@ -191,7 +191,7 @@ func (k *keeper) ResetState(p *param.Param) error {
 		return fmt.Errorf("a placed parameter has room for %d arrays of optimizer state, not %d", placeplan.States, p.States())
 	}
 	for i := range placeplan.States {
-		if !k.seats[p].bucket.state[i].used.Load() {
+		if !k.locations[p].bucket.state[i].used.Load() {
 			continue // It reads as zeros, and touching it would only make it resident.
 		}
 		if err := k.Fill(p, param.State(i), func(_ int, piece array.Buffer) error {

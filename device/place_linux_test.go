@@ -46,22 +46,22 @@ func TestSpillFaultNamesTheFileAndLeavesTheLastSaveGood(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// train goes on to step 4, and returns the weights. spoil, if set, hits the spill file before step 3.
-	train := func(folder *trainer.Folder, spoil func(fd int) error) (weights []byte, spill string, err error) {
+	// train goes on to step 4, and returns the weights. damage, if set, is done to the spill file before step 3.
+	train := func(folder *trainer.Folder, damage func(fd int) error) (weights []byte, spill string, err error) {
 		defer folder.Close()
 		err = onSpilled(t, smallGPT2, 1, 0, func(ctx context.Context, s *spilled) error {
 			spill = s.disk.Name()
 			err := trainer.Train(ctx, s.module, s.module.(*gpt2.Model).Loss, s.optimizer, trainer.Options{
 				Rows: rows, Batch: 2, Steps: 4, Folder: folder, SaveEvery: 2, Placement: s.placement, Tape: autograd.TapeOptions{Runtime: s.runtime},
 				BeforeStep: func(_ context.Context, step int) error {
-					if spoil == nil || step != 3 {
+					if damage == nil || step != 3 {
 						return nil
 					}
 					fd, err := descriptorIn(filepath.Dir(spill))
 					if err != nil {
 						return err
 					}
-					return spoil(fd)
+					return damage(fd)
 				},
 			})
 			if err != nil {
@@ -85,12 +85,12 @@ func TestSpillFaultNamesTheFileAndLeavesTheLastSaveGood(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for cause, spoil := range map[error]func(int) error{
+	for cause, damage := range map[error]func(int) error{
 		unix.ENOSPC:         fillDisk,
 		io.ErrUnexpectedEOF: func(fd int) error { return unix.Ftruncate(fd, 100) },
 	} {
 		dir := t.TempDir()
-		_, spill, err := train(opened(trainer.Create(dir, trainer.FolderOptions{})), spoil)
+		_, spill, err := train(opened(trainer.Create(dir, trainer.FolderOptions{})), damage)
 		if err == nil || !strings.Contains(err.Error(), cause.Error()) || !strings.Contains(err.Error(), spill) || strings.Contains(err.Error(), "\n") {
 			t.Fatalf("got %q, want one line with %q and %s", err, cause, spill)
 		}

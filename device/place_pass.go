@@ -12,7 +12,7 @@ import (
 
 // pass is the keeper's state from BeginPass to EndPass.
 //
-// Blocks are fetched on a fixed tour: first to last in forward, and back again
+// Blocks are fetched in a fixed order: first to last in forward, and last to first
 // in backward. A replica that skips a block still joins its gather, so that all
 // make the same collectives in the same order.
 type pass struct {
@@ -20,13 +20,13 @@ type pass struct {
 	training bool
 	backward bool
 
-	toured   int       // blocks of this direction that have been asked for
-	current  *bucket   // the block in use
-	resident []*bucket // the blocks that are fetched, or on their way
+	requested int       // how many blocks of this direction have been fetched or skipped
+	current   *bucket   // the block in use
+	resident  []*bucket // the blocks that are fetched, or being fetched
 
-	closed    int  // buckets whose gradients are on their way, in closing order
-	lastClose *job // of the newest borrowed gradient
-	prevClose *job // and of the one before
+	flushed   int  // how many buckets' gradients have been queued for flushing
+	lastFlush *job // the flush of the newest gradient in a pool buffer
+	prevFlush *job // and of the one before
 
 	keptBytes, stashedBytes int64
 	stashes                 []stashWrite
@@ -41,13 +41,20 @@ type fetch struct {
 func (k *keeper) root() *bucket     { return k.buckets[0] }
 func (k *keeper) blocks() []*bucket { return k.buckets[1:] }
 
-// stop returns the block at a place on this direction's tour. The same
-// arithmetic turns a block's number into its place.
-func (k *keeper) stop(place int) int {
+// position returns a block's index in this direction's fetch order.
+func (k *keeper) position(b *bucket) int {
 	if k.backward {
-		return len(k.blocks()) - 1 - place
+		return len(k.blocks()) - 1 - b.block
 	}
-	return place
+	return b.block
+}
+
+// blockAt is the inverse of position.
+func (k *keeper) blockAt(position int) *bucket {
+	if k.backward {
+		return k.blocks()[len(k.blocks())-1-position]
+	}
+	return k.blocks()[position]
 }
 
 // BeginPass implements param.Keeper.
@@ -64,13 +71,13 @@ func (k *keeper) BeginPass(ctx context.Context, training bool) error {
 	return nil
 }
 
-// load fills values with the whole of a bucket's.
+// load reads all of a bucket's values, gathering them if they are sharded.
 func (k *keeper) load(ctx context.Context, b *bucket, values array.Buffer) error {
 	s := &b.values
 	if err := s.read(values.Range(s.lo, s.hi), s.lo); err != nil || !s.sharded {
 		return err
 	}
-	return k.gatherers.allGather(ctx, values)
+	return k.gatherGroup.allGather(ctx, values)
 }
 
 func (k *keeper) fetch(b *bucket) {
@@ -86,32 +93,31 @@ func (k *keeper) fetch(b *bucket) {
 
 func (k *keeper) evict(b *bucket) {
 	if b.fetched != nil {
-		_ = b.fetched.job.wait() // A failure stays in the queue.
-		k.giveBack(b.fetched.values)
+		_ = b.fetched.job.wait() // drain reports a failure.
+		k.recycle(b.fetched.values)
 		b.fetched = nil
 	}
 }
 
-// advance moves the tour to a place: it lets go of other blocks, passes those
-// that were skipped, and asks for this one and the next.
-func (k *keeper) advance(place int) {
-	blocks := k.blocks()
+// advance fetches the block at a position and the next, and evicts the other unpinned ones.
+// It joins the all-gather of each sharded block that was skipped, and discards the result.
+func (k *keeper) advance(position int) {
 	k.resident = slices.DeleteFunc(k.resident, func(b *bucket) bool {
-		if at := k.stop(b.block); b.pins > 0 || at == place || at == place+1 {
+		if at := k.position(b); b.pins > 0 || at == position || at == position+1 {
 			return false
 		}
 		k.evict(b)
 		return true
 	})
-	for ; k.toured <= place+1 && k.toured < len(blocks); k.toured++ {
-		b := blocks[k.stop(k.toured)]
-		if k.toured >= place {
+	for ; k.requested <= position+1 && k.requested < len(k.blocks()); k.requested++ {
+		b := k.blockAt(k.requested)
+		if k.requested >= position {
 			k.fetch(b)
 		} else if b.values.sharded && b.fetched == nil {
 			ctx := k.ctx
 			k.fetches.add(func() error {
 				values := k.borrow(b.Len)
-				defer k.giveBack(values)
+				defer k.recycle(values)
 				return k.load(ctx, b, values)
 			})
 		}
@@ -120,15 +126,15 @@ func (k *keeper) advance(place int) {
 
 // Pin implements param.Keeper.
 func (k *keeper) Pin(p *param.Param) (array.Buffer, error) {
-	at := k.seats[p]
-	b := at.bucket
+	loc := k.locations[p]
+	b := loc.bucket
 	if b != k.root() && b != k.current {
 		k.current = b
-		k.advance(k.stop(b.block))
-		k.fetch(b) // in case the tour has already been here
+		k.advance(k.position(b))
+		k.fetch(b) // in case it was used before and has been evicted
 		if k.backward {
 			// The others may be waiting to reduce the blocks that we skipped.
-			if err := k.closeFinished(); err != nil {
+			if err := k.flushFinished(); err != nil {
 				return array.Buffer{}, err
 			}
 		}
@@ -141,19 +147,19 @@ func (k *keeper) Pin(p *param.Param) (array.Buffer, error) {
 		values = b.fetched.values
 	}
 	b.pins++
-	return values.Range(at.lo, at.hi), nil
+	return values.Range(loc.lo, loc.hi), nil
 }
 
 // Unpin implements param.Keeper.
-func (k *keeper) Unpin(p *param.Param) { k.seats[p].bucket.pins-- }
+func (k *keeper) Unpin(p *param.Param) { k.locations[p].bucket.pins-- }
 
-// turn ends the forward tour with the last block alone in memory, and starts back from it.
-func (k *keeper) turn() {
+// reverse switches to the backward order, with only the last block in memory.
+func (k *keeper) reverse() {
 	if last := len(k.blocks()) - 1; last >= 0 {
 		k.advance(last)
 		k.fetch(k.blocks()[last])
 	}
-	k.backward, k.toured, k.current = true, 0, nil
+	k.backward, k.requested, k.current = true, 0, nil
 	k.advance(0)
 }
 
@@ -162,7 +168,7 @@ func (k *keeper) EndPass(failure error) error {
 	if failure == nil {
 		k.advance(len(k.blocks()))
 		if k.backward {
-			failure = k.closeFinished()
+			failure = k.flushFinished()
 		}
 	}
 	return k.finish(failure, k.reducing())
@@ -176,7 +182,7 @@ func (k *keeper) finish(failure error, reduced bool) error {
 	}
 	failure = cmp.Or(failure, k.drain())
 	if failure == nil && k.training {
-		failure = k.noteGradients(k.ctx, reduced)
+		failure = k.markGradients(k.ctx, reduced)
 	}
 	for _, b := range k.buckets {
 		k.evict(b)

@@ -1,6 +1,6 @@
 package device
 
-// queue runs jobs one after another, beside the goroutine that adds them. After
+// queue runs jobs one after another, concurrently with the goroutine that adds them. After
 // a failure it skips the rest until drained. Empty, it has no goroutine.
 type queue struct {
 	last    *job
@@ -12,10 +12,10 @@ type job struct {
 	err  error
 }
 
-func (q *queue) add(work func() error) *job { return q.addHolding(work, func() {}) }
+func (q *queue) add(work func() error) *job { return q.addWithCleanup(work, func() {}) }
 
-// addHolding adds work that owns buffers: release runs after it, even if it is skipped.
-func (q *queue) addHolding(work func() error, release func()) *job {
+// addWithCleanup adds work that owns buffers: release runs after it, even if it is skipped.
+func (q *queue) addWithCleanup(work func() error, release func()) *job {
 	before, j := q.last, &job{done: make(chan struct{})}
 	q.last = j
 	go func() {

@@ -5,10 +5,10 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
-// stashWrite is an activation on its way to the disk.
+// stashWrite is an activation that is being written to the disk.
 type stashWrite struct {
 	job *job
-	end int64 // the pass's stashed bytes, up to and with this one
+	end int64 // the pass's stashed bytes, up to and including this one
 }
 
 // stashBacklog is how many bytes may wait to be written while the next block runs.
@@ -28,10 +28,10 @@ func (k *keeper) Stash(activation array.Buffer) (param.Stashed, error) {
 		k.stashes = k.stashes[1:]
 	}
 	s := &stashed{keeper: k, dtype: activation.DType(), n: activation.Len(), offset: k.fileSize + k.stashedBytes}
-	s.written = k.stores.addHolding(func() error {
+	s.written = k.stores.addWithCleanup(func() error {
 		_, err := k.file.WriteAt(activation.Bytes(), s.offset)
 		return err
-	}, func() { k.giveBack(activation) })
+	}, func() { k.recycle(activation) })
 	k.stashedBytes += pageAligned(bytes)
 	k.stashes = append(k.stashes, stashWrite{s.written, k.stashedBytes})
 	return s, nil
@@ -65,7 +65,7 @@ func (s *stashed) Prefetch() {
 func (s *stashed) Take() (array.Buffer, error) {
 	s.Prefetch()
 	if err := s.read.wait(); err != nil {
-		s.keeper.giveBack(s.buffer)
+		s.keeper.recycle(s.buffer)
 		return array.Buffer{}, err
 	}
 	return s.buffer, nil
@@ -73,7 +73,7 @@ func (s *stashed) Take() (array.Buffer, error) {
 
 func (s *stashed) Drop() {
 	if s.read != nil {
-		_ = s.read.wait() // A failure stays in the queue.
-		s.keeper.giveBack(s.buffer)
+		_ = s.read.wait() // drain reports a failure.
+		s.keeper.recycle(s.buffer)
 	}
 }

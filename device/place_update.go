@@ -33,22 +33,22 @@ func (k *keeper) batches(params []*param.Param, updating bool) []*batch {
 		if b.GradientOnDisk || updating && (b.ValuesOnDisk || b.StateOnDisk) {
 			limit = placeplan.Chunk
 		}
-		open := &batch{bucket: b}
+		current := &batch{bucket: b}
 		for _, p := range b.Params {
 			involved = involved || chosen[p]
-			at := k.seats[p]
-			for lo, hi := max(at.lo, b.lo), min(at.hi, b.hi); chosen[p] && lo < hi; lo += limit {
+			loc := k.locations[p]
+			for lo, hi := max(loc.lo, b.lo), min(loc.hi, b.hi); chosen[p] && lo < hi; lo += limit {
 				n := min(limit, hi-lo)
-				if open.size+n > limit {
-					all, open = append(all, open), &batch{bucket: b}
+				if current.size+n > limit {
+					all, current = append(all, current), &batch{bucket: b}
 				}
-				open.parts, open.ranges = append(open.parts, param.Part{Param: p}), append(open.ranges, [2]int{lo, lo + n})
-				open.size += n
+				current.parts, current.ranges = append(current.parts, param.Part{Param: p}), append(current.ranges, [2]int{lo, lo + n})
+				current.size += n
 			}
 		}
-		open.last = true
+		current.last = true
 		if involved {
-			all = append(all, open)
+			all = append(all, current)
 		}
 	}
 	return all
@@ -57,8 +57,8 @@ func (k *keeper) batches(params []*param.Param, updating bool) []*batch {
 // prepare points the parts at their memory, and starts reading what is on disk.
 func (k *keeper) prepare(t *batch, updating bool) {
 	var reads []func() error
-	bring := func(slot param.Slot, set func(part *param.Part, buffer array.Buffer)) {
-		s := t.bucket.shelfOf(slot)
+	attach := func(slot param.Slot, set func(part *param.Part, buffer array.Buffer)) {
+		s := t.bucket.storageOf(slot)
 		var rest array.Buffer
 		if s.file != nil {
 			rest = k.borrow(placeplan.Chunk)
@@ -75,11 +75,11 @@ func (k *keeper) prepare(t *batch, updating bool) {
 			reads = append(reads, func() error { return s.read(buffer, r[0]) })
 		}
 	}
-	bring(param.Gradient, func(part *param.Part, buffer array.Buffer) { part.Gradient = buffer })
+	attach(param.Gradient, func(part *param.Part, buffer array.Buffer) { part.Gradient = buffer })
 	if updating && len(t.parts) > 0 {
-		bring(param.Values, func(part *param.Part, buffer array.Buffer) { part.Values = buffer })
+		attach(param.Values, func(part *param.Part, buffer array.Buffer) { part.Values = buffer })
 		for i := range t.parts[0].Param.States() {
-			bring(param.State(i), func(part *param.Part, buffer array.Buffer) { part.State = append(part.State, buffer) })
+			attach(param.State(i), func(part *param.Part, buffer array.Buffer) { part.State = append(part.State, buffer) })
 		}
 	}
 	for _, read := range reads {
@@ -87,7 +87,7 @@ func (k *keeper) prepare(t *batch, updating bool) {
 	}
 }
 
-// store writes an updated batch back, and after a bucket's last shares its new values.
+// store writes an updated batch back, and after a bucket's last batch all-gathers its new values.
 func (k *keeper) store(t *batch) error {
 	b := t.bucket
 	for i, part := range t.parts {
@@ -103,11 +103,11 @@ func (k *keeper) store(t *batch) error {
 	if !t.last || k.plan.Shards == 1 || b.values.sharded {
 		return nil
 	}
-	return k.whole(&b.values, func(all array.Buffer) error { return k.reducers.allGather(context.Background(), all) })
+	return k.modifyWhole(&b.values, func(all array.Buffer) error { return k.reduceGroup.allGather(context.Background(), all) })
 }
 
-// sweep shows visit each batch, while the next is read and the one before is written.
-func (k *keeper) sweep(params []*param.Param, updating bool, visit func([]param.Part)) error {
+// forEachBatch calls visit on each batch, while the next is read and the one before is written.
+func (k *keeper) forEachBatch(params []*param.Param, updating bool, visit func([]param.Part)) error {
 	if k.broken != nil {
 		return k.broken
 	}
@@ -127,35 +127,35 @@ func (k *keeper) sweep(params []*param.Param, updating bool, visit func([]param.
 		if len(t.staging) > 0 && stored.wait() != nil {
 			break
 		}
-		stored = k.stores.addHolding(func() error {
+		stored = k.stores.addWithCleanup(func() error {
 			if updating {
 				return k.store(t)
 			}
 			return nil
-		}, func() { k.unstage(t) })
+		}, func() { k.releaseStaging(t) })
 	}
 	err := k.drain()
-	for _, t := range batches { // A failure leaves some prepared.
-		k.unstage(t)
+	for _, t := range batches { // After a failure, some still hold staging buffers.
+		k.releaseStaging(t)
 	}
 	return err
 }
 
-func (k *keeper) unstage(t *batch) {
+func (k *keeper) releaseStaging(t *batch) {
 	for _, buffer := range t.staging {
-		k.giveBack(buffer)
+		k.recycle(buffer)
 	}
 	t.staging = nil
 }
 
 // Gradients implements param.Keeper.
 func (k *keeper) Gradients(params []*param.Param, visit func([]param.Part)) error {
-	return k.sweep(params, false, visit)
+	return k.forEachBatch(params, false, visit)
 }
 
 // Update implements param.Keeper.
 func (k *keeper) Update(params []*param.Param, visit func([]param.Part)) error {
-	err := k.sweep(params, true, visit)
+	err := k.forEachBatch(params, true, visit)
 	if err != nil && k.broken == nil {
 		k.broken = fmt.Errorf("an update failed halfway, so the model can be neither used nor saved: %w", err)
 	}
@@ -168,6 +168,6 @@ func (k *keeper) Total(x float64) (float64, error) {
 	if k.plan.Shards == 1 {
 		return x, nil
 	}
-	err := k.gatherers.allReduce(context.Background(), array.Wrap(total), Sum)
+	err := k.gatherGroup.allReduce(context.Background(), array.Wrap(total), Sum)
 	return total[0], err
 }

@@ -44,27 +44,27 @@ type Variable struct {
 	shape     []int
 	grouping  Grouping
 	retrieval Retrieval
-	held      *holding
+	local     *localValue
 
 	shards   int      // 0 unless sharded
 	constant Grouping // whose groups the shards are cut within
 }
 
-// holding is one replica's value or shard.
-type holding struct {
+// localValue is one replica's value or shard.
+type localValue struct {
 	buffer *RemoteBuffer
 	offset int
 	value  atomic.Pointer[tensor.Tensor] // without a buffer
 }
 
-func (h *holding) load() (*tensor.Tensor, error) {
+func (h *localValue) load() (*tensor.Tensor, error) {
 	if h.buffer != nil {
 		return h.buffer.Load(h.offset)
 	}
 	return h.value.Load(), nil
 }
 
-func (h *holding) store(t *tensor.Tensor) error {
+func (h *localValue) store(t *tensor.Tensor) error {
 	if h.buffer != nil {
 		return h.buffer.Store(h.offset, t)
 	}
@@ -109,14 +109,14 @@ func NewShardedVariable(r *Replica, host *tensor.Tensor, shards int, options Var
 	if options.Buffer != nil {
 		err = options.Buffer.storeSharded(options.Offset, own, v.shape)
 	} else {
-		err = v.held.store(own)
+		err = v.local.store(own)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	return v, &Variable{
 		replica: r, channel: r.endpoint().NewChannel(), dtype: v.dtype, shape: own.Shape(),
-		grouping: strided(r.Count(), 1, 1), retrieval: v.retrieval, held: v.held,
+		grouping: strided(r.Count(), 1, 1), retrieval: v.retrieval, local: v.local,
 	}, nil
 }
 
@@ -126,7 +126,7 @@ func describeVariable(r *Replica, host *tensor.Tensor, options VariableOptions) 
 	}
 	v := &Variable{
 		replica: r, channel: r.endpoint().NewChannel(), dtype: host.DType(), shape: host.Shape(),
-		grouping: options.Grouping, retrieval: options.Retrieval, held: &holding{buffer: options.Buffer, offset: options.Offset},
+		grouping: options.Grouping, retrieval: options.Retrieval, local: &localValue{buffer: options.Buffer, offset: options.Offset},
 	}
 	if v.grouping.Replicas() == 0 {
 		v.grouping = r.All()
@@ -170,7 +170,7 @@ func (v *Variable) Load() (*tensor.Tensor, error) {
 	if v.shards > 0 {
 		return nil, errSharded
 	}
-	return v.held.load()
+	return v.local.load()
 }
 
 // Store replaces this replica's value. For a sharded variable, call it on the shard.
@@ -181,7 +181,7 @@ func (v *Variable) Store(t *tensor.Tensor) error {
 	if err := checkTensor("the variable", t, v.dtype, v.shape); err != nil {
 		return err
 	}
-	return v.held.store(t)
+	return v.local.store(t)
 }
 
 // Write gives this replica its part of a host value. It sends nothing, so every replica calls it with the same value.
@@ -190,7 +190,7 @@ func (v *Variable) Write(host *tensor.Tensor) error {
 	if err := checkTensor("the variable's host value", host, v.dtype, v.HostShape()); err != nil {
 		return err
 	}
-	return v.held.store(v.partOf(host))
+	return v.local.store(v.partOf(host))
 }
 
 // partOf copies out what this replica holds of a host value, so that the rest can be freed.
@@ -236,18 +236,18 @@ func (v *Variable) Read(ctx context.Context, reader int) (*tensor.Tensor, error)
 func (v *Variable) rowsToRead() (rows [][]int, shape []int) {
 	if v.retrieval == AllReplicas {
 		for replica := range v.replica.Count() {
-			rows = append(rows, v.copyWith(replica))
+			rows = append(rows, v.shardHolders(replica))
 		}
 		return rows, append([]int{len(rows)}, v.shape...)
 	}
 	for _, members := range v.grouping.members {
-		rows = append(rows, v.copyWith(members[0]))
+		rows = append(rows, v.shardHolders(members[0]))
 	}
 	return rows, v.HostShape()
 }
 
-// copyWith returns the replicas that hold one full copy together with the one given.
-func (v *Variable) copyWith(replica int) []int {
+// shardHolders returns the replicas, the given one among them, whose shards make up one full copy.
+func (v *Variable) shardHolders(replica int) []int {
 	if v.shards == 0 {
 		return []int{replica}
 	}
@@ -266,7 +266,7 @@ func (v *Variable) collect(ctx context.Context, reader int, needed []bool, parts
 		switch {
 		case !needed[holder]:
 		case holder == self:
-			own, err := v.held.load()
+			own, err := v.local.load()
 			if err != nil {
 				return err
 			}

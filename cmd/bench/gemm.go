@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	gemmMostValues = 1 << 29 // in one layer's three matrices: 2 GiB
-	gonumLongest   = 1024    // gonum gets a corner of each product, or it would take minutes
+	gemmMaxValues = 1 << 29 // in one layer's three matrices: 2 GiB
+	gonumMaxSide  = 1024    // gonum gets a corner of each product, or it would take minutes
 )
 
 type gemmFlags struct {
@@ -68,8 +68,8 @@ type gemmProduct struct {
 func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	rows, width := float64(g.rows), float64(g.width)
 	values := rows*width + (rows+width)*max(4*width, float64(g.vocab))
-	if values > gemmMostValues {
-		return cli.Usagef("these shapes need more than %s: lower -rows, -width or -vocab", cli.FormatSize(4*gemmMostValues))
+	if values > gemmMaxValues {
+		return cli.Usagef("these shapes need more than %s: lower -rows, -width or -vocab", cli.FormatSize(4*gemmMaxValues))
 	}
 	if err := cli.CheckMemory("the largest product", 4*values, "lower -rows, -width or -vocab"); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (g gemmFlags) measure(ctx context.Context, engine, portable *cpu.Engine, p 
 		speeds, peaks, shares = append(speeds, speed), append(peaks, peak), append(shares, speed/peak)
 	}
 	middle := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-	m, n, k := min(p.c.Rows, gonumLongest), min(p.c.Cols, gonumLongest), min(p.a.Cols, gonumLongest)
+	m, n, k := min(p.c.Rows, gonumMaxSide), min(p.c.Cols, gonumMaxSide), min(p.a.Cols, gonumMaxSide)
 	corner := gemmProduct{c: p.c.Sub(0, 0, m, n), a: p.a.Sub(0, 0, m, k), b: p.b.Sub(0, 0, k, n)}
 	return gemmResult{
 		Kernel: engine.Name(), Threads: engine.Threads(), Form: p.form, M: p.c.Rows, N: p.c.Cols, K: p.a.Cols,

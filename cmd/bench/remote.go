@@ -71,18 +71,18 @@ func (b remoteBench) run(ctx context.Context, env *cli.Env) error {
 		env.Warn(warning + " with -spill")
 	}
 	env.Notef("filling 2 buffers of %d entries, %s in all", b.entries, cli.FormatSize(bytes))
-	pipeline, err := remote.NewPipeline(ctx, b.dir, b.entries, b.elements)
+	p, err := newPipeline(ctx, b.dir, b.entries, b.elements)
 	if err != nil {
 		return err
 	}
-	defer pipeline.Close()
-	overlapped, inTurn, err := b.measure(ctx, env, pipeline)
+	defer p.Close()
+	overlapped, inTurn, err := b.measure(ctx, env, p)
 	if err != nil {
 		return err
 	}
 
 	rate := func(ms float64) float64 { return 2 * float64(bytes) / ms / 1e6 }
-	r := remoteResult{b.entries, b.elements, bytes, pipeline.Phases(), b.evict, overlapped, inTurn, rate(overlapped), rate(inTurn), inTurn / overlapped}
+	r := remoteResult{b.entries, b.elements, bytes, p.Phases(), b.evict, overlapped, inTurn, rate(overlapped), rate(inTurn), inTurn / overlapped}
 	if env.JSON {
 		return env.Emit(r)
 	}
@@ -93,19 +93,19 @@ func (b remoteBench) run(ctx context.Context, env *cli.Env) error {
 }
 
 // measure returns the median milliseconds of both ways.
-func (b remoteBench) measure(ctx context.Context, env *cli.Env, pipeline *remote.Pipeline) (overlapped, inTurn float64, err error) {
+func (b remoteBench) measure(ctx context.Context, env *cli.Env, p *pipeline) (overlapped, inTurn float64, err error) {
 	times := map[bool][]float64{}
 	for round := range b.rounds {
 		for _, overlap := range []bool{round%2 == 0, round%2 != 0} {
-			if err := pipeline.Settle(b.evict); err != nil {
+			if err := p.Sync(b.evict); err != nil {
 				return 0, 0, err
 			}
 			start := time.Now()
-			if err := pipeline.Run(ctx, overlap); err != nil {
+			if err := p.Run(ctx, overlap); err != nil {
 				return 0, 0, err
 			}
 			times[overlap] = append(times[overlap], time.Since(start).Seconds()*1000)
-			if err := pipeline.Check(ctx); err != nil {
+			if err := p.Check(ctx); err != nil {
 				return 0, 0, err
 			}
 		}

@@ -142,8 +142,8 @@ func (s *sparseFlags) finishConfig(env *cli.Env) (err error) {
 	return err
 }
 
-// checkRoom refuses, before any work, what would replace a user's file or exhaust the memory.
-func (s *sparseFlags) checkRoom() error {
+// checkResources refuses, before any work, what would replace a user's file or exhaust the memory.
+func (s *sparseFlags) checkResources() error {
 	if s.profileDir != "" {
 		if err := sparsebench.CheckProfileDir(s.profileDir); err != nil {
 			return fmt.Errorf("-profile-dir: %w", err)
@@ -163,7 +163,7 @@ func (s *sparseFlags) run(ctx context.Context, env *cli.Env) error {
 	if err := s.finishConfig(env); err != nil {
 		return err
 	}
-	if err := s.checkRoom(); err != nil {
+	if err := s.checkResources(); err != nil {
 		return err
 	}
 	prepared, err := sparsebench.Prepare(s.config)
@@ -175,14 +175,14 @@ func (s *sparseFlags) run(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	if !s.planOnly {
-		if err := s.exercise(ctx, prepared, &out); err != nil {
+		if err := s.runLayer(ctx, prepared, &out); err != nil {
 			return err
 		}
 	}
 	return out.finish()
 }
 
-func (s *sparseFlags) exercise(ctx context.Context, prepared *sparsebench.Case, out *sparseOutput) error {
+func (s *sparseFlags) runLayer(ctx context.Context, prepared *sparsebench.Case, out *sparseOutput) error {
 	layer, err := prepared.Build()
 	if err != nil || s.compileOnly {
 		return err
@@ -201,7 +201,7 @@ func (s *sparseFlags) exercise(ctx context.Context, prepared *sparsebench.Case, 
 	}
 	err = cmp.Or(err, ctx.Err())
 	if err == nil && !s.ignoreData {
-		out.verdict(layer.Validate())
+		out.validation(layer.Validate())
 	}
 	return err
 }

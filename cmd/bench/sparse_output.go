@@ -126,7 +126,7 @@ func (o *sparseOutput) profile(shares []sparsebench.Share) {
 	}
 }
 
-func (o *sparseOutput) verdict(v sparsebench.Verdict) {
+func (o *sparseOutput) validation(v sparsebench.Validation) {
 	o.line.Mismatches = &v.Mismatches
 	for _, example := range v.Examples {
 		o.env.Printf("mismatch: %s\n", example)

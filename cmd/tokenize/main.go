@@ -11,7 +11,7 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
-	"github.com/gradus-ml/gradus/internal/text/dataset"
+	"github.com/gradus-ml/gradus/internal/text/inputs"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -55,17 +55,17 @@ func command() cli.Command {
 	}
 }
 
-func (s *settings) run(ctx context.Context, env *cli.Env, inputs []string) error {
+func (s *settings) run(ctx context.Context, env *cli.Env, names []string) error {
 	switch {
-	case s.print != "" && (s.out != "" || s.shardTokens != 0 || len(inputs) > 0):
+	case s.print != "" && (s.out != "" || s.shardTokens != 0 || len(names) > 0):
 		return cli.Usagef("-print takes one file, and no -o, -shard-tokens or other input")
 	case s.print != "":
-		inputs = []string{s.print}
+		names = []string{s.print}
 	case s.out == "":
 		return cli.Usagef("give -o OUT.bin and the inputs, or -print FILE")
 	case s.out == "-":
 		return cli.Usagef("-o takes the name of a file; -print writes to standard output")
-	case len(inputs) == 0:
+	case len(names) == 0:
 		return cli.Usagef("name an input after -o %s, or - for standard input", cli.Quote(s.out))
 	default:
 		if err := checkOutput(s.out); err != nil {
@@ -78,7 +78,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, inputs []string) error
 	}
 	options := s.data.Options(env, t)
 	options.NoSeparators = s.print != ""
-	corpus, err := s.open(ctx, env, inputs, options)
+	corpus, err := s.open(ctx, env, names, options)
 	if err != nil {
 		return err
 	}
@@ -96,28 +96,28 @@ func (s *settings) run(ctx context.Context, env *cli.Env, inputs []string) error
 		return printIDs(ctx, env, corpus)
 	}
 	if corpus.Len() == 0 {
-		return fmt.Errorf("there is no text in %s, so nothing was written", strings.Join(inputs, ", "))
+		return fmt.Errorf("there is no text in %s, so nothing was written", strings.Join(names, ", "))
 	}
 	return s.write(ctx, env, corpus)
 }
 
 // open leaves out an earlier output that lies among the texts and no longer matches them.
-func (s *settings) open(ctx context.Context, env *cli.Env, inputs []string, options data.Options) (*data.Corpus, error) {
-	corpus, refusal := dataflags.Open(ctx, env, inputs, options)
-	mixed, ok := errors.AsType[*dataset.MixedError](refusal)
-	if !ok || s.out == "" || slices.Contains(inputs, "-") {
-		return corpus, refusal
+func (s *settings) open(ctx context.Context, env *cli.Env, names []string, options data.Options) (*data.Corpus, error) {
+	corpus, openErr := dataflags.Open(ctx, env, names, options)
+	mixed, ok := errors.AsType[*inputs.MixedError](openErr)
+	if !ok || s.out == "" || slices.Contains(names, "-") {
+		return corpus, openErr
 	}
 	options.Exclude = s.earlierOutputs()
 	earlier := newFileSet(options.Exclude)
 	if !earlier.has(mixed.Tokens) {
-		return nil, refusal
+		return nil, openErr
 	}
-	corpus, err := dataflags.Open(ctx, env, inputs, options)
+	corpus, err := dataflags.Open(ctx, env, names, options)
 	if err == nil && slices.ContainsFunc(corpus.Skipped(), func(skip data.Skip) bool {
-		return skip.Reason == data.SkipExcluded && !earlier.has(skip.Path) // a copy, which is wanted
+		return skip.Reason == data.SkipExcluded && !earlier.has(skip.Path) // a copy of an earlier output is a real input
 	}) {
-		return nil, errors.Join(refusal, corpus.Close())
+		return nil, errors.Join(openErr, corpus.Close())
 	}
 	return corpus, err
 }

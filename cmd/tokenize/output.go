@@ -161,7 +161,7 @@ func (s *settings) shardPath(i int) string {
 	return fmt.Sprintf("%s_%06d.bin", strings.TrimSuffix(s.out, ".bin"), i)
 }
 
-// A fileSet knows its files under any name.
+// A fileSet matches files by identity, so under any name or link.
 type fileSet map[int64][]os.FileInfo
 
 func newFileSet(paths []string) fileSet {

@@ -12,7 +12,7 @@ import (
 // By default Go lets garbage grow as large as the live heap. Ours is mostly buffers without
 // pointers, which cost nothing to mark, so collecting far sooner is cheap and halves peak memory.
 const (
-	leastGarbage  = 2 << 20
+	minGarbage    = 2 << 20
 	heapPerByte   = 256 // one more byte of garbage is allowed for this many live ones
 	growthPercent = 25
 	growthTime    = 50 * time.Millisecond
@@ -54,8 +54,8 @@ func (t *collectorTuner) afterCycle() {
 		t.set(steady)
 		return
 	}
-	// Most of what was allocated survived, so another cycle soon would free nothing. Only a timer
-	// can end the leeway: once growth stops, the next cycle is a quarter of a heap away.
+	// Most of what was allocated survived, so another cycle soon would free nothing. A timer lowers
+	// the percentage again, because once growth stops the next cycle may be far off.
 	t.set(growthPercent)
 	t.tighten = time.AfterFunc(growthTime, func() {
 		t.mu.Lock()
@@ -74,6 +74,6 @@ func (t *collectorTuner) set(percent int) {
 // steadyPercent allows garbage in proportion to the work of a cycle, which is mostly the part of
 // the heap that has pointers.
 func steadyPercent(live, withPointers uint64) int {
-	garbage := leastGarbage + live/heapPerByte + withPointers/2
+	garbage := minGarbage + live/heapPerByte + withPointers/2
 	return int(min(max(100*garbage/max(live, 1), 1), 100))
 }

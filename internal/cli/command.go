@@ -108,8 +108,8 @@ func (c Command) dispatch(ctx context.Context, env *Env, args []string) error {
 		return printVersion(env)
 	case action == nil:
 		return c.dispatchSubcommand(ctx, env, args[:len(args)-len(rest)], rest)
-	case env.Threads < 0 || env.Threads > mostThreads:
-		return Usagef("-threads must be from 1 to %d, not %d", mostThreads, env.Threads)
+	case env.Threads < 0 || env.Threads > maxThreads:
+		return Usagef("-threads must be from 1 to %d, not %d", maxThreads, env.Threads)
 	case len(rest) < c.MinArgs:
 		return Usagef("too few arguments: use %s %s", env.name, c.Usage)
 	case c.MaxArgs != Any && len(rest) > c.MaxArgs:

@@ -37,7 +37,7 @@ func newEnv(ctx context.Context, cancel context.CancelCauseFunc, name string, s 
 	}
 	return &Env{name: name, Streams: Streams{
 		Stdin:  &input{ctx: ctx, r: s.Stdin},
-		Stdout: &output{w: s.Stdout, cancel: cancel, essential: true},
+		Stdout: &output{w: s.Stdout, cancel: cancel, failOnError: true},
 		Stderr: &output{w: s.Stderr, cancel: cancel},
 	}}
 }
@@ -56,11 +56,11 @@ func (e *Env) Emit(v any) error {
 // Printf writes a result for people to Stdout, with a terminal's codes spelled out. Under -json it does nothing.
 func (e *Env) Printf(format string, args ...any) {
 	if !e.JSON {
-		fmt.Fprint(e.Stdout, escape(fmt.Sprintf(format, args...), steersTerminal, goEscape))
+		fmt.Fprint(e.Stdout, escape(fmt.Sprintf(format, args...), isTerminalControl, goEscape))
 	}
 }
 
-// Notef writes one line of news to Stderr.
+// Notef writes a one-line note to Stderr.
 func (e *Env) Notef(format string, args ...any) {
 	fmt.Fprintln(e.Stderr, OneLine(fmt.Sprintf(format, args...)))
 }
@@ -107,10 +107,10 @@ func (e *outputError) Error() string { return "cannot write the output: " + e.ca
 
 // output stops the command when nobody reads it any more, or when results would be lost.
 type output struct {
-	mu        sync.Mutex
-	w         io.Writer
-	cancel    context.CancelCauseFunc
-	essential bool
+	mu          sync.Mutex
+	w           io.Writer
+	cancel      context.CancelCauseFunc
+	failOnError bool
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -122,7 +122,7 @@ func (o *output) Write(p []byte) (int, error) {
 	case isClosedPipe(err):
 		err = ClosedPipe
 		o.cancel(err)
-	case o.essential:
+	case o.failOnError:
 		err = &outputError{err}
 		o.cancel(err)
 	}

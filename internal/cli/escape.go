@@ -25,27 +25,27 @@ func Quote(arg string) string {
 	return shellQuote(arg)
 }
 
-// isHidden reports whether r steers a terminal or can't be seen. The joiners are part of how words
+// isHidden reports whether r controls a terminal or can't be seen. The joiners are part of how words
 // and emoji are spelled.
 func isHidden(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && !unicode.Is(unicode.Join_Control, r)
 }
 
-// steersTerminal is the part of isHidden that no running text needs. The direction marks, which come
+// isTerminalControl is the part of isHidden that ordinary text never needs. The direction marks, which come
 // before U+202A, belong to Arabic and Hebrew text and reverse nothing.
-func steersTerminal(r rune) bool {
+func isTerminalControl(r rune) bool {
 	return unicode.IsControl(r) && r != '\n' && r != '\t' || r >= '\u202a' && unicode.Is(unicode.Bidi_Control, r)
 }
 
 // escape spells out the chosen characters. Bytes that are not UTF-8 become U+FFFD.
-func escape(text string, chosen func(rune) bool, spell func(rune) string) string {
+func escape(text string, chosen func(rune) bool, format func(rune) string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, chosen) {
 		return text
 	}
 	var b strings.Builder
 	for _, r := range text {
 		if chosen(r) {
-			b.WriteString(spell(r))
+			b.WriteString(format(r))
 		} else {
 			b.WriteRune(r)
 		}

@@ -21,11 +21,11 @@ import (
 	"github.com/gradus-ml/gradus/tensor"
 )
 
-// allowance is how much slower than the better path the planner's choice may be.
-const allowance = 1.15
+// maxRegret is how much slower than the better path the planner's choice may be.
+const maxRegret = 1.15
 
-// visits is how often the whole sweep runs. Other work slows a machine for seconds on end, so repeats must lie apart.
-const visits = 4
+// repeats is how often the whole sweep runs. Other work slows a machine for seconds on end, so repeats must lie apart.
+const repeats = 4
 
 var (
 	blockSides = []int{1, 2, 4, 8, 16}
@@ -107,7 +107,7 @@ func (s *sweep) run(ctx context.Context, env *cli.Env, _ []string) (err error) {
 	if err := draw(s.chart, title, curves); err != nil {
 		return err
 	}
-	if worst > allowance {
+	if worst > maxRegret {
 		return fmt.Errorf("the planner's worst choice is %.0f%% slower than the other path; "+
 			"on an idle machine, correct the rates in internal/backend/cpu/csr", 100*(worst-1))
 	}
@@ -124,7 +124,7 @@ func (s *sweep) curves(ctx context.Context) ([][]point, error) {
 		}
 	}
 	dense := math.Inf(1)
-	for range visits {
+	for range repeats {
 		dense = min(dense, s.denseLayer())
 		for _, curve := range curves {
 			for i := range curve {
@@ -179,7 +179,7 @@ func (s *sweep) measure(p *point) error {
 	}
 	sparsePath, fallback := path{planned: planned, least: &p.Sparse}, path{planned: planned, dense: true, least: &p.Fallback}
 	const fewest, most = 3, 8
-	for round := 0; round < fewest || round < most && p.regret() > allowance; round++ {
+	for round := 0; round < fewest || round < most && p.regret() > maxRegret; round++ {
 		if err := sparsePath.run(); err != nil {
 			return err
 		}

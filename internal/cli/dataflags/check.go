@@ -9,7 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
-// CheckField refuses a -field on the command line that none of a command's corpora had a use for.
+// CheckField refuses a -field on the command line that none of a command's corpora used.
 // Any of them may be nil.
 func CheckField(f *cli.Flags, corpora ...*data.Corpus) error {
 	if !f.Given("field") {
@@ -34,7 +34,7 @@ func HasText(corpus *data.Corpus) bool {
 }
 
 // CheckTokens refuses token files that evidently come from a smaller tokenizer than the model's,
-// which is nil if it is not known. Don't call it if -tokenizer was given: that says they are meant.
+// which is nil if it is not known. Don't call it if -tokenizer was given, which overrides it.
 func CheckTokens(corpus *data.Corpus, model *tokenizer.Tokenizer) error {
 	const byteIDs = 256
 	if model == nil || model.VocabSize() <= byteIDs {

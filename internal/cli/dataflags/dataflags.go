@@ -1,5 +1,5 @@
 // Package dataflags has the flags that say how to read data, which train, evaluate and tokenize
-// share, and adds to each of package data's errors the flag that mends it.
+// share, and adds to each of package data's errors the flag that fixes it.
 package dataflags
 
 import (
@@ -30,16 +30,16 @@ const auto = "auto"
 
 var formatChoices = []string{"text", "jsonl", "json", "csv", "tsv", "parquet", "tokens"}
 
-// once is a flag that holds for all the data, so that a second value can't be obeyed.
-type once struct {
+// singleValue is a flag that applies to all the data, and so refuses a second, different value.
+type singleValue struct {
 	target  *string
 	choices []string
 	given   bool
 }
 
-func (o *once) String() string { return *o.target }
+func (o *singleValue) String() string { return *o.target }
 
-func (o *once) Set(text string) error {
+func (o *singleValue) Set(text string) error {
 	switch {
 	case o.choices != nil && !slices.Contains(o.choices, text):
 		return errors.New("want one of " + strings.Join(o.choices, ", "))
@@ -54,9 +54,9 @@ func (o *once) Set(text string) error {
 func (s *Settings) Declare(f *cli.Flags) {
 	formats := append([]string{auto}, formatChoices...)
 	s.Format = cmp.Or(s.Format, auto)
-	f.Var(&once{target: &s.Format, choices: formats}, "data-format", "read the data as this `FORMAT`: "+strings.Join(formats, ", "))
-	f.Var(&once{target: &s.Field}, "field", "the field or column `NAME` that holds the text of a record (default: text)")
-	f.Var(&once{target: &s.Encoding}, "encoding", "the encoding `NAME` of text that is not UTF-8, such as windows-1252")
+	f.Var(&singleValue{target: &s.Format, choices: formats}, "data-format", "read the data as this `FORMAT`: "+strings.Join(formats, ", "))
+	f.Var(&singleValue{target: &s.Field}, "field", "the field or column `NAME` that holds the text of a record (default: text)")
+	f.Var(&singleValue{target: &s.Encoding}, "encoding", "the encoding `NAME` of text that is not UTF-8, such as windows-1252")
 	f.BoolVar(&s.LiteralEOT, "literal-eot", s.LiteralEOT, "read <|endoftext|> in a text as characters, not as the end-of-text token")
 	f.StringVar(&s.Scratch, "scratch", s.Scratch, "keep tokenized text in `DIR` while running (default: the user's cache folder)")
 }

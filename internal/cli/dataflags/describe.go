@@ -62,7 +62,7 @@ func NoteSkips(env *cli.Env, corpus *data.Corpus) {
 	}
 }
 
-// describeSkips names a few, and one of each reason before a second of any.
+// describeSkips names a few of the skipped files, covering every reason first.
 func describeSkips(skips []data.Skip, nulls int64) string {
 	const named = 4
 	var (

@@ -19,8 +19,8 @@ import (
 const (
 	redrawInterval = 100 * time.Millisecond
 	lineInterval   = 10 * time.Second
-	narrowestBar   = len("100%")
-	widestBar      = 30
+	minBarWidth    = len("100%")
+	maxBarWidth    = 30
 )
 
 // A Bar shows one piece of work. Its methods are safe for concurrent use.
@@ -120,11 +120,11 @@ func (b *Bar) report(done, total int64, left time.Duration, label string, figure
 func layout(label, figures string, done, total int64, width int) string {
 	room := width - len(figures) - 1
 	prefix := ""
-	if need := cells(label) + 1; room-need >= 3*narrowestBar || total <= 0 && room >= need {
+	if need := displayWidth(label) + 1; room-need >= 3*minBarWidth || total <= 0 && room >= need {
 		prefix, room = label+" ", room-need
 	}
-	if total > 0 && room >= narrowestBar {
-		prefix += gauge(float64(done)/float64(total), min(room, widestBar)) + " "
+	if total > 0 && room >= minBarWidth {
+		prefix += gauge(float64(done)/float64(total), min(room, maxBarWidth)) + " "
 	}
 	return prefix + figures[:min(len(figures), max(width, 0))]
 }
@@ -143,13 +143,13 @@ func gauge(share float64, width int) string {
 	return strings.TrimSpace(bar.String())
 }
 
-// cells is at least the width of s on a terminal, where some characters take two columns.
-func cells(s string) int { return min(len(s), 2*utf8.RuneCountInString(s)) }
+// displayWidth is at least the width of s on a terminal, where some characters take two columns.
+func displayWidth(s string) int { return min(len(s), 2*utf8.RuneCountInString(s)) }
 
 // draw replaces the terminal's last line, blanking at most width columns of the old one.
 // The cursor goes back to the start, so that an echo such as ^C lands where the next draw blanks it.
 func (b *Bar) draw(line string, width int) {
-	old := min(cells(strings.NewReplacer("█", " ", "░", " ").Replace(b.drawn)), max(width, 0))
+	old := min(displayWidth(strings.NewReplacer("█", " ", "░", " ").Replace(b.drawn)), max(width, 0))
 	if line == "" && old == 0 {
 		return
 	}

@@ -35,7 +35,7 @@ func Prepare(c Config) (*Case, error) {
 	if err != nil {
 		return nil, err
 	}
-	signs, err := c.fitsSigns()
+	signs, err := c.sumsStayExact()
 	if err != nil {
 		return nil, err
 	}
@@ -87,8 +87,8 @@ func (c *Case) enlarge(blocks int) (*sparse.Plan, error) {
 	return sparse.NewPlan(problem, *options)
 }
 
-// fitsSigns reports whether sums of ±1 are likely to stay among the integers that the data's format holds exactly.
-func (c Config) fitsSigns() (bool, error) {
+// sumsStayExact reports whether sums of ±1 are likely to stay among the integers that the data's format holds exactly.
+func (c Config) sumsStayExact() (bool, error) {
 	inside, outside, err := c.Pattern.Probabilities()
 	if err != nil {
 		return false, err

@@ -19,7 +19,7 @@ type Layer interface {
 	// Run runs each planned pass once.
 	Run() (Times, error)
 	// Validate compares the last run's results with float64 products.
-	Validate() Verdict
+	Validate() Validation
 }
 
 // Build stores the weights in the data's format, and draws the activations.

@@ -10,8 +10,8 @@ import (
 	"github.com/gradus-ml/gradus/sparse"
 )
 
-// Verdict is the outcome of a validation.
-type Verdict struct {
+// Validation is the outcome of a validation.
+type Validation struct {
 	Compared, Mismatches int
 	// Examples describes the first few mismatches, each with its position and both values.
 	Examples []string
@@ -19,7 +19,7 @@ type Verdict struct {
 
 const maxExamples = 10
 
-func (v *Verdict) fail(format string, args ...any) {
+func (v *Validation) fail(format string, args ...any) {
 	v.Mismatches++
 	if len(v.Examples) < maxExamples {
 		v.Examples = append(v.Examples, fmt.Sprintf(format, args...))
@@ -32,7 +32,7 @@ func agree(a, b, tolerance float64) bool {
 }
 
 // compare checks one value, whose position is described by a format and its three numbers.
-func (l *layer[T]) compare(v *Verdict, got T, want float64, position string, group, i, j int) {
+func (l *layer[T]) compare(v *Validation, got T, want float64, position string, group, i, j int) {
 	tolerance := 0.01
 	if l.config.Data == sparse.Float16 {
 		tolerance = 0.1
@@ -43,8 +43,8 @@ func (l *layer[T]) compare(v *Verdict, got T, want float64, position string, gro
 	}
 }
 
-func (l *layer[T]) Validate() Verdict {
-	var v Verdict
+func (l *layer[T]) Validate() Validation {
+	var v Validation
 	dw, options := l.dw, l.config.Options
 	for g, held := range l.weights.Matrices() {
 		w := l.Matrices[g].COO()
@@ -54,7 +54,7 @@ func (l *layer[T]) Validate() Verdict {
 		x, dy := l.byFeature(l.x, g), l.byFeature(l.dy, g)
 		y, dx := zerosLike(dy), zerosLike(x)
 		block := w.Shape.Block
-		// The terms that the dense products have beyond these are all zero.
+		// Only stored values are multiplied: the dense product's other terms are zero.
 		for k, value := range w.Values {
 			b, within := k/(block.Rows*block.Cols), k%(block.Rows*block.Cols)
 			output, input := int(w.Rows[b])+within/block.Cols, int(w.Columns[b])+within%block.Cols
@@ -73,7 +73,7 @@ func (l *layer[T]) Validate() Verdict {
 	return v
 }
 
-func (l *layer[T]) compareActivations(v *Verdict, got []T, want [][]float64, position string, group int) {
+func (l *layer[T]) compareActivations(v *Validation, got []T, want [][]float64, position string, group int) {
 	for row := range l.config.Batch {
 		for f := range want {
 			l.compare(v, got[(row*l.config.Groups+group)*len(want)+f], want[f][row], position, group, row, f)

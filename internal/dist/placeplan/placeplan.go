@@ -121,8 +121,8 @@ func (p *Plan) fillBuckets(module any) error {
 	return nil
 }
 
-// held returns the bytes of one slot of a bucket that a replica keeps.
-func (p *Plan) held(b *Bucket, sharded bool) int64 {
+// slotBytes returns the bytes of one slot of a bucket that a replica keeps.
+func (p *Plan) slotBytes(b *Bucket, sharded bool) int64 {
 	if sharded {
 		return int64((b.Len+p.Shards-1)/p.Shards) * elementBytes
 	}
@@ -132,7 +132,7 @@ func (p *Plan) held(b *Bucket, sharded bool) int64 {
 func (p *Plan) countTraffic(replicas int) {
 	copies := int64(replicas / p.Shards)
 	for i, b := range p.Buckets() {
-		shard := p.held(b, true)
+		shard := p.slotBytes(b, true)
 		// Gradients are scattered, and values gathered after the update or before forward.
 		rounds := int64(2)
 		if p.ShardedValues && i > 0 && i < len(p.Blocks) { // and again before backward, but for the root and the last block
@@ -142,21 +142,21 @@ func (p *Plan) countTraffic(replicas int) {
 	}
 }
 
-// fit moves things to disk, least used first, until the rest is within the budget.
+// fit spills state, gradients, values and then activations, until the rest is within the budget.
 func (p *Plan) fit(options Options) error {
 	var largestBlock int64
 	for _, b := range p.Buckets() {
-		p.Resident += p.held(b, p.ShardedValues) + p.held(b, p.ShardedGradient) + States*p.held(b, p.ShardedState)
+		p.Resident += p.slotBytes(b, p.ShardedValues) + p.slotBytes(b, p.ShardedGradient) + States*p.slotBytes(b, p.ShardedState)
 		if b != p.Root {
-			largestBlock = max(largestBlock, p.held(b, false))
+			largestBlock = max(largestBlock, p.slotBytes(b, false))
 		}
 	}
 	p.Resident += options.Activations
-	// A slot that isn't whole in memory needs room for the block in use, and for the next or the last.
+	// A sharded or spilled slot needs room for two whole blocks: the one in use, and the next or the previous.
 	blockStaging := int64(min(len(p.Blocks), 2)) * largestBlock
 	staging := func(sharded bool) int64 {
 		if sharded {
-			p.Resident += p.held(p.Root, false) + blockStaging
+			p.Resident += p.slotBytes(p.Root, false) + blockStaging
 			return 0
 		}
 		return blockStaging
@@ -177,15 +177,15 @@ func (p *Plan) fit(options Options) error {
 			least = min(least, p.Resident)
 		}
 	}
-	spill(p.Buckets(), updateStaging, func(b *Bucket) int64 { b.StateOnDisk = true; return States * p.held(b, p.ShardedState) })
-	spill(p.Blocks, gradientStaging, func(b *Bucket) int64 { b.GradientOnDisk = true; return p.held(b, p.ShardedGradient) })
-	spill(p.Blocks, valueStaging, func(b *Bucket) int64 { b.ValuesOnDisk = true; return p.held(b, p.ShardedValues) })
+	spill(p.Buckets(), updateStaging, func(b *Bucket) int64 { b.StateOnDisk = true; return States * p.slotBytes(b, p.ShardedState) })
+	spill(p.Blocks, gradientStaging, func(b *Bucket) int64 { b.GradientOnDisk = true; return p.slotBytes(b, p.ShardedGradient) })
+	spill(p.Blocks, valueStaging, func(b *Bucket) int64 { b.ValuesOnDisk = true; return p.slotBytes(b, p.ShardedValues) })
 
 	p.KeptActivations = options.Memory - p.Resident + options.Activations
 	if p.Resident <= options.Memory {
 		return nil
 	}
-	// Beside the block at work, one more is on its way to or from the disk.
+	// Besides the block being computed, one more is being written or read.
 	activationStaging := min(options.Activations, 2*options.Activations/int64(max(len(p.Blocks), 1)))
 	p.KeptActivations -= activationStaging
 	if p.KeptActivations < 0 {

@@ -33,7 +33,7 @@ func New(dir string, dtype array.DType, elements, entries int) (*Buffer, error) 
 	return b, nil
 }
 
-// Warning returns what to tell a user who chose dir, or "" if it is sound.
+// Warning returns what to tell a user who chose dir, or "" if it is on a disk.
 func Warning(dir string) string {
 	dir, err := scratch.Resolve(dir)
 	if err != nil || !scratch.InMemory(dir) {

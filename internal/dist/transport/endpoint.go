@@ -29,7 +29,7 @@ type Link interface {
 	Fail(cause error)
 	// Err returns why the job failed, or nil.
 	Err() error
-	// Close leaves the job. After a failure it only gives the news a moment to get out.
+	// Close leaves the job. After a failure it waits only briefly, for the others to be told.
 	Close() error
 }
 

@@ -26,18 +26,18 @@ type hub struct {
 	job     context.Context
 	fail    context.CancelCauseFunc
 
-	mu      sync.Mutex // guards the rest, and the counts in every localChannel
-	members []member
-	moves   uint64 // messages delivered
+	mu        sync.Mutex // guards the rest, and the counts in every localChannel
+	members   []member
+	delivered uint64 // messages delivered
 }
 
 type member struct {
-	inbox   []parcel        // sent to this member and not yet taken, oldest first
+	inbox   []pendingSend   // sent to this member and not yet taken, oldest first
 	blocked []*localChannel // its exchanges that can't go on
 	left    bool
 }
 
-type parcel struct {
+type pendingSend struct {
 	from *localChannel
 	data []byte
 }
@@ -80,11 +80,11 @@ func (m *member) wake(match func(*localChannel) bool) {
 
 type localChannel struct {
 	localLink
-	tag     int
-	woken   chan struct{}
-	timer   *time.Timer
-	untaken int // sends still in an inbox
-	copying int // sends that a receiver is reading now
+	tag        int
+	woken      chan struct{}
+	timer      *time.Timer
+	unreceived int // sends still in an inbox
+	copying    int // sends that a receiver is reading now
 }
 
 func (c *localChannel) is(other *localChannel) bool      { return other == c }
@@ -93,24 +93,24 @@ func (c *localChannel) sameTag(other *localChannel) bool { return other.tag == c
 func (c *localChannel) exchange(ctx context.Context, sends, receives []Message) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.untaken = len(sends)
+	c.unreceived = len(sends)
 	for _, m := range sends {
 		to := &c.members[m.Peer]
-		to.inbox = append(to.inbox, parcel{c, m.Data})
+		to.inbox = append(to.inbox, pendingSend{c, m.Data})
 		to.wake(c.sameTag)
 	}
 	var err error
 	for i := 0; i < len(receives) && err == nil; i++ {
 		err = c.receive(ctx, receives[i])
 	}
-	for err == nil && c.untaken+c.copying > 0 {
+	for err == nil && c.unreceived+c.copying > 0 {
 		err = c.checkReceivers(sends)
 		if err == nil {
 			err = c.wait(ctx)
 		}
 	}
 	if err != nil {
-		c.withdraw(sends)
+		c.cancelSends(sends)
 	}
 	return err
 }
@@ -118,7 +118,7 @@ func (c *localChannel) exchange(ctx context.Context, sends, receives []Message) 
 func (c *localChannel) receive(ctx context.Context, m Message) error {
 	self := &c.members[c.rank]
 	for {
-		i := slices.IndexFunc(self.inbox, func(p parcel) bool { return p.from.rank == m.Peer && p.from.tag == c.tag })
+		i := slices.IndexFunc(self.inbox, func(p pendingSend) bool { return p.from.rank == m.Peer && p.from.tag == c.tag })
 		if i >= 0 {
 			return c.take(i, m)
 		}
@@ -131,7 +131,7 @@ func (c *localChannel) receive(ctx context.Context, m Message) error {
 	}
 }
 
-// take copies parcel i of the inbox, without the lock so that replicas copy in parallel.
+// take copies entry i of the inbox, without the lock so that replicas copy in parallel.
 func (c *localChannel) take(i int, m Message) error {
 	self := &c.members[c.rank]
 	p := self.inbox[i]
@@ -139,20 +139,20 @@ func (c *localChannel) take(i int, m Message) error {
 		return LengthError(m.Peer, len(m.Data))
 	}
 	self.inbox = slices.Delete(self.inbox, i, i+1)
-	p.from.untaken--
+	p.from.unreceived--
 	p.from.copying++
 	c.mu.Unlock()
 	copy(m.Data, p.data)
 	c.mu.Lock()
 	p.from.copying--
-	c.moves++
-	if p.from.untaken+p.from.copying == 0 {
+	c.delivered++
+	if p.from.unreceived+p.from.copying == 0 {
 		c.members[m.Peer].wake(p.from.is)
 	}
 	return nil
 }
 
-func (c *localChannel) owns(p parcel) bool { return p.from == c }
+func (c *localChannel) owns(p pendingSend) bool { return p.from == c }
 
 func (c *localChannel) checkReceivers(sends []Message) error {
 	for _, m := range sends {
@@ -163,8 +163,8 @@ func (c *localChannel) checkReceivers(sends []Message) error {
 	return nil
 }
 
-// withdraw takes back the sends, so that the caller has its buffers to itself.
-func (c *localChannel) withdraw(sends []Message) {
+// cancelSends withdraws the sends, and waits until no receiver is reading their buffers.
+func (c *localChannel) cancelSends(sends []Message) {
 	for _, m := range sends {
 		to := &c.members[m.Peer]
 		to.inbox = slices.DeleteFunc(to.inbox, c.owns)
@@ -178,7 +178,7 @@ func (c *localChannel) withdraw(sends []Message) {
 
 // wait drops the lock until something may have changed.
 func (c *localChannel) wait(ctx context.Context) error {
-	self, moves := &c.members[c.rank], c.moves
+	self, delivered := &c.members[c.rank], c.delivered
 	self.blocked = append(self.blocked, c)
 	c.mu.Unlock()
 	if c.timer == nil {
@@ -198,7 +198,7 @@ func (c *localChannel) wait(ctx context.Context) error {
 	}
 	c.timer.Stop()
 	c.mu.Lock()
-	if expired && moves == c.moves && !slices.ContainsFunc(c.members, member.running) {
+	if expired && delivered == c.delivered && !slices.ContainsFunc(c.members, member.running) {
 		err = DeadlockError(c.timeout)
 	}
 	self.blocked = slices.DeleteFunc(self.blocked, c.is)

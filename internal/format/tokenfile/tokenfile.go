@@ -41,7 +41,7 @@ func HasHeader(head []byte) bool {
 // uint16, or, if the upper half of every four bytes is zero, the int32 of early llm.c.
 func Parse(head []byte) (Layout, error) {
 	if !HasHeader(head) {
-		return parseBare(head)
+		return parseHeaderless(head)
 	}
 	if filekind.Of(head) == filekind.NumPy {
 		return parseNumPy(head)

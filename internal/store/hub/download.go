@@ -34,7 +34,7 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 			return cacheError(err)
 		}
 	}
-	// The lock only saves fetching twice, so a folder in which it can't be made is no obstacle.
+	// The lock only avoids a double download, so carry on without it if it can't be made.
 	lock, err := filelock.Wait(ctx, filepath.Join(locks, info.etag+".lock"))
 	if err == nil {
 		defer lock.Close()
@@ -56,14 +56,14 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 	return nil
 }
 
-// fetchBlob writes to a partial file that no other process writes to, and names it once it is whole and checked.
+// fetchBlob writes to a partial file that no other process writes to, and renames it once it is whole and checked.
 // It starts from a copy of the longest partial file there is, whose writer may still be alive.
 func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, attempts int) error {
 	blob := r.path("blobs", info.etag)
 	partial := blob + "." + rand.Text()[:8] + partialSuffix
-	spare := r.partialFiles(info.etag)
-	if len(spare) > 0 && copyFile(partial, spare[0]) != nil {
-		spare = []string{partial} // fetch what was not copied, but keep the original if that fails too
+	obsolete := r.partialFiles(info.etag)
+	if len(obsolete) > 0 && copyFile(partial, obsolete[0]) != nil {
+		obsolete = []string{partial} // fetch what was not copied, but keep the original if that fails too
 	}
 	// Only bytes past the furthest yet are progress, or a server that always starts over would be asked for ever.
 	furthest := fileSize(partial)
@@ -86,9 +86,9 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 		return furthest > before, err
 	})
 	if err == nil {
-		spare = r.partialFiles(info.etag)
+		obsolete = r.partialFiles(info.etag)
 	}
-	for _, path := range spare {
+	for _, path := range obsolete {
 		_ = os.Remove(path)
 	}
 	return err

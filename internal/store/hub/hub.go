@@ -30,7 +30,7 @@ type Client struct {
 	Offline  bool   // use only the cache
 
 	Timeout      time.Duration // how long the server may stay silent
-	CheckTimeout time.Duration // how long to wait for news of a cached model
+	CheckTimeout time.Duration // how long to wait when checking a cached model for a newer commit
 	Backoff      time.Duration // the wait before the first retry, which then doubles
 
 	// Progress, if not nil, is called as a file arrives. total is -1 if unknown.
@@ -121,10 +121,10 @@ func IsFileName(name string) bool {
 }
 
 // IsOriginal reports whether name is one of OpenAI's four GPT-2 models, or DistilGPT2.
-func IsOriginal(name string) bool { return synonym(name) != "" }
+func IsOriginal(name string) bool { return alias(name) != "" }
 
-// synonym returns the other name of a model that is older than the hub's owners, or "".
-func synonym(name string) string {
+// alias maps between the two names, with and without an owner, of an early model. For others it returns "".
+func alias(name string) string {
 	for _, full := range []string{
 		"openai-community/gpt2", "openai-community/gpt2-medium", "openai-community/gpt2-large",
 		"openai-community/gpt2-xl", "distilbert/distilgpt2",

@@ -20,7 +20,7 @@ type Repo struct {
 	client   *Client
 	name     string
 	revision string
-	cachedAs string // name, or its synonym
+	cachedAs string // name, or its alias
 	commit   string // "" until the cache or the hub has told us
 }
 
@@ -31,7 +31,7 @@ func (c *Client) Repo(name string, anyOf ...string) (*Repo, error) {
 		return nil, fmt.Errorf("%.100q is not a Hugging Face name, which looks like owner/model or owner/model@revision", name)
 	}
 	name, revision := SplitName(name)
-	for _, cachedAs := range []string{name, cmp.Or(synonym(name), name)} {
+	for _, cachedAs := range []string{name, cmp.Or(alias(name), name)} {
 		r := &Repo{client: c, name: name, revision: revision, cachedAs: cachedAs}
 		r.commit = r.cachedCommit()
 		if slices.ContainsFunc(anyOf, r.Cached) {

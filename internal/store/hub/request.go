@@ -65,7 +65,7 @@ func (r *Repo) send(ctx context.Context, method, file string, offset int64) (*ht
 	if strings.ContainsFunc(r.client.Token, func(c rune) bool { return c < ' ' || c > '~' }) {
 		return nil, errors.New("the token has characters that no token has; set HF_TOKEN again, or run `hf auth login`")
 	}
-	ctx, watch := watchSilence(ctx, r.client.Timeout)
+	ctx, watch := withIdleTimeout(ctx, r.client.Timeout)
 	address := hub.JoinPath(r.name, "resolve", url.PathEscape(cmp.Or(r.commit, r.revision)), file)
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), nil)
 	if err != nil {
@@ -134,7 +134,7 @@ func (r *Repo) statusError(response *http.Response, file string) error {
 	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
 	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, status, http.StatusText(status))
 	hub, _ := url.Parse(r.client.Endpoint) // send has checked it
-	// The hub's reasons don't hold for a storage host, whose signed addresses expire.
+	// Any refusal by a storage host is worth a retry, since its signed addresses expire.
 	elsewhere := !sameOrigin(response.Request.URL, hub)
 	fromStorage := response.Request.Method == http.MethodGet && elsewhere
 	switch message := response.Header.Get("X-Error-Message"); {
@@ -187,32 +187,32 @@ func networkError(ctx context.Context, host string, err error) error {
 	return transient{error: err}
 }
 
-// silenceWatch is a response body whose request is cancelled if the server
+// idleTimeoutBody is a response body whose request is cancelled if the server
 // stays silent. A deadline for the whole file would fail on a slow line.
-type silenceWatch struct {
+type idleTimeoutBody struct {
 	body    io.ReadCloser
 	timer   *time.Timer
 	timeout time.Duration
 	cancel  context.CancelCauseFunc
 }
 
-func watchSilence(ctx context.Context, timeout time.Duration) (context.Context, *silenceWatch) {
+func withIdleTimeout(ctx context.Context, timeout time.Duration) (context.Context, *idleTimeoutBody) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer for %v", timeout)) })
-	return ctx, &silenceWatch{timer: timer, timeout: timeout, cancel: cancel}
+	return ctx, &idleTimeoutBody{timer: timer, timeout: timeout, cancel: cancel}
 }
 
-func (w *silenceWatch) Read(p []byte) (int, error) {
+func (w *idleTimeoutBody) Read(p []byte) (int, error) {
 	w.timer.Reset(w.timeout)
 	return w.body.Read(p)
 }
 
-func (w *silenceWatch) Close() error {
+func (w *idleTimeoutBody) Close() error {
 	defer w.stop()
 	return w.body.Close()
 }
 
-func (w *silenceWatch) stop() {
+func (w *idleTimeoutBody) stop() {
 	w.timer.Stop()
 	w.cancel(nil)
 }

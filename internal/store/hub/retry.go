@@ -19,7 +19,7 @@ type transient struct {
 
 func (t transient) Unwrap() error { return t.error }
 
-// retry calls try until it has failed that many times in a row without progress, or for good.
+// retry calls try until it has failed that many times in a row without progress, or with an error that is not transient.
 func (c *Client) retry(ctx context.Context, attempts int, try func() (progress bool, err error)) error {
 	for failures := 0; ; {
 		progress, err := try()

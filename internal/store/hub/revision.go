@@ -9,7 +9,7 @@ import (
 
 const defaultRevision = "main"
 
-// SplitName parts NAME@REVISION. The revision is a branch, a tag or a commit, and "main" if none is named.
+// SplitName splits NAME@REVISION. The revision is a branch, a tag or a commit, and "main" if none is named.
 func SplitName(name string) (model, revision string) {
 	model, revision, named := strings.Cut(name, "@")
 	if !named {
@@ -31,7 +31,7 @@ func isRevision(revision string) bool {
 // Commit is the commit that the files come from, or "" if that is not known yet.
 func (r *Repo) Commit() string { return r.commit }
 
-// cachedCommit returns what the cache takes the revision for, or "".
+// cachedCommit returns the commit that the cache has for the revision, or "".
 func (r *Repo) cachedCommit() string {
 	if commitPattern.MatchString(r.revision) {
 		return r.revision
@@ -45,7 +45,7 @@ func (r *Repo) cachedCommit() string {
 }
 
 // Update moves a cached model on to the commit that its revision is at now, by asking about one of
-// its files. It asks once, and waits only for CheckTimeout. After an error the cached commit serves.
+// its files. It asks once, and waits only for CheckTimeout. After an error the cached commit stays in use.
 func (r *Repo) Update(ctx context.Context, file string) error {
 	if r.commit == "" || r.commit == r.revision || r.client.Offline {
 		return nil

@@ -78,7 +78,7 @@ type record struct {
 	Loss  *float64 `json:"loss"`
 }
 
-// scan calls accept with each record until it says no, and returns the length of the whole lines
+// scan calls accept with each record until it returns false, and returns the length of the whole lines
 // before that point.
 func scan(r io.Reader, accept func(record) bool) (int64, error) {
 	var (

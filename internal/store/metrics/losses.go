@@ -8,7 +8,7 @@ import (
 // MaxPoints is the most points in each list of [Losses].
 const MaxPoints = 1024
 
-// A Point is the loss at a step, or the mean of both over a stretch of steps.
+// A Point is the loss at a step, or the mean of both over a window of steps.
 type Point struct{ Step, Loss float64 }
 
 // Losses are the points of a run's curves.
@@ -29,7 +29,7 @@ func ReadLosses(path string) (Losses, error) {
 }
 
 func readLosses(r io.Reader) (Losses, error) {
-	training, validation := series{stretch: 1}, series{stretch: 1}
+	training, validation := series{window: 1}, series{window: 1}
 	_, err := scan(r, func(r record) bool {
 		switch {
 		case r.Loss == nil:
@@ -43,29 +43,29 @@ func readLosses(r io.Reader) (Losses, error) {
 	return Losses{training.means, validation.means}, err
 }
 
-// series keeps the means of equal stretches, and doubles their length when there are too many.
+// series keeps the means of equal windows, and doubles their length when there are too many.
 type series struct {
-	means   []Point
-	stretch int // points in each mean
-	lacking int // points that the last mean still has room for
+	means     []Point
+	window    int // points in each mean
+	remaining int // points that the last mean still has room for
 }
 
 func (s *series) add(p Point) {
-	if s.lacking > 0 {
+	if s.remaining > 0 {
 		last := &s.means[len(s.means)-1]
-		s.lacking--
-		*last = blend(*last, p, 1/float64(s.stretch-s.lacking))
+		s.remaining--
+		*last = interpolate(*last, p, 1/float64(s.window-s.remaining))
 		return
 	}
 	if len(s.means) == MaxPoints {
 		for i := range MaxPoints / 2 {
-			s.means[i] = blend(s.means[2*i], s.means[2*i+1], 0.5)
+			s.means[i] = interpolate(s.means[2*i], s.means[2*i+1], 0.5)
 		}
-		s.means, s.stretch = s.means[:MaxPoints/2], 2*s.stretch
+		s.means, s.window = s.means[:MaxPoints/2], 2*s.window
 	}
-	s.means, s.lacking = append(s.means, p), s.stretch-1
+	s.means, s.remaining = append(s.means, p), s.window-1
 }
 
-func blend(a, b Point, share float64) Point {
+func interpolate(a, b Point, share float64) Point {
 	return Point{a.Step*(1-share) + b.Step*share, a.Loss*(1-share) + b.Loss*share}
 }

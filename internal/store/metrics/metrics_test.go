@@ -50,7 +50,7 @@ func TestLongRunsAreAveraged(t *testing.T) {
 		t.Fatalf("got %d points and %v, %v", len(got.Training), got.Validation, err)
 	}
 	for i, p := range got.Training {
-		want := min(float64(4*i)+2.5, 2802) // the last stretch has three steps
+		want := min(float64(4*i)+2.5, 2802) // the last window has three steps
 		if math.Abs(p.Step-want) > 1e-9 || math.Abs(p.Loss-10*want) > 1e-8 {
 			t.Fatalf("point %d is %v, want step %v", i, p, want)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
-// nextBest holds whole new best weights on their way to BestFolder.
+// nextBest holds complete new best weights until they are renamed to BestFolder.
 const nextBest = ".next-best"
 
 // OpenBest opens the best weights of the run that path is, or is a save of. The error is
@@ -56,7 +56,7 @@ func (w *Writer) publishBest() error {
 	if exchange(next, best) == nil {
 		return errors.Join(w.discard(nextBest), disk.SyncDir(w.dir))
 	}
-	// Without an exchange, a kill between these renames is mended by finishBest.
+	// Without an exchange, finishBest recovers from a kill between these renames.
 	if err := w.discard(BestFolder); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -66,8 +66,8 @@ func (w *Writer) publishBest() error {
 	return disk.SyncDir(w.dir)
 }
 
-// finishBest ends a replacement that a kill cut short. If both folders are there, one is the old
-// best and one the new, and BestFolder may stay: the run comes to a later best again.
+// finishBest completes a replacement that a kill interrupted. If both folders exist, BestFolder is kept:
+// if it is the older one, the resumed run reaches the newer best again.
 func (w *Writer) finishBest() {
 	if best := filepath.Join(w.dir, BestFolder); disk.Taken(best) {
 		_ = w.discard(nextBest) // There is rarely one.
@@ -88,7 +88,7 @@ func (w *Writer) SetBestAside() error {
 	return err
 }
 
-// clearBest makes way for a new run. Weights from before the first update are no work to lose.
+// clearBest frees BestFolder for a new run. Weights of step 0 are deleted, and trained ones are set aside.
 func (w *Writer) clearBest() error {
 	w.finishBest()
 	if best, err := OpenBest(w.dir); err == nil {

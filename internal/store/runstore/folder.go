@@ -86,7 +86,7 @@ func IsLatest(path string) bool {
 func BranchName(path string, step int) string {
 	dir := runOf(path)
 	if name := filepath.Base(dir); name == "." || name == ".." {
-		dir, _ = filepath.Abs(dir) // Without it the folder is made here.
+		dir, _ = filepath.Abs(dir) // On an error the folder is made in the working directory.
 	}
 	return fmt.Sprintf("%s-from-%d", dir, step)
 }
@@ -109,20 +109,20 @@ func runOf(path string) string {
 	return path
 }
 
-// IsSave knows a save by its name or, if it was renamed, by its manifest.
+// IsSave recognizes a save by its name or, if it was renamed, by its manifest.
 func IsSave(path string) bool {
 	if _, ok := parseName(filepath.Base(path)); ok {
 		if info, err := os.Stat(path); err == nil && info.IsDir() && !disk.Taken(filepath.Join(path, markerFile)) {
 			return true
 		}
 	}
-	var s stamp
+	var s formatHeader
 	text, err := readSmall(filepath.Join(path, manifestFile))
 	return err == nil && json.Unmarshal(text, &s) == nil && s.Format == saveFormat
 }
 
-// stamp starts each of our JSON files.
-type stamp struct {
+// formatHeader starts each of our JSON files.
+type formatHeader struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
 }
@@ -138,7 +138,7 @@ func (e *versionError) Error() string {
 
 // checkMarker returns nil for a run that we can read. Saves stand in for a lost or damaged marker.
 func checkMarker(dir string) error {
-	var s stamp
+	var s formatHeader
 	text, err := readSmall(filepath.Join(dir, markerFile))
 	if err == nil && json.Unmarshal(text, &s) == nil && s.Format == runFormat {
 		if s.Version > Version {

@@ -19,7 +19,7 @@ const (
 
 // envelope is manifest.json. The checksum is that of Save without white space.
 type envelope struct {
-	stamp
+	formatHeader
 	Checksum string          `json:"crc32c"`
 	Save     json.RawMessage `json:"save"`
 }
@@ -55,7 +55,7 @@ func (m manifest) encode() ([]byte, error) {
 	}
 	var sum checksum
 	sum.add(body)
-	text, err := json.MarshalIndent(envelope{stamp{saveFormat, Version}, sum.String(), body}, "", "  ")
+	text, err := json.MarshalIndent(envelope{formatHeader{saveFormat, Version}, sum.String(), body}, "", "  ")
 	if err != nil {
 		return nil, err
 	}

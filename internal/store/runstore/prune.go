@@ -27,7 +27,7 @@ func (w *Writer) prune(keep int) {
 	w.removeLeftovers()
 }
 
-// discard makes a save a leftover, so that neither a reader nor a crash finds half of one.
+// discard renames a save for removeLeftovers to delete, so that neither a reader nor a crash finds half of one.
 func (w *Writer) discard(name string) error {
 	return os.Rename(filepath.Join(w.dir, name), filepath.Join(w.dir, "."+name+".old.partial"))
 }
@@ -56,7 +56,7 @@ func (w *Writer) setAside(name, newName string) (path string, err error) {
 	return path, disk.SyncDir(w.dir)
 }
 
-// removeLeftovers removes our own unfinished writes. With the lock held, nobody is at work on them.
+// removeLeftovers removes our own unfinished writes. With the lock held, no other process is writing them.
 func (w *Writer) removeLeftovers() {
 	entries, _ := os.ReadDir(w.dir)
 	for _, entry := range entries {

@@ -174,7 +174,7 @@ func TestWrongFolders(t *testing.T) {
 	}
 	for _, file := range []string{filepath.Join(saves[0], manifestFile), filepath.Join(dir, markerFile)} {
 		format := map[string]string{manifestFile: saveFormat, markerFile: runFormat}[filepath.Base(file)]
-		check(t, os.WriteFile(file, must(json.Marshal(stamp{format, 2})), 0o666))
+		check(t, os.WriteFile(file, must(json.Marshal(formatHeader{format, 2})), 0o666))
 		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "use a newer gradus") {
 			t.Errorf("%s: got %v", file, err)
 		}

@@ -53,7 +53,7 @@ func Open(path string) (*Save, error) {
 	path = filepath.Clean(path)
 	if IsSave(path) {
 		s, err := openUnchanged(path)
-		return s, offerEarlier(err)
+		return s, withEarlierSave(err)
 	}
 	if err := checkMarker(path); err != nil {
 		return nil, err
@@ -64,8 +64,8 @@ func Open(path string) (*Save, error) {
 			return nil, err
 		}
 		s, err := openSave(newest)
-		if _, gone := os.Lstat(newest); err == nil || !errors.Is(gone, fs.ErrNotExist) {
-			return s, offerEarlier(err)
+		if _, statErr := os.Lstat(newest); err == nil || !errors.Is(statErr, fs.ErrNotExist) {
+			return s, withEarlierSave(err)
 		}
 		// A writer has just pruned it, so there is a newer one.
 	}
@@ -135,7 +135,7 @@ func (s *Save) openFile(record fileRecord) error {
 	return err
 }
 
-// damaged blames the save for err, unless the fault is elsewhere.
+// damaged wraps err in a DamagedError, unless it is about permissions or a newer version.
 func damaged(dir, file string, err error) error {
 	if errors.Is(err, fs.ErrPermission) || errors.As(err, new(*versionError)) {
 		return err
@@ -143,8 +143,8 @@ func damaged(dir, file string, err error) error {
 	return &DamagedError{Dir: dir, File: file, Cause: disk.Cause(err)}
 }
 
-// offerEarlier completes a DamagedError.
-func offerEarlier(err error) error {
+// withEarlierSave sets the Earlier field if err is a DamagedError.
+func withEarlierSave(err error) error {
 	var d *DamagedError
 	if !errors.As(err, &d) {
 		return err
@@ -184,7 +184,7 @@ func (s *Save) index(name string) int {
 // Section gives random access to a file, and its size, without checking its contents.
 func (s *Save) Section(name string) (*io.SectionReader, error) {
 	section, err := s.section(name)
-	return section, offerEarlier(err)
+	return section, withEarlierSave(err)
 }
 
 func (s *Save) section(name string) (*io.SectionReader, error) {
@@ -205,12 +205,12 @@ func (s *Save) Reader(name string) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &checkedReader{section: section, dir: s.Dir, record: s.records[s.index(name)], complete: offerEarlier}, nil
+	return &checkedReader{section: section, dir: s.Dir, record: s.records[s.index(name)], annotate: withEarlierSave}, nil
 }
 
 // Verify reads the named files, or all if none is named, and returns a [*DamagedError] for a wrong one.
 func (s *Save) Verify(ctx context.Context, names ...string) error {
-	return offerEarlier(s.verify(ctx, names))
+	return withEarlierSave(s.verify(ctx, names))
 }
 
 func (s *Save) verify(ctx context.Context, names []string) error {
@@ -252,7 +252,7 @@ type checkedReader struct {
 	section  *io.SectionReader
 	dir      string
 	record   fileRecord
-	complete func(error) error // optional; adds to the error
+	annotate func(error) error // optional; adds to the error
 
 	read   int64
 	sum    checksum
@@ -275,8 +275,8 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 		err = errors.New("it was cut short")
 	}
 	r.failed = damaged(r.dir, r.record.Name, err)
-	if r.complete != nil {
-		r.failed = r.complete(r.failed)
+	if r.annotate != nil {
+		r.failed = r.annotate(r.failed)
 	}
 	return 0, r.failed // with n > 0, io.ReadFull would drop the error
 }

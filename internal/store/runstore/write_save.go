@@ -46,7 +46,7 @@ type File struct {
 func (w *Writer) Save(c Contents) (string, error) {
 	dir, err := w.add(c)
 	if err != nil {
-		if newest, none := newestSave(w.dir); none == nil {
+		if newest, listErr := newestSave(w.dir); listErr == nil {
 			return "", fmt.Errorf("cannot save step %d: %w; the last save is still %s", c.Step, err, newest)
 		}
 		return "", fmt.Errorf("cannot save step %d in %s: %w", c.Step, w.dir, err)
@@ -93,7 +93,7 @@ func (w *Writer) write(dir string, m manifest, files []File) error {
 		if err != nil {
 			return err
 		}
-		return shorten(temp, disk.WriteBytes(filepath.Join(temp, manifestFile), text))
+		return hideTempDir(temp, disk.WriteBytes(filepath.Join(temp, manifestFile), text))
 	})
 }
 
@@ -116,7 +116,7 @@ func (c Contents) manifest() (manifest, error) {
 }
 
 func writeFile(dir string, file File, record *fileRecord) error {
-	return shorten(dir, disk.Write(filepath.Join(dir, file.Name), func(w io.Writer) error {
+	return hideTempDir(dir, disk.Write(filepath.Join(dir, file.Name), func(w io.Writer) error {
 		summed := summingWriter{w: w}
 		err := file.Write(&summed)
 		record.Size, record.Checksum = summed.size, summed.sum.String()
@@ -124,8 +124,8 @@ func writeFile(dir string, file File, record *fileRecord) error {
 	}))
 }
 
-// shorten keeps the temporary folder, which will be gone, out of an error.
-func shorten(temp string, err error) error {
+// hideTempDir keeps the temporary folder, which will be gone, out of an error.
+func hideTempDir(temp string, err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok && filepath.Dir(e.Path) == temp {
 		return fmt.Errorf("writing %s: %w", filepath.Base(e.Path), e.Err)
 	}

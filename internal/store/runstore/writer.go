@@ -20,7 +20,7 @@ const DefaultKeep = 2
 // Options are a writer's choices.
 type Options struct {
 	Keep int          // how many saves to keep; 0 means DefaultKeep, and less means all. Saving needs room for one more
-	Warn func(string) // hears of troubles that lose nothing, such as an old save that cannot be removed
+	Warn func(string) // is told of problems that lose no work, such as an old save that cannot be removed
 }
 
 // A Writer holds a run's lock and adds saves to it. It is not safe for concurrent use.
@@ -75,7 +75,7 @@ func (w *Writer) start() error {
 			return err
 		}
 	}
-	marker, _ := json.Marshal(stamp{runFormat, Version})
+	marker, _ := json.Marshal(formatHeader{runFormat, Version})
 	if err := disk.WriteBytes(filepath.Join(w.dir, markerFile), append(marker, '\n')); err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package weightio streams weights between files and parameters, converting
-// their type and turning matrices over on the way. It needs no more memory
+// their type and transposing matrices on the way. It needs no more memory
 // than a small buffer for each thread.
 //
 // [WriteState] and [ReadState] do the same for our own files of weights or optimizer state.
@@ -100,7 +100,7 @@ func read[T numio.Value](s Stored, offset int, dst []T) error {
 	if !s.Transposed {
 		return decode(s, offset, dst)
 	}
-	// A piece may start and end inside a row: those two rows are read apart.
+	// A piece may start and end inside a row: those two rows are read separately.
 	cols := s.Shape[1]
 	for len(dst) > 0 {
 		row, col := offset/cols, offset%cols
@@ -117,13 +117,13 @@ func read[T numio.Value](s Stored, offset int, dst []T) error {
 }
 
 // readBlock fills dst with a height×width block of a transposed matrix. Its
-// columns are stretches of the file's rows.
+// columns are segments of the file's rows.
 func readBlock[T numio.Value](s Stored, row, col, height, width int, dst []T) error {
 	fileRow := s.Shape[0]
 	strip := make([]T, min(stripRows, width)*fileRow)
 	for done := 0; done < width; done += stripRows {
 		n := min(stripRows, width-done)
-		// One read that spans the gaps costs less than one for each stretch.
+		// One read that spans the gaps costs less than one for each segment.
 		if err := decode(s, (col+done)*fileRow+row, strip[:(n-1)*fileRow+height]); err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func decode[T numio.Value](s Stored, offset int, dst []T) error {
 	return numio.Decode(io.NewSectionReader(s.File, s.Position+int64(offset)*size, int64(len(dst))*size), s.Encoding, dst)
 }
 
-// transpose turns over the rows×cols block at the start of src. It takes four
+// transpose writes the rows×cols block at the start of src to dst, transposed. It takes four
 // rows at a time, in tiles whose lines stay in the first-level cache.
 func transpose[T numio.Value](dst []T, dstStride int, src []T, srcStride, rows, cols int) {
 	const tile = 16

@@ -70,7 +70,7 @@ func writePiece(w io.Writer, piece array.Buffer) error {
 	return safetensors.WriteValues(w, stored, array.Elements[int32](piece))
 }
 
-// ReadState fills the items from r, which stands just after header. Unless names,
+// ReadState fills the items from r, which is positioned just after header. Unless names,
 // shapes and types all match, it changes nothing and lists those that don't.
 // Nor does it change anything if r can seek and is cut short.
 func ReadState(r io.Reader, header *safetensors.Header, items []Item) error {

@@ -12,7 +12,7 @@ import (
 // Source is a tensor to be written.
 type Source struct {
 	Shape []int
-	// Scan shows visit all the values in row-major order, as [param.Param.Scan] does.
+	// Scan calls visit on all the values in row-major order, as [param.Param.Scan] does.
 	Scan func(visit param.Visitor) error
 }
 

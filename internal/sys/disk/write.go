@@ -26,11 +26,11 @@ func Write(path string, write func(io.Writer) error) error {
 	target := followLinks(path)
 	old, err := os.Stat(target)
 	if err == nil && !old.Mode().IsRegular() {
-		return fill(path, target, os.O_WRONLY, false, write)
+		return writeFile(path, target, os.O_WRONLY, false, write)
 	}
 	temp := tempName(target)
 	defer os.Remove(temp)
-	if err := fill(path, temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, true, write); err != nil {
+	if err := writeFile(path, temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, true, write); err != nil {
 		return err
 	}
 	if old != nil {
@@ -125,8 +125,8 @@ func tempName(path string) string {
 	return fmt.Sprintf("%s.%.50s.%.8s%s", dir, name, rand.Text(), tempSuffix)
 }
 
-// fill writes the file called name. Errors speak of path, the name the user knows.
-func fill(path, name string, flags int, sync bool, write func(io.Writer) error) error {
+// writeFile writes the file called name. Errors name path, the name the user knows.
+func writeFile(path, name string, flags int, sync bool, write func(io.Writer) error) error {
 	f, err := os.OpenFile(name, flags, 0o666)
 	if err != nil {
 		return describe(path, err)

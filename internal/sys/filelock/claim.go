@@ -62,69 +62,69 @@ func (c *claim) create(path string) error {
 	return nil
 }
 
-// takeOver replaces a dead owner's file. Removing it would let a slow taker remove a quick one's, so
-// takers compete for a file named after the dead claim, and the winner renames that into place.
+// takeOver replaces a dead owner's file. If it were removed first, a slow process could remove the new owner's.
+// So processes compete to create a file named after the dead claim, and the winner renames that into place.
 func (c *claim) takeOver(ctx context.Context, path string) error {
-	old, err := look(path)
+	old, err := readSnapshot(path)
 	if err != nil {
 		return err
 	}
-	if err := c.awaitDeath(ctx, path, old); err != nil {
+	if err := c.waitUntilStale(ctx, path, old); err != nil {
 		return err
 	}
-	heir := fmt.Sprintf("%s-%.8x", c.path, sha256.Sum256(fmt.Append(nil, len(path), old.contents, old.beat.UnixNano())))
-	if err := c.take(ctx, heir); err != nil {
+	successor := fmt.Sprintf("%s-%.8x", c.path, sha256.Sum256(fmt.Append(nil, len(path), old.contents, old.modified.UnixNano())))
+	if err := c.take(ctx, successor); err != nil {
 		return err
 	}
-	now, err := look(path)
+	now, err := readSnapshot(path)
 	switch {
 	case err == nil && now.equal(old):
-		err = os.Rename(heir, path)
+		err = os.Rename(successor, path)
 	case err == nil:
 		err = errChanged
 	}
 	if err != nil {
-		_ = os.Remove(heir)
+		_ = os.Remove(successor)
 	}
 	return err
 }
 
-// awaitDeath returns nil once the owner of the file at path is known to be gone.
-func (c *claim) awaitDeath(ctx context.Context, path string, old sighting) error {
+// waitUntilStale returns nil once the owner of the file at path is known to be gone.
+func (c *claim) waitUntilStale(ctx context.Context, path string, old snapshot) error {
 	var holder owner
-	silence := c.silence
+	staleAfter := c.staleAfter
 	held := ErrLocked
 	if json.Unmarshal(old.contents, &holder) == nil {
 		held = fmt.Errorf("%w: process %d on %.64q", ErrLocked, holder.PID, holder.Host)
 	} else {
-		silence = 2 * c.beat // it is being written, or its writer was killed at that moment
+		staleAfter = 2 * c.heartbeat // it is being written, or its writer was killed at that moment
 	}
 	switch {
-	case holder.Flocked && c.flocked && holder.sameKernel(c.self): // which would not have granted the lock twice
+	case holder.Flocked && c.flocked && holder.sameKernel(c.self): // one kernel grants the lock once, so the holder is gone
 		return nil
 	case holder.visibleTo(c.self) && holder.alive():
 		return held
 	case holder.visibleTo(c.self):
 		return nil
 	}
-	deadline := time.Now().Add(silence - max(0, c.fileSystemTime().Sub(old.beat)))
+	deadline := time.Now().Add(staleAfter - max(0, c.fileSystemTime().Sub(old.modified)))
 	for time.Now().Before(deadline) {
 		if err := c.pause(ctx); err != nil {
 			return err
 		}
-		switch now, err := look(path); {
+		switch now, err := readSnapshot(path); {
 		case err != nil:
 			return err
 		case !bytes.Equal(now.contents, old.contents):
 			return errChanged
-		case !now.beat.Equal(old.beat):
+		case !now.modified.Equal(old.modified):
 			return held
 		}
 	}
 	return nil
 }
 
-// fileSystemTime reads the clock that dates heartbeats, from which this machine's may differ.
+// fileSystemTime reads the file server's clock, from which this machine's may differ.
 // If it cannot, the result is older than any heartbeat.
 func (c *claim) fileSystemTime() time.Time {
 	probe := c.path + "-" + rand.Text()[:8]
@@ -132,16 +132,16 @@ func (c *claim) fileSystemTime() time.Time {
 		return time.Time{}
 	}
 	defer os.Remove(probe)
-	seen, _ := look(probe)
-	return seen.beat
+	seen, _ := readSnapshot(probe)
+	return seen.modified
 }
 
-// keepAlive beats until stop is called.
+// keepAlive sends heartbeats until stop is called.
 func (c *claim) keepAlive() (stop func()) {
 	done := make(chan struct{})
-	var beating sync.WaitGroup
-	beating.Go(func() {
-		for ticks := time.Tick(c.beat); ; {
+	var running sync.WaitGroup
+	running.Go(func() {
+		for ticks := time.Tick(c.heartbeat); ; {
 			select {
 			case <-ticks:
 				c.touch()
@@ -152,11 +152,11 @@ func (c *claim) keepAlive() (stop func()) {
 	})
 	return func() {
 		close(done)
-		beating.Wait()
+		running.Wait()
 	}
 }
 
-// touch writes the file's own bytes again, so that the file server dates it. A failure is a missed beat.
+// touch writes the file's own bytes again, so that the file server sets its time. A failure skips one heartbeat.
 func (c *claim) touch() {
 	f, err := os.OpenFile(c.path, os.O_RDWR, 0)
 	if err != nil {
@@ -169,7 +169,7 @@ func (c *claim) touch() {
 }
 
 func (c *claim) check() error {
-	seen, err := look(c.path)
+	seen, err := readSnapshot(c.path)
 	if errors.Is(err, errChanged) || err == nil && !bytes.Equal(seen.contents, c.contents) {
 		return ErrLost
 	}
@@ -183,37 +183,37 @@ func (c *claim) release() error {
 	return os.Remove(c.path)
 }
 
-// sighting is an owner file at one moment.
-type sighting struct {
+// snapshot is an owner file at one moment.
+type snapshot struct {
 	contents []byte
-	beat     time.Time
+	modified time.Time
 }
 
-func (s sighting) equal(other sighting) bool {
-	return bytes.Equal(s.contents, other.contents) && s.beat.Equal(other.beat)
+func (s snapshot) equal(other snapshot) bool {
+	return bytes.Equal(s.contents, other.contents) && s.modified.Equal(other.modified)
 }
 
-// look opens the file, since NFS may answer a mere stat from its cache. A missing file is errChanged.
-func look(path string) (sighting, error) {
+// readSnapshot opens the file, since NFS may answer a mere stat from its cache. A missing file is errChanged.
+func readSnapshot(path string) (snapshot, error) {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return sighting{}, fmt.Errorf("%s is not a plain file: remove it", path)
+		return snapshot{}, fmt.Errorf("%s is not a plain file: remove it", path)
 	}
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return sighting{}, errChanged
+		return snapshot{}, errChanged
 	}
 	if err != nil {
-		return sighting{}, err
+		return snapshot{}, err
 	}
 	defer f.Close()
 	return read(f)
 }
 
-func read(f *os.File) (sighting, error) {
+func read(f *os.File) (snapshot, error) {
 	info, err := f.Stat()
 	if err != nil {
-		return sighting{}, err
+		return snapshot{}, err
 	}
 	contents, err := io.ReadAll(io.LimitReader(f, 4096))
-	return sighting{contents, info.ModTime()}, err
+	return snapshot{contents, info.ModTime()}, err
 }

@@ -54,13 +54,13 @@ func ownerPath(path string) string {
 
 // system is what a lock depends on. Tests stand in for other machines and file systems with it.
 type system struct {
-	self          process
-	flock         func(*flock.Flock) (bool, error)
-	beat, silence time.Duration
+	self                  process
+	flock                 func(*flock.Flock) (bool, error)
+	heartbeat, staleAfter time.Duration
 }
 
 func thisSystem() system {
-	return system{self: thisProcess(), flock: (*flock.Flock).TryLock, beat: 2 * time.Second, silence: 30 * time.Second}
+	return system{self: thisProcess(), flock: (*flock.Flock).TryLock, heartbeat: 2 * time.Second, staleAfter: 30 * time.Second}
 }
 
 func (s system) wait(ctx context.Context, path string) (*Lock, error) {
@@ -77,7 +77,7 @@ func (s system) wait(ctx context.Context, path string) (*Lock, error) {
 
 func (s system) pause(ctx context.Context) error {
 	select {
-	case <-time.After(s.beat / 20):
+	case <-time.After(s.heartbeat / 20):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -29,7 +29,7 @@ func failing(err error) system {
 func node(host string) system {
 	s := failing(syscall.ENOLCK)
 	s.self = process{Host: host, PID: 1, Boot: host}
-	s.beat = 10 * time.Millisecond
+	s.heartbeat = 10 * time.Millisecond
 	return s
 }
 
@@ -62,7 +62,7 @@ func TestTwoWritersNeverMeet(t *testing.T) {
 	for firstName, first := range systems {
 		for secondName, second := range systems {
 			t.Run(firstName+" then "+secondName, func(t *testing.T) {
-				first.beat, second.beat = 10*time.Millisecond, 10*time.Millisecond
+				first.heartbeat, second.heartbeat = 10*time.Millisecond, 10*time.Millisecond
 				path := filepath.Join(t.TempDir(), ".lock")
 				lock := mustLock(t, first, path)
 				if _, err := second.tryLock(t.Context(), path); !errors.Is(err, ErrLocked) {
@@ -154,14 +154,14 @@ func TestSilenceIsWaitedOut(t *testing.T) {
 			t.Fatal(err)
 		}
 		patient := node("a")
-		patient.beat, patient.silence = time.Hour, time.Hour
+		patient.heartbeat, patient.staleAfter = time.Hour, time.Hour
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		if _, err := patient.tryLock(ctx, path); !errors.Is(err, context.Canceled) {
 			t.Errorf("a fresh claim %q gave %v", contents, err)
 		}
 		hasty := node("a")
-		hasty.silence = 30 * time.Millisecond
+		hasty.staleAfter = 30 * time.Millisecond
 		mustLock(t, hasty, path)
 	}
 }

@@ -16,7 +16,7 @@ type process struct {
 
 	Boot      string `json:"boot,omitempty"`      // tells apart machines of one name
 	Namespace string `json:"namespace,omitempty"` // a container numbers its own processes
-	Started   string `json:"started,omitempty"`   // numbers are used again
+	Started   string `json:"started,omitempty"`   // PIDs are reused
 }
 
 func thisProcess() process {
@@ -32,7 +32,7 @@ func (p process) sameKernel(other process) bool {
 	return p.Boot == other.Boot && (p.Boot != "" || p.Host == other.Host)
 }
 
-// visibleTo reports whether p's number means the same to other.
+// visibleTo reports whether p's PID names the same process for other.
 func (p process) visibleTo(other process) bool {
 	return p.PID > 0 && p.Host == other.Host && p.Boot == other.Boot && p.Namespace == other.Namespace
 }

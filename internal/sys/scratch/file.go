@@ -15,7 +15,7 @@ import (
 // ReadAt and WriteAt may be called concurrently.
 type File struct {
 	file   *os.File
-	size   atomic.Int64 // a read that ends sooner than this has lost data
+	size   atomic.Int64 // a short read below this offset means that data was lost
 	closed atomic.Bool
 }
 
@@ -29,7 +29,7 @@ func Create(dir, purpose string) (*File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("can't make the scratch folder %s: %w; choose a writable folder", dir, disk.Cause(err))
 	}
-	file, err := createVanishing(dir, purpose)
+	file, err := createAnonymous(dir, purpose)
 	if err != nil {
 		return nil, fmt.Errorf("can't make a scratch file in %s: %w; choose a writable folder", dir, disk.Cause(err))
 	}
@@ -48,7 +48,7 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, fmt.Errorf("scratch file %s: read at negative offset %d", f.Name(), offset)
 	}
 	if f.closed.Load() {
-		return 0, f.fault("read", os.ErrClosed)
+		return 0, f.wrapError("read", os.ErrClosed)
 	}
 	stored := int(max(0, min(int64(len(p)), f.Size()-offset)))
 	n, err := f.file.ReadAt(p[:stored], offset)
@@ -57,7 +57,7 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 			f.Name(), n, stored, offset, io.ErrUnexpectedEOF)
 	}
 	if err != nil {
-		return n, f.fault("read", err)
+		return n, f.wrapError("read", err)
 	}
 	clear(p[stored:])
 	return len(p), nil
@@ -71,27 +71,27 @@ func (f *File) WriteAt(p []byte, offset int64) (int, error) {
 			break
 		}
 	}
-	return n, f.fault("write", err)
+	return n, f.wrapError("write", err)
 }
 
 // Truncate sets the size, so that all beyond it reads as zeros. No read or write may be in progress.
 func (f *File) Truncate(size int64) error {
 	if err := f.file.Truncate(size); err != nil {
-		return f.fault("resize", err)
+		return f.wrapError("resize", err)
 	}
 	f.size.Store(size)
 	return nil
 }
 
 // Sync waits until the disk has all that was written.
-func (f *File) Sync() error { return f.fault("write", f.file.Sync()) }
+func (f *File) Sync() error { return f.wrapError("write", f.file.Sync()) }
 
 // Evict is Sync, and then on Linux drops the file from the page cache, so that the next read is from the disk.
 func (f *File) Evict() error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	return f.fault("evict", dropCache(f.file))
+	return f.wrapError("evict", dropCache(f.file))
 }
 
 // Close deletes the file. Closing twice is harmless.
@@ -99,10 +99,10 @@ func (f *File) Close() error {
 	if f.closed.Swap(true) {
 		return nil
 	}
-	return f.fault("close", f.file.Close())
+	return f.wrapError("close", f.file.Close())
 }
 
-func (f *File) fault(verb string, err error) error {
+func (f *File) wrapError(verb string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func createVanishing(dir, purpose string) (*os.File, error) {
+func createAnonymous(dir, purpose string) (*os.File, error) {
 	return createUnlinked(uniquePath(dir, purpose))
 }
 

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// createVanishing prefers O_TMPFILE: such a file never has a name, so no kill comes too early.
-func createVanishing(dir, purpose string) (*os.File, error) {
+// createAnonymous prefers O_TMPFILE: such a file never has a name, so a kill at any moment leaves nothing.
+func createAnonymous(dir, purpose string) (*os.File, error) {
 	path := uniquePath(dir, purpose)
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-func createVanishing(dir, purpose string) (*os.File, error) {
+func createAnonymous(dir, purpose string) (*os.File, error) {
 	return createUnlinked(uniquePath(dir, purpose))
 }
 

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// createVanishing has Windows delete the file with its last handle, which a kill closes too.
-func createVanishing(dir, purpose string) (*os.File, error) {
+// createAnonymous has Windows delete the file with its last handle, which a kill closes too.
+func createAnonymous(dir, purpose string) (*os.File, error) {
 	path := uniquePath(dir, purpose)
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {

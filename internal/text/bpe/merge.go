@@ -3,41 +3,41 @@ package bpe
 // merge appends the ids of word, using only tokens below the id limit. It joins the pair with the
 // lowest id first, and the leftmost of equals, as tiktoken does, but in O(n log n) time.
 func (v *Vocabulary) merge(ids []int32, word string, limit int) []int32 {
-	const gone = -1
-	// A part is known by its first byte. next and previous link the parts that remain.
+	const none = -1
+	// A part is identified by the offset of its first byte. next and previous link the parts that remain.
 	next, previous := make([]int32, len(word)), make([]int32, len(word))
 	for i := range next {
 		next[i], previous[i] = int32(i+1), int32(i-1)
 	}
 	pairs := make(pairHeap, 0, len(word))
 	pairEnd := func(start int32) int32 {
-		if start < 0 || next[start] == gone || int(next[start]) == len(word) {
-			return gone
+		if start < 0 || next[start] == none || int(next[start]) == len(word) {
+			return none
 		}
 		return next[next[start]]
 	}
-	offer := func(start int32) {
-		if end := pairEnd(start); end != gone {
+	pushPair := func(start int32) {
+		if end := pairEnd(start); end != none {
 			if id, ok := v.ids[word[start:end]]; ok && id < limit {
 				pairs.push(id, start)
 			}
 		}
 	}
 	for i := range next {
-		offer(int32(i))
+		pushPair(int32(i))
 	}
 	for len(pairs) > 0 {
 		id, start := pairs.pop()
 		end := pairEnd(start)
-		if end == gone || int(end-start) != len(v.tokens[id]) {
+		if end == none || int(end-start) != len(v.tokens[id]) {
 			continue // one of the two parts has since been joined to another
 		}
-		next[next[start]], next[start] = gone, end
+		next[next[start]], next[start] = none, end
 		if int(end) < len(word) {
 			previous[end] = start
 		}
-		offer(previous[start])
-		offer(start)
+		pushPair(previous[start])
+		pushPair(start)
 	}
 	for start := 0; start < len(word); start = int(next[start]) {
 		ids = append(ids, int32(v.ids[word[start:next[start]]]))

@@ -1,4 +1,6 @@
-// Package inputs expands the name of a file, a folder or a glob into files.
+// Package inputs expands the name of a file, a folder or a glob into files. It also knows how data sets
+// are laid out: which files describe the data, which split a file belongs to, and which folders hold
+// runs and models instead.
 package inputs
 
 import (
@@ -86,8 +88,8 @@ type search struct {
 	parts  int
 }
 
-// repeats reports whether the folder at path has been searched for the same parts before.
-func (w *walker) repeats(path string, parts []string) bool {
+// alreadySearched reports whether the folder at path has been searched for the same parts before.
+func (w *walker) alreadySearched(path string, parts []string) bool {
 	folder, err := filepath.Abs(path)
 	if err == nil {
 		folder, err = filepath.EvalSymlinks(folder)
@@ -138,7 +140,7 @@ func (w *walker) walk(path string, parts []string, parents []fs.FileInfo) error 
 		w.Skipped = append(w.Skipped, Skip{path, "a link to a folder that holds it", true})
 		return nil
 	}
-	if w.repeats(path, parts) {
+	if w.alreadySearched(path, parts) {
 		return nil
 	}
 	entries, err := os.ReadDir(path)

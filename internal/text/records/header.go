@@ -29,7 +29,7 @@ type header struct {
 
 // split reads a line as a header. Empty cells at its end don't count.
 func split(line []byte, separator rune) header {
-	if !bytes.ContainsRune(line, separator) && line[0] != '"' { // as most lines of prose, which is worth sparing a parser
+	if !bytes.ContainsRune(line, separator) && line[0] != '"' { // skips the parser for most lines of prose
 		return header{names: []string{string(bytes.TrimSpace(line))}, separator: noSeparator}
 	}
 	r := csv.NewReader(bytes.NewReader(line))

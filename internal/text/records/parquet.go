@@ -52,7 +52,7 @@ func damaged(cause any) error {
 	return fmt.Errorf("it is a damaged Parquet file (%.200v); copy or download it again", cause)
 }
 
-// recoverDamage is needed because parquet-go indexes by what a file says.
+// recoverDamage turns a panic into an error: parquet-go uses a file's offsets and counts unchecked.
 func recoverDamage(err *error) {
 	if cause := recover(); cause != nil {
 		*err = damaged(cause)

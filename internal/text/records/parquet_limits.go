@@ -21,7 +21,7 @@ const (
 	maxPageValues = 1 << 24
 )
 
-// checkPages holds one column of a row group to the limits. parquet-go allocates whatever a page's
+// checkPages checks one column of a row group against the limits. parquet-go allocates whatever a page's
 // header asks for, and then whatever its contents expand to.
 func checkPages(source io.ReaderAt, chunk *format.ColumnMetaData) error {
 	offset := chunk.DataPageOffset

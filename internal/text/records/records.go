@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Reader stands at one record of a file. Its methods other than Next describe that record.
+// A Reader is positioned at one record of a file. Its methods other than Next describe that record.
 type Reader interface {
 	// Next moves to the next record, and returns io.EOF after the last.
 	Next() error

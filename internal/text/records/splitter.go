@@ -22,7 +22,7 @@ type splitter struct {
 	value       []byte
 
 	inArray    bool
-	afterValue bool // in an array, so a comma or its end is due
+	afterValue bool // in an array, so a comma or ] must come next
 	// lines is set once a value has had a line to itself, as in JSON Lines. A broken one then ends with its line.
 	lines bool
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // LLMC is the order in which one process of llm.c takes batches. It is safe for concurrent use.
-// Its generator can't jump, so a place long past is reached by replaying from the start.
+// Its generator can't jump, so an earlier place is reached by replaying from the start.
 type LLMC struct {
 	batches []int // in each shard, at least 1
 	rank    int

@@ -73,8 +73,8 @@ func TestBlocksAreEvenlySpaced(t *testing.T) {
 	const tokens = 1 << 50
 	_, validation = HoldOut(tokens, 1<<14, 64)
 	for i, block := range validation {
-		place := float64(block.Start) / tokens * mostBlocks
-		if len(validation) != mostBlocks || block.End-block.Start != 4*64 || math.Abs(place-float64(i)-0.5) > 1e-3 {
+		place := float64(block.Start) / tokens * maxBlocks
+		if len(validation) != maxBlocks || block.End-block.Start != 4*64 || math.Abs(place-float64(i)-0.5) > 1e-3 {
 			t.Fatalf("block %d of %d is %v", i, len(validation), block)
 		}
 	}

@@ -46,8 +46,8 @@ type candidate struct {
 	weight float64
 }
 
-// likelier orders candidates from the likeliest down, and equals by id.
-func likelier(a, b candidate) int {
+// byLogit orders candidates from the likeliest down, and equals by id.
+func byLogit(a, b candidate) int {
 	if a.logit != b.logit {
 		return cmp.Compare(b.logit, a.logit)
 	}
@@ -71,7 +71,7 @@ func (s *sampler) pick(logits []float32, position int) (int32, error) {
 	if s.Temperature == 0 {
 		return int32(best), nil
 	}
-	total := s.shortlist(logits, top)
+	total := s.filter(logits, top)
 	left := uniform(s.Seed, position) * total
 	for _, c := range s.candidates {
 		left -= c.weight
@@ -79,17 +79,17 @@ func (s *sampler) pick(logits []float32, position int) (int32, error) {
 			return c.id, nil
 		}
 	}
-	return int32(best), nil // rounding left a sliver
+	return int32(best), nil // rounding left a remainder
 }
 
-// shortlist fills s.candidates with the tokens that may be drawn, and returns their total weight.
-func (s *sampler) shortlist(logits []float32, top float32) (total float64) {
+// filter fills s.candidates with the tokens that may be drawn, and returns their total weight.
+func (s *sampler) filter(logits []float32, top float32) (total float64) {
 	s.candidates = slices.Grow(s.candidates[:0], len(logits))[:len(logits)]
 	for id, logit := range logits {
 		s.candidates[id] = candidate{int32(id), logit, 1}
 	}
 	if s.TopK > 0 && s.TopK < len(logits) {
-		s.keepLikeliest(top, float64(s.TopK))
+		s.keepTop(top, float64(s.TopK))
 	}
 	for i, c := range s.candidates {
 		weight := math.Exp((float64(c.logit) - float64(top)) / s.Temperature)
@@ -97,14 +97,14 @@ func (s *sampler) shortlist(logits []float32, top float32) (total float64) {
 		total += weight
 	}
 	if s.TopP > 0 && s.TopP < 1 {
-		total = s.keepLikeliest(top, s.TopP*total)
+		total = s.keepTop(top, s.TopP*total)
 	}
 	return total
 }
 
-// keepLikeliest keeps the fewest likeliest candidates whose weights add up to need, and returns
+// keepTop keeps the fewest likeliest candidates whose weights add up to need, and returns
 // their sum. A histogram of the logits finds where the cut falls, so only one bin is sorted.
-func (s *sampler) keepLikeliest(top float32, need float64) (kept float64) {
+func (s *sampler) keepTop(top float32, need float64) (kept float64) {
 	const bins, binsPerUnit = 2048, 32
 	bin := func(c candidate) int {
 		if gap := (top - c.logit) * binsPerUnit; gap < bins {
@@ -129,7 +129,7 @@ func (s *sampler) keepLikeliest(top float32, need float64) (kept float64) {
 			s.boundary = append(s.boundary, c)
 		}
 	}
-	slices.SortFunc(s.boundary, likelier)
+	slices.SortFunc(s.boundary, byLogit)
 	for _, c := range s.boundary {
 		above = append(above, c)
 		kept += c.weight

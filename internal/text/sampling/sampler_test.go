@@ -44,7 +44,7 @@ func bySorting(logits []float32, o Options) map[int32]float64 {
 	return want
 }
 
-func TestShortlistAgreesWithSorting(t *testing.T) {
+func TestFilterAgreesWithSorting(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
 		logit := rapid.OneOf(rapid.Float32Range(-100, 100), rapid.SampledFrom([]float32{1, 1.001, float32(math.Inf(-1))}))
 		logits := append(rapid.SliceOfN(logit, 0, 300).Draw(t, "logits"), 0)
@@ -53,7 +53,7 @@ func TestShortlistAgreesWithSorting(t *testing.T) {
 			TopK:        rapid.IntRange(0, 40).Draw(t, "k"),
 			TopP:        rapid.SampledFrom([]float64{0, 1e-9, 0.3137, 0.9013, 0.9991}).Draw(t, "p"),
 		}}
-		total := s.shortlist(logits, slices.Max(logits))
+		total := s.filter(logits, slices.Max(logits))
 		want := bySorting(logits, s.Options)
 		if len(s.candidates) != len(want) {
 			t.Fatalf("kept %d, want %d", len(s.candidates), len(want))

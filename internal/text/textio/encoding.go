@@ -97,10 +97,10 @@ func (d *strictDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, 
 	return nDst, nSrc, err
 }
 
-// firstReplaced finds the first U+FFFD in text that src does not itself spell.
+// firstReplaced finds the first U+FFFD in text that stands for invalid bytes, not for a U+FFFD in src.
 func (d *strictDecoder) firstReplaced(text, src []byte) (nText, nSrc int, found bool) {
 	const replacement = string(utf8.RuneError)
-	spelt, _ := d.encoding.codec.NewEncoder().Bytes([]byte(replacement)) // nil if it has no such character
+	encoded, _ := d.encoding.codec.NewEncoder().Bytes([]byte(replacement)) // nil if it has no such character
 	decoder := d.encoding.codec.NewDecoder()
 	for {
 		n := bytes.Index(text[nText:], []byte(replacement))
@@ -109,9 +109,9 @@ func (d *strictDecoder) firstReplaced(text, src []byte) (nText, nSrc int, found 
 		}
 		_, used, _ := decoder.Transform(make([]byte, n), src[nSrc:], false) // stops there for lack of room
 		nText, nSrc = nText+n, nSrc+used
-		if spelt == nil || !bytes.HasPrefix(src[nSrc:], spelt) {
+		if encoded == nil || !bytes.HasPrefix(src[nSrc:], encoded) {
 			return nText, nSrc, true
 		}
-		nText, nSrc = nText+len(replacement), nSrc+len(spelt)
+		nText, nSrc = nText+len(replacement), nSrc+len(encoded)
 	}
 }

@@ -27,7 +27,7 @@ func EndsLinesWithCR(preview []byte) bool {
 	return bytes.Count(preview, []byte("\r")) > 1 && !bytes.Contains(preview, []byte("\n"))
 }
 
-// A cleaner drops the byte-order mark from UTF-8, and mends its line ends.
+// A cleaner drops the byte-order mark from UTF-8, and normalizes its line ends.
 type cleaner struct {
 	transform.NopResetter
 	loneCR, started bool

@@ -23,8 +23,8 @@ import (
 
 func main() {
 	faults := append(transporttest.Faults(),
-		transporttest.Fault{Name: "killed", Want: "replica 1", Run: raising(syscall.SIGKILL)},
-		transporttest.Fault{Name: "paused", Want: "replica 1 is not answering", Run: raising(syscall.SIGSTOP)},
+		transporttest.Fault{Name: "killed", Want: "replica 1", Run: sendsItself(syscall.SIGKILL)},
+		transporttest.Fault{Name: "paused", Want: "replica 1 is not answering", Run: sendsItself(syscall.SIGSTOP)},
 		transporttest.Fault{Name: "signals", Run: keepsItsSignals})
 	i := slices.IndexFunc(faults, func(f transporttest.Fault) bool { return f.Name == os.Args[len(os.Args)-1] })
 	if i < 0 {
@@ -53,13 +53,13 @@ func run(replica *device.Replica, fault transporttest.Fault) error {
 	return replica.Close()
 }
 
-func raising(signal syscall.Signal) func(*transport.Endpoint) error {
+func sendsItself(signal syscall.Signal) func(*transport.Endpoint) error {
 	return func(e *transport.Endpoint) (err error) {
 		for round := 0; err == nil; round++ {
 			if round == 3 && e.Config().Rank == 1 {
 				_ = syscall.Kill(os.Getpid(), signal)
 			}
-			err = transporttest.Greet(context.Background(), e, 1<<18)
+			err = transporttest.AllToAll(context.Background(), e, 1<<18)
 		}
 		return err
 	}
@@ -82,7 +82,7 @@ func keepsItsSignals(*transport.Endpoint) (err error) {
 			err = errors.New("a nil pointer did not panic")
 		}
 	}()
-	return fmt.Errorf("read %d", *nowhere)
+	return fmt.Errorf("read %d", *nilPointer)
 }
 
-var nowhere *int
+var nilPointer *int

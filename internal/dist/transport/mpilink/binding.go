@@ -28,8 +28,8 @@ func (s *cpuSet) count() (n int) {
 	return n
 }
 
-// place says where a rank runs.
-type place struct {
+// binding says on which machine and CPUs a rank runs.
+type binding struct {
 	Host      [sha256.Size]byte
 	CPUs      cpuSet
 	Available int32    // the CPUs that its launcher may use
@@ -42,9 +42,9 @@ type quota struct {
 	CPUs  float64
 }
 
-func currentPlace() place {
+func currentBinding() binding {
 	host, _ := os.Hostname()
-	p := place{Host: sha256.Sum256([]byte(host)), CPUs: affinity(os.Getpid())}
+	p := binding{Host: sha256.Sum256([]byte(host)), CPUs: affinity(os.Getpid())}
 	if p.CPUs.count() == 0 {
 		for cpu := range min(runtime.NumCPU(), maxCPUs) {
 			p.CPUs.add(cpu)
@@ -56,9 +56,9 @@ func currentPlace() place {
 	return p
 }
 
-// gatherPlaces returns every rank's place. It also opens all connections, so that heartbeats and news of a failure
+// gatherBindings returns every rank's binding. It also opens all connections, so that heartbeats and failure messages
 // never wait for one.
-func gatherPlaces(ctx context.Context, exchange transport.ExchangeFunc, config transport.Config, own place) ([]place, error) {
+func gatherBindings(ctx context.Context, exchange transport.ExchangeFunc, config transport.Config, own binding) ([]binding, error) {
 	size := binary.Size(own)
 	all := make([]byte, config.Size*size)
 	if _, err := binary.Encode(all[config.Rank*size:], binary.LittleEndian, own); err != nil {
@@ -74,16 +74,16 @@ func gatherPlaces(ctx context.Context, exchange transport.ExchangeFunc, config t
 	if err := exchange(ctx, sends, receives); err != nil {
 		return nil, err
 	}
-	places := make([]place, config.Size)
-	_, err := binary.Decode(all, binary.LittleEndian, places)
-	return places, err
+	bindings := make([]binding, config.Size)
+	_, err := binary.Decode(all, binary.LittleEndian, bindings)
+	return bindings, err
 }
 
-// users counts, for each CPU of a rank's machine, the ranks that may run on it.
-func users(places []place, rank int) (counts [maxCPUs]int) {
-	for _, p := range places {
+// ranksPerCPU counts, for each CPU of a rank's machine, the ranks that may run on it.
+func ranksPerCPU(bindings []binding, rank int) (counts [maxCPUs]int) {
+	for _, p := range bindings {
 		for cpu := range counts {
-			if p.Host == places[rank].Host && p.CPUs.has(cpu) {
+			if p.Host == bindings[rank].Host && p.CPUs.has(cpu) {
 				counts[cpu]++
 			}
 		}
@@ -92,25 +92,25 @@ func users(places []place, rank int) (counts [maxCPUs]int) {
 }
 
 // cpuShare returns a rank's CPUs, each divided among the ranks that may use it, or its part of a quota if that is less.
-func cpuShare(places []place, rank int) int {
+func cpuShare(bindings []binding, rank int) int {
 	share := 0.0
-	for cpu, n := range users(places, rank) {
-		if places[rank].CPUs.has(cpu) {
+	for cpu, n := range ranksPerCPU(bindings, rank) {
+		if bindings[rank].CPUs.has(cpu) {
 			share += 1 / float64(n)
 		}
 	}
-	for _, q := range places[rank].Quotas {
+	for _, q := range bindings[rank].Quotas {
 		if q.CPUs > 0 {
-			share = min(share, q.CPUs/float64(sharers(places, rank, q)))
+			share = min(share, q.CPUs/float64(ranksUnderQuota(bindings, rank, q)))
 		}
 	}
 	return max(1, int(share+1e-6))
 }
 
-// sharers counts the ranks under one of a rank's quotas.
-func sharers(places []place, rank int, q quota) (n int) {
-	for _, p := range places {
-		if p.Host == places[rank].Host && slices.Contains(p.Quotas[:], q) {
+// ranksUnderQuota counts the ranks under one of a rank's quotas.
+func ranksUnderQuota(bindings []binding, rank int, q quota) (n int) {
+	for _, p := range bindings {
+		if p.Host == bindings[rank].Host && slices.Contains(p.Quotas[:], q) {
 			n++
 		}
 	}
@@ -118,17 +118,17 @@ func sharers(places []place, rank int, q quota) (n int) {
 }
 
 // idleWarning is not empty on the first rank of a machine where binding leaves CPUs to no rank.
-func idleWarning(places []place, rank int, getenv func(string) string) string {
-	for _, p := range places[:rank] {
-		if p.Host == places[rank].Host {
+func idleWarning(bindings []binding, rank int, getenv func(string) string) string {
+	for _, p := range bindings[:rank] {
+		if p.Host == bindings[rank].Host {
 			return ""
 		}
 	}
 	used := 0
-	for _, n := range users(places, rank) {
+	for _, n := range ranksPerCPU(bindings, rank) {
 		used += min(n, 1)
 	}
-	available := cpuLimit(getenv, int(places[rank].Available))
+	available := cpuLimit(getenv, int(bindings[rank].Available))
 	if used >= available {
 		return ""
 	}

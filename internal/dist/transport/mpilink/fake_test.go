@@ -10,7 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/dist/transport"
 )
 
-// FakeJob is MPI in miniature, for testing the link's logic under a fake clock. Sends complete at once.
+// FakeJob is an in-memory MPI, for testing the link's logic under a fake clock. Sends complete at once.
 type FakeJob struct {
 	mu        sync.Mutex
 	ranks     []*fakeRank
@@ -68,8 +68,8 @@ func (f *fakeRank) enter() {
 }
 
 func (f *fakeRank) world() (rank, size int) { return f.rank, len(f.job.ranks) }
-func (f *fakeRank) maxTag() int             { return promisedMaxTag }
-func (f *fakeRank) hold(state any)          { held.Store(state, nil) }
+func (f *fakeRank) maxTag() int             { return standardMaxTag }
+func (f *fakeRank) park(state any)          { held.Store(state, nil) }
 
 // pause is coarse, so that a fake minute takes few steps.
 func (f *fakeRank) pause(time.Duration) { time.Sleep(20 * time.Millisecond) }

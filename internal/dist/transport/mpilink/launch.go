@@ -62,7 +62,7 @@ func (s system) inSlurmShell() bool {
 	task := s.process(taskID)
 	daemon := s.process(task.parent).title // such as "slurmstepd: [12.batch]"
 	if !strings.Contains(daemon, "slurmstepd") || strings.Contains(daemon, ".batch") {
-		return true // the task is out of sight, as from a container, or is a script that the shell submitted
+		return true // the task is not visible, as from a container, or is a script that the shell submitted
 	}
 	// Unlike a wrapper script, an interactive shell gives each command a process group of its own.
 	return task.terminal && task.group != s.process(s.pid).group

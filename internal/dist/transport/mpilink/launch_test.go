@@ -114,8 +114,8 @@ func TestReadProcess(t *testing.T) {
 }
 
 func TestRanksShareAQuota(t *testing.T) {
-	under := func(host byte, quotas ...quota) place {
-		p := place{Host: [32]byte{host}}
+	under := func(host byte, quotas ...quota) binding {
+		p := binding{Host: [32]byte{host}}
 		for cpu := range 64 {
 			p.CPUs.add(cpu)
 		}
@@ -124,16 +124,16 @@ func TestRanksShareAQuota(t *testing.T) {
 	}
 	a, b, parent := quota{[2]uint64{1, 1}, 8}, quota{[2]uint64{1, 2}, 8}, quota{[2]uint64{1, 3}, 6}
 	for name, c := range map[string]struct {
-		places []place
-		want   int
+		bindings []binding
+		want     int
 	}{
-		"one container":        {slices.Repeat([]place{under(0, a)}, 4), 2},
-		"more ranks than CPUs": {slices.Repeat([]place{under(0, a)}, 9), 1},
-		"a group each":         {[]place{under(0, a), under(0, b)}, 8},
-		"a machine each":       {[]place{under(0, a), under(1, a)}, 8},
-		"a tighter parent":     {[]place{under(0, a, parent), under(0, b, parent)}, 3},
+		"one container":        {slices.Repeat([]binding{under(0, a)}, 4), 2},
+		"more ranks than CPUs": {slices.Repeat([]binding{under(0, a)}, 9), 1},
+		"a group each":         {[]binding{under(0, a), under(0, b)}, 8},
+		"a machine each":       {[]binding{under(0, a), under(1, a)}, 8},
+		"a tighter parent":     {[]binding{under(0, a, parent), under(0, b, parent)}, 3},
 	} {
-		if got := cpuShare(c.places, 0); got != c.want {
+		if got := cpuShare(c.bindings, 0); got != c.want {
 			t.Errorf("%s: got %d threads, want %d", name, got, c.want)
 		}
 	}
@@ -161,32 +161,32 @@ func TestStartGivesUpOnAJobThatNeverForms(t *testing.T) {
 }
 
 func TestCPUSharesAndIdleWarning(t *testing.T) {
-	on := func(host byte, first, count int) place {
-		p := place{Host: [32]byte{host}, Available: 8}
+	on := func(host byte, first, count int) binding {
+		p := binding{Host: [32]byte{host}, Available: 8}
 		for cpu := range count {
 			p.CPUs.add(first + cpu)
 		}
 		return p
 	}
 	for _, c := range []struct {
-		places    []place
+		bindings  []binding
 		variables string
 		share     int
 		warnings  string
 	}{
-		{[]place{on(0, 0, 1), on(0, 1, 1)}, "", 1, "0: 2 of its 8;"},
-		{[]place{on(0, 0, 1), on(0, 1, 1)}, "SLURM_CPUS_ON_NODE=2", 1, ""},
-		{[]place{on(0, 0, 8), on(0, 0, 8), on(0, 0, 8)}, "", 2, ""},
-		{[]place{on(0, 0, 4), on(0, 4, 4)}, "", 4, ""},
-		{[]place{on(0, 0, 8), on(1, 0, 4), on(1, 0, 4)}, "", 8, "1: 4 of its 8;"},
+		{[]binding{on(0, 0, 1), on(0, 1, 1)}, "", 1, "0: 2 of its 8;"},
+		{[]binding{on(0, 0, 1), on(0, 1, 1)}, "SLURM_CPUS_ON_NODE=2", 1, ""},
+		{[]binding{on(0, 0, 8), on(0, 0, 8), on(0, 0, 8)}, "", 2, ""},
+		{[]binding{on(0, 0, 4), on(0, 4, 4)}, "", 4, ""},
+		{[]binding{on(0, 0, 8), on(1, 0, 4), on(1, 0, 4)}, "", 8, "1: 4 of its 8;"},
 	} {
 		warnings := ""
-		for rank := range c.places {
-			if _, rest, ok := strings.Cut(idleWarning(c.places, rank, environment(c.variables)), "bound to "); ok {
+		for rank := range c.bindings {
+			if _, rest, ok := strings.Cut(idleWarning(c.bindings, rank, environment(c.variables)), "bound to "); ok {
 				warnings += fmt.Sprintf("%d: %s;", rank, rest[:10])
 			}
 		}
-		if share := cpuShare(c.places, 0); share != c.share || warnings != c.warnings {
+		if share := cpuShare(c.bindings, 0); share != c.share || warnings != c.warnings {
 			t.Errorf("got a share of %d and %q, want %d and %q", share, warnings, c.share, c.warnings)
 		}
 	}

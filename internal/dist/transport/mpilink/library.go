@@ -13,19 +13,19 @@ type library interface {
 	send(r *request, tag int) error
 	// receive takes anyPeer as r.peer too.
 	receive(r *request, tag int) error
-	// test lets the library work, and reports whether r has ended, and then a receive's length.
+	// test lets MPI make progress, and reports whether r has ended and, for a receive, its length.
 	test(r *request) (done bool, length int, err error)
-	// pause sleeps for less than Go's timers can.
+	// pause sleeps for d, which may be shorter than Go's timers allow.
 	pause(d time.Duration)
 	finalize() error
-	// hold is the last call. It keeps this thread, and state with any buffers still pinned, for the process's life.
-	hold(state any)
+	// park is the last call. It blocks this thread for good and keeps state alive, as MPI may still use its pinned buffers.
+	park(state any)
 }
 
 const anyPeer = -1
 
-// promisedMaxTag is the least MPI_TAG_UB that the standard allows.
-const promisedMaxTag = 32767
+// standardMaxTag is the least MPI_TAG_UB that the standard allows.
+const standardMaxTag = 32767
 
 // errTruncated is test's error for a message longer than its buffer.
 var errTruncated = errors.New("message truncated")

@@ -51,8 +51,8 @@ type systemLibrary struct {
 	text     [8192]byte // MPICH's MPI_MAX_LIBRARY_VERSION_STRING, the longest of all
 }
 
-// goodNeighbour holds settings that keep the libraries under MPI from breaking Go's runtime. The user's own win.
-var goodNeighbour = [][2]string{
+// safeEnvironment holds settings that keep the libraries under MPI from breaking Go's runtime. A variable that is already set is kept.
+var safeEnvironment = [][2]string{
 	// They would take over signals that Go needs, or that the program handles.
 	{"UCX_ERROR_SIGNALS", ""}, {"UCX_DEBUG_SIGNO", "0"}, {"OMPI_MCA_opal_signal", ""},
 	{"IPATH_NO_BACKTRACE", "1"}, {"HFI_NO_BACKTRACE", "1"},
@@ -63,7 +63,7 @@ var goodNeighbour = [][2]string{
 
 // openLibrary loads and initializes MPI on the calling thread.
 func openLibrary(launch Launch) (library, error) {
-	for _, setting := range goodNeighbour {
+	for _, setting := range safeEnvironment {
 		if _, set := os.LookupEnv(setting[0]); !set {
 			_ = os.Setenv(setting[0], setting[1])
 		}
@@ -192,7 +192,7 @@ func (l *systemLibrary) world() (rank, size int) { return l.rank, l.size }
 
 func (l *systemLibrary) maxTag() int {
 	if l.tagBound == nil {
-		return promisedMaxTag
+		return standardMaxTag
 	}
 	return int(*l.tagBound)
 }
@@ -229,7 +229,7 @@ func (l *systemLibrary) pause(d time.Duration) { l.invoke(l.usleep, uintptr(d.Mi
 
 func (l *systemLibrary) finalize() error { return l.call(l.finalizeAll) }
 
-func (l *systemLibrary) hold(state any) {
+func (l *systemLibrary) park(state any) {
 	for {
 		time.Sleep(1 << 62)
 		runtime.KeepAlive(state)

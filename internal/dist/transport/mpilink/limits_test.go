@@ -22,7 +22,7 @@ func TestLimitsOfARealLibrary(t *testing.T) {
 	}
 	go l.watch()
 	t.Logf("MPI_TAG_UB is %d", l.maxTag)
-	if l.maxTag <= promisedMaxTag {
+	if l.maxTag <= standardMaxTag {
 		t.Error("Open MPI and MPICH have more tags than the standard promises")
 	}
 

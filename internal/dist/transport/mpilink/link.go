@@ -54,28 +54,28 @@ func start(ctx context.Context, launch Launch, options Options, open func(Launch
 	}
 
 	config := transport.Config{Rank: l.rank, Size: l.size, Timeout: options.Timeout}
-	places, err := gatherPlaces(ctx, l.Open(greetingTag), config, currentPlace())
+	bindings, err := gatherBindings(ctx, l.Open(handshakeTag), config, currentBinding())
 	if err != nil {
 		l.Fail(cmp.Or(context.Cause(ctx), err))
 		return nil, l.Close()
 	}
 	go l.watch()
-	config.Threads = min(cpuShare(places, l.rank), runtime.GOMAXPROCS(0))
-	if warning := idleWarning(places, l.rank, os.Getenv); warning != "" && options.Warn != nil {
+	config.Threads = min(cpuShare(bindings, l.rank), runtime.GOMAXPROCS(0))
+	if warning := idleWarning(bindings, l.rank, os.Getenv); warning != "" && options.Warn != nil {
 		options.Warn(warning)
 	}
 	return transport.NewEndpoint(config, userLink{l}), nil
 }
 
 const (
-	controlTag  = 0
-	greetingTag = 1 // the last of the link's own
+	controlTag   = 0
+	handshakeTag = 1 // the highest tag that the link itself uses
 )
 
-// userLink moves an endpoint's tags past the link's own.
+// userLink offsets an endpoint's tags, so that they don't collide with the link's own.
 type userLink struct{ *link }
 
-func (u userLink) Open(tag int) transport.ExchangeFunc { return u.link.Open(tag + greetingTag) }
+func (u userLink) Open(tag int) transport.ExchangeFunc { return u.link.Open(tag + handshakeTag) }
 
 // link hands exchanges to the one thread that may call MPI, so that a wait can end while that thread is stuck.
 type link struct {
@@ -85,12 +85,12 @@ type link struct {
 	job        context.Context
 	fail       context.CancelCauseFunc
 
-	posts    chan *operation
-	ticks    chan struct{}
-	leaving  chan struct{} // closed by Close
-	parted   chan struct{} // closed when all ranks have left, and only MPI_Finalize remains
-	finished chan struct{} // closed when the thread makes no more calls
-	heard    atomic.Bool   // the previous rank has shown life since the last tick
+	posts         chan *operation
+	ticks         chan struct{}
+	leaving       chan struct{} // closed by Close
+	allLeft       chan struct{} // closed when all ranks have left, and only MPI_Finalize remains
+	finished      chan struct{} // closed when the thread makes no more calls
+	previousAlive atomic.Bool   // the previous rank was heard from since the last tick
 }
 
 func newLink(options Options) *link {
@@ -100,7 +100,7 @@ func newLink(options Options) *link {
 		posts:    make(chan *operation, 64),
 		ticks:    make(chan struct{}, 1),
 		leaving:  make(chan struct{}),
-		parted:   make(chan struct{}),
+		allLeft:  make(chan struct{}),
 		finished: make(chan struct{}),
 	}
 	l.job, l.fail = context.WithCancelCause(context.Background())
@@ -125,7 +125,7 @@ func (l *link) Open(tag int) transport.ExchangeFunc {
 	if tag > l.maxTag {
 		return func(context.Context, []transport.Message, []transport.Message) error {
 			return fmt.Errorf("the job has made more groups and variables than the %d that this MPI library has tags for (MPI_TAG_UB); "+
-				"make each once and use it again", l.maxTag-greetingTag)
+				"make each once and use it again", l.maxTag-handshakeTag)
 		}
 	}
 	op := &operation{tag: tag, done: make(chan struct{}, 1)}
@@ -147,7 +147,7 @@ func (l *link) Open(tag int) transport.ExchangeFunc {
 	}
 }
 
-// add cuts messages into parts. The last is always short, if need be empty, so unequal lengths can't go unnoticed.
+// add cuts messages into parts. The last is always short, if need be empty, so that a mismatch of lengths is always detected.
 func (op *operation) add(messages []transport.Message, incoming bool, maxPart int) {
 	for _, m := range messages {
 		for at := 0; at <= len(m.Data); at += maxPart {
@@ -157,15 +157,15 @@ func (op *operation) add(messages []transport.Message, incoming bool, maxPart in
 	}
 }
 
-// Close waits, for as long as they show life, until all ranks have closed, and then finalizes MPI.
+// Close waits, while their heartbeats last, until all ranks have closed, and then finalizes MPI.
 func (l *link) Close() error {
 	close(l.leaving)
 	limit := l.options.Timeout
 	select {
-	case <-l.parted:
+	case <-l.allLeft:
 		limit = max(limit, minStartTimeout)
 	case <-l.job.Done():
-		limit = 2 * noticeTime
+		limit = 2 * failureSendTime
 	}
 	select {
 	case <-l.finished:
@@ -178,26 +178,26 @@ func (l *link) Close() error {
 // tick is the time between heartbeats.
 func (l *link) tick() time.Duration { return max(min(l.options.Timeout/10, time.Second), 1) }
 
-// patience is the timeout in ticks. Counting ticks, unlike reading a clock, lets a job be suspended as a whole.
-func (l *link) patience() int { return int(l.options.Timeout / l.tick()) }
+// timeoutTicks is the timeout in ticks. Counting ticks, unlike reading a clock, lets a job be suspended as a whole.
+func (l *link) timeoutTicks() int { return int(l.options.Timeout / l.tick()) }
 
-func (l *link) previous() int  { return (l.rank + l.size - 1) % l.size }
-func (l *link) following() int { return (l.rank + 1) % l.size }
+func (l *link) previousRank() int { return (l.rank + l.size - 1) % l.size }
+func (l *link) nextRank() int     { return (l.rank + 1) % l.size }
 
-// watch drives the heartbeats, and fails the job when the previous rank's stop.
+// watch drives the heartbeats, and fails the job when those of the previous rank stop.
 func (l *link) watch() {
 	ticker := time.NewTicker(l.tick())
 	defer ticker.Stop()
 	// A heartbeat may be seen a tick after it came, and counted a tick after that.
-	for silent := 0; silent < l.patience()-2; silent++ {
+	for silent := 0; silent < l.timeoutTicks()-2; silent++ {
 		select {
 		case <-ticker.C:
-		case <-l.parted:
+		case <-l.allLeft:
 			return
 		case <-l.job.Done():
 			return
 		}
-		if l.heard.Swap(false) {
+		if l.previousAlive.Swap(false) {
 			silent = -1
 		}
 		select {
@@ -206,5 +206,5 @@ func (l *link) watch() {
 		}
 	}
 	l.Fail(fmt.Errorf("replica %d is not answering replica %d (timeout %v): it was killed, paused or cut off; "+
-		"check its machine, or raise the timeout", l.previous(), l.rank, l.options.Timeout))
+		"check its machine, or raise the timeout", l.previousRank(), l.rank, l.options.Timeout))
 }

@@ -46,7 +46,7 @@ func TestFaults(t *testing.T) {
 
 func TestAPausedRankFailsTheOthersWithinTheTimeout(t *testing.T) {
 	for name, wait := range map[string]func(*transport.Endpoint) error{
-		"exchange": func(e *transport.Endpoint) error { return transporttest.Greet(context.Background(), e, 10) },
+		"exchange": func(e *transport.Endpoint) error { return transporttest.AllToAll(context.Background(), e, 10) },
 		"close":    (*transport.Endpoint).Close,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +73,7 @@ func TestAShortPauseIsForgiven(t *testing.T) {
 	onFakeJob(t, 2, func(t *testing.T, job *mpilink.FakeJob, endpoints []*transport.Endpoint) {
 		time.AfterFunc(timeout/2, job.Pause(1))
 		if err := transporttest.Each(endpoints, func(e *transport.Endpoint) error {
-			return transporttest.Greet(context.Background(), e, 10)
+			return transporttest.AllToAll(context.Background(), e, 10)
 		}); err != nil {
 			t.Error(err)
 		}
@@ -86,11 +86,11 @@ func TestChannelsEndWithTheLibrarysTags(t *testing.T) {
 			for range 32765 {
 				e.NewChannel()
 			}
-			if err := transporttest.Greet(context.Background(), e, 10); err != nil {
+			if err := transporttest.AllToAll(context.Background(), e, 10); err != nil {
 				t.Errorf("the last channel: %v", err)
 			}
 			time.Sleep(time.Second) // until the other rank is done too
-			return transporttest.Greet(context.Background(), e, 10)
+			return transporttest.AllToAll(context.Background(), e, 10)
 		})
 		if err == nil || !strings.Contains(err.Error(), "than the 32766 that this MPI library has tags for") {
 			t.Errorf("got %v", err)

@@ -10,7 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/dist/transport"
 )
 
-// MPI moves data only while it is being called. The poller spins while that pays, and then sleeps for a growing
+// MPI moves data only while it is being called. The poller spins briefly, and then sleeps for a growing
 // share of the time it has waited, so a long wait costs little CPU and a short one little delay.
 const (
 	spinTime   = 100 * time.Microsecond
@@ -26,7 +26,7 @@ type poller struct {
 	active []*operation
 }
 
-// serve is that thread.
+// serve runs that thread: it opens the library, polls it, and finalizes it.
 func (l *link) serve(launch Launch, open func(Launch) (library, error), opened chan<- error) {
 	runtime.LockOSThread()
 	lib, err := open(launch)
@@ -45,13 +45,13 @@ func (l *link) serve(launch Launch, open func(Launch) (library, error), opened c
 		opened <- nil
 		if err := p.run(); err != nil {
 			l.Fail(fmt.Errorf("replica %d: %w", l.rank, err))
-			p.spreadFailure()
+			p.broadcastFailure()
 		} else if err := lib.finalize(); err != nil {
 			l.Fail(err)
 		}
 	}
 	close(l.finished)
-	lib.hold(p)
+	lib.park(p)
 }
 
 // run returns when all ranks have left, or the job has failed.
@@ -60,7 +60,7 @@ func (p *poller) run() error {
 		return err
 	}
 	lastChange := time.Now()
-	for !p.allParted() {
+	for !p.canFinalize() {
 		handled, err := p.nextEvent()
 		if err != nil {
 			return err
@@ -78,7 +78,7 @@ func (p *poller) run() error {
 			p.lib.pause(min(waited/sleepShare, maxSleep))
 		}
 	}
-	close(p.parted)
+	close(p.allLeft)
 	return nil
 }
 
@@ -98,7 +98,7 @@ func (p *poller) nextEvent() (handled bool, err error) {
 	case op := <-p.posts:
 		return true, p.post(op)
 	case <-p.ticks:
-		return false, p.beat()
+		return false, p.heartbeat()
 	case <-leaving:
 		return true, p.leave()
 	case <-p.job.Done():
@@ -142,8 +142,8 @@ func (p *poller) advance() (moved bool, err error) {
 			if !done {
 				break
 			}
-			if r.incoming && r.peer == p.previous() {
-				p.heard.Store(true) // on a slow network its heartbeats queue behind its data
+			if r.incoming && r.peer == p.previousRank() {
+				p.previousAlive.Store(true) // on a slow network its heartbeats queue behind its data
 			}
 			moved, p.stalled, op.age = true, 0, 0
 		}

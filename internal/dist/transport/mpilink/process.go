@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// process is what Linux's /proc says of one. Elsewhere, or if there is none, it is zero.
+// process is what Linux's /proc says of a process. Elsewhere, or if there is none, it is zero.
 type process struct {
 	parent, group int
 	terminal      bool

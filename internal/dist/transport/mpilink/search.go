@@ -27,8 +27,8 @@ func (s system) libraries(family []string) []string {
 	}
 	names := slices.Concat(family, standardABI)
 	onPath, _ := exec.LookPath("mpirun") // for srun, and for systems without /proc
-	return slices.Concat(beside(s.launcher(), names), family, beside(onPath, names), standardABI,
-		beside("/opt/homebrew/bin/mpirun", family), beside("/usr/local/bin/mpirun", family))
+	return slices.Concat(installedWith(s.launcher(), names), family, installedWith(onPath, names), standardABI,
+		installedWith("/opt/homebrew/bin/mpirun", family), installedWith("/usr/local/bin/mpirun", family))
 }
 
 // launcher returns the path of the nearest launcher among this process's ancestors, or "".
@@ -42,8 +42,8 @@ func (s system) launcher() string {
 	return ""
 }
 
-// beside returns those of the libraries that are installed with a program.
-func beside(program string, names []string) []string {
+// installedWith returns those of the libraries that are installed with a program.
+func installedWith(program string, names []string) []string {
 	if program == "" {
 		return nil
 	}

@@ -28,32 +28,32 @@ func (f Fault) Check(failure error) error {
 // Faults returns what every transport must handle alike.
 func Faults() []Fault {
 	const length = 1 << 18
-	fault := func(name, want string, odd func(*transport.Endpoint) error) Fault {
+	fault := func(name, want string, misbehave func(*transport.Endpoint) error) Fault {
 		return Fault{name, want, func(e *transport.Endpoint) error {
 			if e.Config().Rank == 1 {
-				return odd(e)
+				return misbehave(e)
 			}
-			return Greet(context.Background(), e, length)
+			return AllToAll(context.Background(), e, length)
 		}}
 	}
 	return []Fault{
 		fault("fails", "replica 1: can't read the data", func(*transport.Endpoint) error { return errors.New("can't read the data") }),
 		fault("leaves", "replica 1, which has finished", func(*transport.Endpoint) error { return nil }),
-		fault("shorter", "bytes expected", func(e *transport.Endpoint) error { return Greet(context.Background(), e, length-1) }),
-		fault("longer", "bytes expected", func(e *transport.Endpoint) error { return Greet(context.Background(), e, 2*length) }),
+		fault("shorter", "bytes expected", func(e *transport.Endpoint) error { return AllToAll(context.Background(), e, length-1) }),
+		fault("longer", "bytes expected", func(e *transport.Endpoint) error { return AllToAll(context.Background(), e, 2*length) }),
 		fault("deadlocks", "waited for each other", func(e *transport.Endpoint) error {
 			e.NewChannel()
-			return Greet(context.Background(), e, length)
+			return AllToAll(context.Background(), e, length)
 		}),
 		fault("cancels", "replica 1: context deadline exceeded", func(e *transport.Endpoint) error {
 			ctx, cancel := context.WithTimeout(context.Background(), e.Config().Timeout/10)
 			defer cancel()
 			e.NewChannel()
-			return Greet(ctx, e, length)
+			return AllToAll(ctx, e, length)
 		}),
 		fault("busy", "", func(e *transport.Endpoint) error {
 			time.Sleep(2 * e.Config().Timeout)
-			return Greet(context.Background(), e, length)
+			return AllToAll(context.Background(), e, length)
 		}),
 		{"lingers", "", func(e *transport.Endpoint) error {
 			if e.Config().Rank == 1 {
@@ -64,8 +64,8 @@ func Faults() []Fault {
 	}
 }
 
-// Greet exchanges a message of that length with every other replica, on a new channel.
-func Greet(ctx context.Context, e *transport.Endpoint, length int) error {
+// AllToAll exchanges a message of that length with every other replica, on a new channel.
+func AllToAll(ctx context.Context, e *transport.Endpoint, length int) error {
 	var sends, receives []transport.Message
 	for peer := range e.Config().Size {
 		if peer != e.Config().Rank {

@@ -22,8 +22,8 @@ const (
 	fontSize           = 14
 	tickLength         = 6
 
-	mostMarked  = 60  // a curve with more points gets no dot on each
-	highestLoss = 1e9 // keeps the labels of a diverged run short
+	maxMarked = 60  // a curve with more points gets no dot on each
+	maxLoss   = 1e9 // keeps the labels of a diverged run short
 )
 
 type series struct {
@@ -86,7 +86,7 @@ func newChart(points []metrics.Point) (*chart, error) {
 	return c, nil
 }
 
-func clamp(loss float64) float64 { return max(min(loss, highestLoss), -highestLoss) }
+func clamp(loss float64) float64 { return max(min(loss, maxLoss), -maxLoss) }
 
 func (c *chart) drawAxes() {
 	const black, grey = "#000000", "#e4e4e4"
@@ -124,7 +124,7 @@ func (c *chart) drawSeries(s series, legendY float64) {
 		c.LineTo(c.position(p))
 	}
 	c.Stroke()
-	if len(s.points) <= mostMarked {
+	if len(s.points) <= maxMarked {
 		for _, p := range s.points {
 			x, y := c.position(p)
 			c.DrawCircle(x, y, s.thickness+1)

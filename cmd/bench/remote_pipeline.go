@@ -1,4 +1,4 @@
-package remote
+package main
 
 import (
 	"cmp"
@@ -7,11 +7,12 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/dist/remote"
 )
 
-// Pipeline is the staggered pipeline. Two workers each own a buffer of int32 entries and one working array. Each
+// pipeline is what bench remote times. Two workers each own a buffer of int32 entries and one working array. Each
 // loads, processes and stores its entries in turn, B one phase behind A, so that transfers overlap with computing.
-type Pipeline struct {
+type pipeline struct {
 	workers [2]worker
 	entries int
 	runs    int32
@@ -19,14 +20,14 @@ type Pipeline struct {
 
 type worker struct {
 	name    string
-	buffer  *Buffer
+	buffer  *remote.Buffer
 	working []int32
 	base    int32 // entry i is filled with base+i
 }
 
-// NewPipeline makes the buffers in dir, and fills A's entry i with i and B's with 100+i.
-func NewPipeline(ctx context.Context, dir string, entries, elements int) (*Pipeline, error) {
-	p := &Pipeline{workers: [2]worker{{name: "A"}, {name: "B", base: 100}}, entries: entries}
+// newPipeline makes the buffers in dir, and fills A's entry i with i and B's with 100+i.
+func newPipeline(ctx context.Context, dir string, entries, elements int) (*pipeline, error) {
+	p := &pipeline{workers: [2]worker{{name: "A"}, {name: "B", base: 100}}, entries: entries}
 	for i := range p.workers {
 		if err := p.workers[i].fill(ctx, dir, entries, elements); err != nil {
 			_ = p.Close()
@@ -37,7 +38,7 @@ func NewPipeline(ctx context.Context, dir string, entries, elements int) (*Pipel
 }
 
 func (w *worker) fill(ctx context.Context, dir string, entries, elements int) (err error) {
-	w.buffer, err = New(dir, array.Int32, elements, entries)
+	w.buffer, err = remote.New(dir, array.Int32, elements, entries)
 	if err != nil {
 		return err
 	}
@@ -52,10 +53,10 @@ func (w *worker) fill(ctx context.Context, dir string, entries, elements int) (e
 }
 
 // Phases returns the number of phases in a run.
-func (p *Pipeline) Phases() int { return 3*p.entries + 1 }
+func (p *pipeline) Phases() int { return 3*p.entries + 1 }
 
 // Run adds 1 to every element. With overlap the workers act at once in each phase, and otherwise in turn.
-func (p *Pipeline) Run(ctx context.Context, overlap bool) error {
+func (p *pipeline) Run(ctx context.Context, overlap bool) error {
 	a, b := &p.workers[0], &p.workers[1]
 	for phase := range p.Phases() {
 		if err := ctx.Err(); err != nil {
@@ -97,7 +98,7 @@ func (w *worker) step(n int) error {
 }
 
 // Check reads everything back, and returns an error unless each run so far has added 1 to every element.
-func (p *Pipeline) Check(ctx context.Context) error {
+func (p *pipeline) Check(ctx context.Context) error {
 	for _, w := range p.workers {
 		for entry := range p.entries {
 			if err := errors.Join(ctx.Err(), w.buffer.Load(array.Wrap(w.working), entry)); err != nil {
@@ -114,15 +115,15 @@ func (p *Pipeline) Check(ctx context.Context) error {
 	return nil
 }
 
-// Settle waits until the disk has every store, so that the next run pays for none. With evict, it also drops the
+// Sync waits until the disk has every store, so that the next run pays for none. With evict, it also drops the
 // buffers from the page cache where the system allows.
-func (p *Pipeline) Settle(evict bool) error {
+func (p *pipeline) Sync(evict bool) error {
 	for _, w := range p.workers {
-		settle := w.buffer.Sync
+		sync := w.buffer.Sync
 		if evict {
-			settle = w.buffer.Evict
+			sync = w.buffer.Evict
 		}
-		if err := settle(); err != nil {
+		if err := sync(); err != nil {
 			return err
 		}
 	}
@@ -130,7 +131,7 @@ func (p *Pipeline) Settle(evict bool) error {
 }
 
 // Close deletes the buffers.
-func (p *Pipeline) Close() (err error) {
+func (p *pipeline) Close() (err error) {
 	for _, w := range p.workers {
 		if w.buffer != nil {
 			err = errors.Join(err, w.buffer.Close())

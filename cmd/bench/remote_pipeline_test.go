@@ -1,4 +1,4 @@
-package remote
+package main
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/array"
 )
 
-func newPipeline(t *testing.T, entries int) *Pipeline {
+func testPipeline(t *testing.T, entries int) *pipeline {
 	t.Helper()
-	p, err := NewPipeline(t.Context(), t.TempDir(), entries, 1000)
+	p, err := newPipeline(t.Context(), t.TempDir(), entries, 1000)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -23,7 +23,7 @@ func newPipeline(t *testing.T, entries int) *Pipeline {
 func TestPipelineAddsOneToEveryEntry(t *testing.T) {
 	for entries, phases := range map[int]int{1: 4, 2: 7, 32: 97} {
 		for _, overlap := range []bool{true, false} {
-			p := newPipeline(t, entries)
+			p := testPipeline(t, entries)
 			if err := errors.Join(p.Run(t.Context(), overlap), p.Check(t.Context())); err != nil || p.Phases() != phases {
 				t.Fatalf("%d entries: %d phases, %v", entries, p.Phases(), err)
 			}
@@ -40,7 +40,7 @@ func TestPipelineAddsOneToEveryEntry(t *testing.T) {
 }
 
 func TestCheckFindsOneWrongElement(t *testing.T) {
-	p := newPipeline(t, 3)
+	p := testPipeline(t, 3)
 	if _, err := p.workers[1].buffer.WriteAt(array.Wrap([]int32{5}).Bytes(), 4*2999); err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +50,7 @@ func TestCheckFindsOneWrongElement(t *testing.T) {
 }
 
 func TestPipelineStopsOnCancelAndOnAFault(t *testing.T) {
-	p := newPipeline(t, 3)
+	p := testPipeline(t, 3)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := p.Run(ctx, true); !errors.Is(err, context.Canceled) {
@@ -59,12 +59,5 @@ func TestPipelineStopsOnCancelAndOnAFault(t *testing.T) {
 	broken := p.workers[1].buffer
 	if err := errors.Join(broken.Close(), p.Run(t.Context(), true)); err == nil || !strings.Contains(err.Error(), broken.Name()) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestBufferRefusesMemoryOfAnotherKind(t *testing.T) {
-	b := newPipeline(t, 1).workers[0].buffer
-	if b.Load(array.Alloc(array.Int32, 999), 0) == nil || b.Store(0, array.Alloc(array.Float32, 1000)) == nil {
-		t.Error("want errors")
 	}
 }

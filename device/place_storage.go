@@ -16,20 +16,20 @@ type spillFile interface {
 	io.Closer
 }
 
-// shelf keeps elements lo to hi of one slot of a bucket, in memory or in a file.
+// storage keeps elements lo to hi of one slot of a bucket, in memory or in a file.
 // Positions count from the start of the bucket. It starts as zeros.
-type shelf struct {
+type storage struct {
 	lo, hi  int
 	sharded bool
-	used    *atomic.Bool // it may hold something else than zeros
+	used    *atomic.Bool // it may hold something other than zeros
 
 	memory array.Buffer
 	file   spillFile
 	offset int64
 }
 
-func (k *keeper) newShelf(b *bucket, sharded, onDisk bool) shelf {
-	s := shelf{hi: b.Len, sharded: sharded, used: new(atomic.Bool)}
+func (k *keeper) newStorage(b *bucket, sharded, onDisk bool) storage {
+	s := storage{hi: b.Len, sharded: sharded, used: new(atomic.Bool)}
 	if sharded {
 		s.lo, s.hi = b.lo, b.hi
 	}
@@ -47,14 +47,14 @@ func pageAligned(bytes int64) int64 {
 	return (bytes + page - 1) / page * page
 }
 
-// direct reports whether a pass can work on the shelf's own memory.
-func (s *shelf) direct() bool { return s.file == nil && !s.sharded }
+// direct reports whether a pass can work on the storage's memory in place.
+func (s *storage) direct() bool { return s.file == nil && !s.sharded }
 
-// view returns part of a shelf in memory.
-func (s *shelf) view(lo, hi int) array.Buffer { return s.memory.Range(lo-s.lo, hi-s.lo) }
+// view returns elements lo to hi of a storage in memory.
+func (s *storage) view(lo, hi int) array.Buffer { return s.memory.Range(lo-s.lo, hi-s.lo) }
 
-// read fills dst from position at. Like write, it has nothing to do for the shelf's own view.
-func (s *shelf) read(dst array.Buffer, at int) error {
+// read fills dst from position at. Like write, it copies nothing if given the storage's own view.
+func (s *storage) read(dst array.Buffer, at int) error {
 	if s.file == nil {
 		copyUnlessSame(dst, s.view(at, at+dst.Len()))
 		return nil
@@ -63,7 +63,7 @@ func (s *shelf) read(dst array.Buffer, at int) error {
 	return err
 }
 
-func (s *shelf) write(src array.Buffer, at int) error {
+func (s *storage) write(src array.Buffer, at int) error {
 	s.used.Store(true)
 	if s.file == nil {
 		copyUnlessSame(s.view(at, at+src.Len()), src)
@@ -79,13 +79,13 @@ func copyUnlessSame(dst, src array.Buffer) {
 	}
 }
 
-// whole lends change all of an unsharded shelf, and stores the result.
-func (k *keeper) whole(s *shelf, change func(array.Buffer) error) error {
+// modifyWhole calls change on all the elements of an unsharded storage, and writes them back.
+func (k *keeper) modifyWhole(s *storage, change func(array.Buffer) error) error {
 	if s.direct() {
 		return change(s.memory)
 	}
 	all := k.borrow(s.hi)
-	defer k.giveBack(all)
+	defer k.recycle(all)
 	if err := s.read(all, 0); err != nil {
 		return err
 	}

@@ -8,9 +8,9 @@ import (
 	"slices"
 )
 
-// parseBare returns the layout of a file without a header. It refuses one whose ids are evidently
-// of another type, but never takes that as leave to read them so.
-func parseBare(head []byte) (Layout, error) {
+// parseHeaderless returns the layout of a file without a header. It refuses one whose ids are evidently
+// of another type, but never guesses that type to read them.
+func parseHeaderless(head []byte) (Layout, error) {
 	le, be := binary.LittleEndian, binary.BigEndian
 	var name string
 	switch {
@@ -46,7 +46,7 @@ func isEarlyLLMC(head []byte) bool {
 	return true
 }
 
-// allIDs reports whether head, as values of the given size, has only ids, and too many for chance.
+// allIDs reports whether head, as values of the given size, has only plausible ids, and too many different ones to be chance.
 func allIDs(head []byte, size int, value func([]byte) float64) bool {
 	const ignored, largestVocabulary, several = -100, 1 << 19, 3
 	if len(head)%size != 0 {

@@ -1,6 +1,4 @@
-// Package dataset knows how data sets are laid out on disk: which files describe the data, which
-// split a file belongs to, and which folders hold runs and models instead.
-package dataset
+package inputs
 
 import (
 	"bytes"
