@@ -21,8 +21,8 @@
 //	}
 //
 // Every command gets -threads, -json, -version and -h. The action's error becomes one line on
-// standard error and the exit status: 2 for [Usagef], 128 plus the signal's number for a stop (see
-// [Stopped]), otherwise 1. Package clitest runs a command inside a test.
+// standard error and the exit status: 2 for [Usagef], 128 plus the signal's number for a [Stop],
+// otherwise 1. Package clitest runs a command inside a test.
 package cli
 
 import (
@@ -77,7 +77,7 @@ func (c Command) Run(ctx context.Context, streams Streams, args []string) int {
 	defer cancel(nil)
 	env := newEnv(ctx, cancel, c.Name, streams)
 	err := c.dispatch(ctx, env, args)
-	if failed := (*outputError)(nil); err == nil && errors.As(context.Cause(ctx), &failed) {
+	if failed, ok := errors.AsType[*outputError](context.Cause(ctx)); ok && err == nil {
 		err = failed
 	}
 	return report(ctx, env, err)
@@ -108,8 +108,8 @@ func (c Command) dispatch(ctx context.Context, env *Env, args []string) error {
 		return printVersion(env)
 	case action == nil:
 		return c.dispatchSubcommand(ctx, env, args[:len(args)-len(rest)], rest)
-	case env.Threads < 0 || env.Threads > mostThreads:
-		return Usagef("-threads must be from 1 to %d, not %d", mostThreads, env.Threads)
+	case env.Threads < 0 || env.Threads > maxThreads:
+		return Usagef("-threads must be from 1 to %d, not %d", maxThreads, env.Threads)
 	case len(rest) < c.MinArgs:
 		return Usagef("too few arguments: use %s %s", env.name, c.Usage)
 	case c.MaxArgs != Any && len(rest) > c.MaxArgs:

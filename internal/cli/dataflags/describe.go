@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
@@ -30,8 +30,11 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 	for _, s := range corpus.Sources() {
 		if s.Path == "-" {
 			parts = append(parts, formatNames[s.Format]+" data on standard input")
-		} else if files[s.Format]++; files[s.Format] == 1 {
-			formats = append(formats, s.Format)
+		} else {
+			if files[s.Format] == 0 {
+				formats = append(formats, s.Format)
+			}
+			files[s.Format]++
 		}
 		if s.Format != data.Text {
 			records += s.Documents
@@ -41,7 +44,8 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 	for _, format := range formats {
 		parts = append(parts, count(files[format], formatNames[format]+" file"))
 	}
-	if read = list(parts); split != "" {
+	read = english.WordSeries(parts, "and")
+	if split != "" {
 		read += fmt.Sprintf(" of the %s split", split)
 	}
 	if records > 0 {
@@ -58,7 +62,7 @@ func NoteSkips(env *cli.Env, corpus *data.Corpus) {
 	}
 }
 
-// describeSkips names a few, and one of each reason before a second of any.
+// describeSkips names a few of the skipped files, covering every reason first.
 func describeSkips(skips []data.Skip, nulls int64) string {
 	const named = 4
 	var (
@@ -77,22 +81,13 @@ func describeSkips(skips []data.Skip, nulls int64) string {
 		}
 	}
 	more := min(len(others), max(0, named-len(parts)))
-	if parts = append(parts, others[:more]...); more < len(others) {
+	parts = append(parts, others[:more]...)
+	if more < len(others) {
 		parts = append(parts, humanize.Comma(int64(len(others)-more))+" more")
 	}
-	return list(parts)
+	return english.WordSeries(parts, "and")
 }
 
 func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
-
-func list(parts []string) string {
-	if last := len(parts) - 1; last > 0 {
-		return strings.Join(parts[:last], ", ") + " and " + parts[last]
-	}
-	return strings.Join(parts, "")
+	return humanize.Comma(n) + " " + english.PluralWord(int(min(n, 2)), noun, "")
 }

@@ -34,7 +34,7 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 			return cacheError(err)
 		}
 	}
-	// The lock only saves fetching twice, so a folder in which it can't be made is no obstacle.
+	// The lock only avoids a double download, so carry on without it if it can't be made.
 	lock, err := filelock.Wait(ctx, filepath.Join(locks, info.etag+".lock"))
 	if err == nil {
 		defer lock.Close()
@@ -56,21 +56,22 @@ func (r *Repo) download(ctx context.Context, info remoteFile, limit int64, attem
 	return nil
 }
 
-// fetchBlob writes to a partial file that no other process writes to, and names it once it is whole and checked.
+// fetchBlob writes to a partial file that no other process writes to, and renames it once it is whole and checked.
 // It starts from a copy of the longest partial file there is, whose writer may still be alive.
 func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, attempts int) error {
 	blob := r.path("blobs", info.etag)
 	partial := blob + "." + rand.Text()[:8] + partialSuffix
-	spare := r.partialFiles(info.etag)
-	if len(spare) > 0 && copyFile(partial, spare[0]) != nil {
-		spare = []string{partial} // fetch what was not copied, but keep the original if that fails too
+	obsolete := r.partialFiles(info.etag)
+	if len(obsolete) > 0 && copyFile(partial, obsolete[0]) != nil {
+		obsolete = []string{partial} // fetch what was not copied, but keep the original if that fails too
 	}
 	// Only bytes past the furthest yet are progress, or a server that always starts over would be asked for ever.
 	furthest := fileSize(partial)
 	err := r.client.retry(ctx, attempts, func() (bool, error) {
 		err := r.complete(ctx, partial, info, limit)
 		if err == nil {
-			switch err = os.Rename(partial, blob); {
+			err = os.Rename(partial, blob)
+			switch {
 			case errors.Is(err, os.ErrNotExist): // another process took the file for abandoned
 				err = transient{error: cacheError(err)}
 			case err != nil:
@@ -85,9 +86,9 @@ func (r *Repo) fetchBlob(ctx context.Context, info remoteFile, limit int64, atte
 		return furthest > before, err
 	})
 	if err == nil {
-		spare = r.partialFiles(info.etag)
+		obsolete = r.partialFiles(info.etag)
 	}
-	for _, path := range spare {
+	for _, path := range obsolete {
 		_ = os.Remove(path)
 	}
 	return err
@@ -151,7 +152,8 @@ func (r *Repo) complete(ctx context.Context, partial string, info remoteFile, li
 		if size > info.size {
 			size = 0
 		}
-		if size, err = r.receive(ctx, f, size, info, limit); err != nil {
+		size, err = r.receive(ctx, f, size, info, limit)
+		if err != nil {
 			return err
 		}
 	}
@@ -191,7 +193,8 @@ func (r *Repo) receive(ctx context.Context, f *os.File, offset int64, info remot
 		if _, err := f.WriteAt(buffer[:n], offset); err != nil {
 			return 0, cacheError(err)
 		}
-		if offset += int64(n); offset > limit {
+		offset += int64(n)
+		if offset > limit {
 			return 0, tooLarge(info, limit)
 		}
 		if r.client.Progress != nil && n > 0 {

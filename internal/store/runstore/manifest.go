@@ -19,7 +19,7 @@ const (
 
 // envelope is manifest.json. The checksum is that of Save without white space.
 type envelope struct {
-	stamp
+	formatHeader
 	Checksum string          `json:"crc32c"`
 	Save     json.RawMessage `json:"save"`
 }
@@ -55,7 +55,7 @@ func (m manifest) encode() ([]byte, error) {
 	}
 	var sum checksum
 	sum.add(body)
-	text, err := json.MarshalIndent(envelope{stamp{saveFormat, Version}, sum.String(), body}, "", "  ")
+	text, err := json.MarshalIndent(envelope{formatHeader{saveFormat, Version}, sum.String(), body}, "", "  ")
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,8 @@ func decodeManifest(dir string, text []byte) (manifest, error) {
 	case e.Format != saveFormat || e.Version < 1 || json.Compact(&body, e.Save) != nil:
 		return m, errors.New("not the manifest of a save")
 	}
-	if sum.add(body.Bytes()); sum.String() != e.Checksum {
+	sum.add(body.Bytes())
+	if sum.String() != e.Checksum {
 		return m, errChecksum
 	}
 	if err := json.Unmarshal(body.Bytes(), &m); err != nil {

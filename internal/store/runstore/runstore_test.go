@@ -93,7 +93,7 @@ func expectNames(t *testing.T, dir string, saves ...string) {
 	t.Helper()
 	var got []string
 	for _, entry := range must(os.ReadDir(dir)) {
-		if !filelock.Uses(lockFile, entry.Name()) {
+		if !strings.HasPrefix(entry.Name(), lockFile) {
 			got = append(got, entry.Name())
 		}
 	}
@@ -114,7 +114,8 @@ func TestOldSavesArePruned(t *testing.T) {
 func TestChecksumIsCRC32C(t *testing.T) {
 	var sum checksum
 	sum.add([]byte("1234"))
-	if sum.add([]byte("56789")); sum.String() != "e3069283" { // the algorithm's published check value
+	sum.add([]byte("56789"))
+	if sum.String() != "e3069283" { // the algorithm's published check value
 		t.Errorf("got %v", sum)
 	}
 }
@@ -173,7 +174,7 @@ func TestWrongFolders(t *testing.T) {
 	}
 	for _, file := range []string{filepath.Join(saves[0], manifestFile), filepath.Join(dir, markerFile)} {
 		format := map[string]string{manifestFile: saveFormat, markerFile: runFormat}[filepath.Base(file)]
-		check(t, os.WriteFile(file, must(json.Marshal(stamp{format, 2})), 0o666))
+		check(t, os.WriteFile(file, must(json.Marshal(formatHeader{format, 2})), 0o666))
 		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "use a newer gradus") {
 			t.Errorf("%s: got %v", file, err)
 		}
@@ -246,7 +247,8 @@ func TestOnlyTheNewestSaveGoesOnInPlace(t *testing.T) {
 	}
 	for _, want := range []string{dir + "-from-10", dir + "-from-10-2"} {
 		w := must(CreateNew(BranchName(saves[0], 10), Options{}))
-		if w.Close(); w.Dir() != want {
+		w.Close()
+		if w.Dir() != want {
 			t.Errorf("the branch is %s, want %s", w.Dir(), want)
 		}
 	}
@@ -284,7 +286,7 @@ func TestAWriterThatLostItsLockSavesNothing(t *testing.T) {
 	w := must(Create(t.TempDir(), Options{}))
 	defer w.Close()
 	for _, entry := range must(os.ReadDir(w.Dir())) {
-		if filelock.Uses(lockFile, entry.Name()) {
+		if strings.HasPrefix(entry.Name(), lockFile) {
 			check(t, os.RemoveAll(filepath.Join(w.Dir(), entry.Name())))
 		}
 	}

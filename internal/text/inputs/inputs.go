@@ -1,4 +1,6 @@
-// Package inputs expands the name of a file, a folder or a glob into files.
+// Package inputs expands the name of a file, a folder or a glob into files. It also knows how data sets
+// are laid out: which files describe the data, which split a file belongs to, and which folders hold
+// runs and models instead.
 package inputs
 
 import (
@@ -52,11 +54,13 @@ func List(ctx context.Context, name string) (Listing, error) {
 		return Listing{Files: []string{name}}, nil
 	case err == nil:
 		w.Root = filepath.Clean(name)
-		if err = w.walk(name, []string{"**"}, nil); err == nil && len(w.Files) == 0 {
+		err = w.walk(name, []string{"**"}, nil)
+		if err == nil && len(w.Files) == 0 {
 			err = fmt.Errorf("%s: the folder has no files, or only hidden ones", name)
 		}
 	case isGlob(name):
-		if err = w.glob(name); err == nil && len(w.Files) == 0 {
+		err = w.glob(name)
+		if err == nil && len(w.Files) == 0 {
 			err = fmt.Errorf("%s: no file matches; check the pattern: %w", name, fs.ErrNotExist)
 		}
 	default:
@@ -67,6 +71,8 @@ func List(ctx context.Context, name string) (Listing, error) {
 
 func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
 
+// A walker finds the files that match a pattern. doublestar can't replace it: that follows a link in
+// circles, and gives the files in another order than the one that saved runs rely on.
 type walker struct {
 	Listing
 	ctx  context.Context
@@ -82,8 +88,8 @@ type search struct {
 	parts  int
 }
 
-// repeats reports whether the folder at path has been searched for the same parts before.
-func (w *walker) repeats(path string, parts []string) bool {
+// alreadySearched reports whether the folder at path has been searched for the same parts before.
+func (w *walker) alreadySearched(path string, parts []string) bool {
 	folder, err := filepath.Abs(path)
 	if err == nil {
 		folder, err = filepath.EvalSymlinks(folder)
@@ -134,7 +140,7 @@ func (w *walker) walk(path string, parts []string, parents []fs.FileInfo) error 
 		w.Skipped = append(w.Skipped, Skip{path, "a link to a folder that holds it", true})
 		return nil
 	}
-	if w.repeats(path, parts) {
+	if w.alreadySearched(path, parts) {
 		return nil
 	}
 	entries, err := os.ReadDir(path)

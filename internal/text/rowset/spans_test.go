@@ -34,7 +34,8 @@ func targetsOf(t interface{ Fatalf(string, ...any) }, rows *Rows, epoch int64) (
 		if target == autograd.IgnoredTarget {
 			continue
 		}
-		if all = append(all, target); target != inputs[i]+1 {
+		all = append(all, target)
+		if target != inputs[i]+1 {
 			t.Fatalf("%d follows %d", target, inputs[i])
 		}
 	}
@@ -72,8 +73,8 @@ func TestBlocksAreEvenlySpaced(t *testing.T) {
 	const tokens = 1 << 50
 	_, validation = HoldOut(tokens, 1<<14, 64)
 	for i, block := range validation {
-		place := float64(block.Start) / tokens * mostBlocks
-		if len(validation) != mostBlocks || block.End-block.Start != 4*64 || math.Abs(place-float64(i)-0.5) > 1e-3 {
+		place := float64(block.Start) / tokens * maxBlocks
+		if len(validation) != maxBlocks || block.End-block.Start != 4*64 || math.Abs(place-float64(i)-0.5) > 1e-3 {
 			t.Fatalf("block %d of %d is %v", i, len(validation), block)
 		}
 	}
