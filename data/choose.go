@@ -26,8 +26,8 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 	for _, path := range b.dropModels(listing) {
 		s := b.inspect(path)
 		s.found = name
-		if (s.format != Text || b.options.Format != Auto) && inputs.IsTrace(path) {
-			b.skip(path, SkipModel, "a trace")
+		if s.output != "" {
+			b.skip(path, SkipModel, s.output)
 		} else {
 			sources = append(sources, b.forceTokens(s))
 		}
@@ -57,7 +57,7 @@ func (b *builder) choose(name string, listing inputs.Listing) ([]source, error) 
 	if len(sources) == 0 {
 		return nil, fmt.Errorf("%s: none of its files is data%w", name, cmp.Or(unread, errors.New("; name the files to read")))
 	}
-	return b.chooseSplit(name, listing.Root, sources)
+	return b.chooseSplit(name, listing.Root, b.dropNotes(listing.Root, sources))
 }
 
 // dropModels returns the files that are not in the folder of a run or a model.
@@ -121,10 +121,26 @@ func (b *builder) dropMetadata(root string, sources []source, someUnread bool) [
 	return b.drop(sources, func(s source) (SkipReason, string) {
 		const fewScripts = 2 // more are a corpus of code
 		switch role := roles[s.path]; {
-		case role == inputs.Description, role == inputs.Card && isDataSet,
+		case role == inputs.Description, role == inputs.Stray, role == inputs.Card && isDataSet,
 			role == inputs.Settings && len(rest)+scripts > 0 && (isDataSet || s.readErr != nil || s.format != Text),
 			role == inputs.Script && isDataSet && len(rest) > 0 && scripts <= fewScripts && (hasCard || onlyTokens || hasSplits(root, rest)):
 			return SkipMetadata, string(role)
+		}
+		return "", ""
+	})
+}
+
+// dropNotes leaves out texts beside records that come in several splits. Counted as data, one would merge them all.
+func (b *builder) dropNotes(root string, sources []source) []source {
+	isNote := func(s source) bool { return s.format == Text && inputs.Split(root, s.path) == "" }
+	rest := slices.DeleteFunc(slices.Clone(sources), isNote)
+	isHeldOut := func(s source) bool { return s.format != Text && s.format != Tokens && splitOf(root, s, true) != Train }
+	if !hasSplits(root, rest) || !slices.ContainsFunc(rest, isHeldOut) {
+		return sources
+	}
+	return b.drop(sources, func(s source) (SkipReason, string) {
+		if isNote(s) {
+			return SkipMetadata, "a text beside a data set's splits"
 		}
 		return "", ""
 	})

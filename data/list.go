@@ -24,7 +24,8 @@ type source struct {
 	headerless bool // tokens without a header, which any binary file could pass for
 	empty      bool
 	excluded   bool
-	readErr    error // why it can't be read; reported only if it is chosen
+	output     string // what it is, if train wrote it
+	readErr    error  // why it can't be read; reported only if it is chosen
 }
 
 func (s source) name() string {
@@ -103,7 +104,7 @@ func (b *builder) inspect(path string) source {
 	defer in.close()
 	s.format, err = b.detect(in)
 	s.empty, s.headerless = len(in.head) == 0, s.format == Tokens && !tokenfile.HasHeader(in.head)
-	s.readErr = formatError(path, err)
+	s.readErr, s.output = formatError(path, err), inputs.TrainOutput(in.head)
 	return s
 }
 

@@ -35,7 +35,7 @@ const (
 	SkipNotData    SkipReason = "not data"     // such as an image or a broken link
 	SkipMetadata   SkipReason = "metadata"     // a data set's card, licence or description
 	SkipOtherSplit SkipReason = "other split"  // not of [Options.Split]
-	SkipModel      SkipReason = "run or model" // the folder of a run or a model, or a trace
+	SkipModel      SkipReason = "run or model" // the folder of a run or a model, or a trace or log of train
 	SkipExcluded   SkipReason = "excluded"     // by [Options.Exclude]
 	SkipDuplicate  SkipReason = "duplicate"    // what it holds is read from another file
 )

@@ -25,6 +25,11 @@ func TestEpochs(t *testing.T) {
 		}
 	}
 	wantPhrases(t, d.try(job, "-steps 25 -dry-run").OK(t).Stdout, "to step 25, which makes 2.5 epochs")
+	for range 2 {
+		if got := d.run(job, "-epochs 1.1 -out @job -y 1").last().Step; got != 11 {
+			t.Errorf("a repeated job ended at step %d", got)
+		}
+	}
 	d.run(job, "-epochs 1 -out @run")
 	steps := d.run("-resume @run -epochs 2 -batch 8").only("step")
 	if first := steps[0]; first.Epoch != 1.2 || first.Tokens != 64 || steps.last().Epoch != 2 || steps.last().Step != 15 {

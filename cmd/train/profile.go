@@ -13,6 +13,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/cli/profileline"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
+	"github.com/gradus-ml/gradus/internal/text/inputs"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -42,7 +43,7 @@ func newTimings(o *options) *timings {
 }
 
 // checkTrace lets a trace replace only an earlier trace that is no input.
-func checkTrace(path string, inputs []string) error {
+func checkTrace(path string, data []string) error {
 	if path == "" {
 		return nil
 	}
@@ -55,25 +56,15 @@ func checkTrace(path string, inputs []string) error {
 	} else if err != nil {
 		return err
 	}
-	for _, input := range inputs {
+	for _, input := range data {
 		if other, err := os.Stat(input); err == nil && os.SameFile(info, other) {
 			return fmt.Errorf("-trace %s would replace the data: name another file", path)
 		}
 	}
-	if !info.Mode().IsRegular() || info.Size() > 0 && !isTrace(path) {
+	if !info.Mode().IsRegular() || info.Size() > 0 && !inputs.IsTrace(path) {
 		return fmt.Errorf("-trace %s would replace something that is not a trace: name another file", path)
 	}
 	return nil
-}
-
-func isTrace(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, 64))
-	return bytes.HasPrefix(head, []byte("{")) && bytes.Contains(head, []byte(`"traceEvents":[`))
 }
 
 // add takes a step that has just ended.

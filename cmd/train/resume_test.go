@@ -210,3 +210,18 @@ func TestEveryStopSavesAndResumesExactly(t *testing.T) {
 		}
 	}
 }
+
+func TestAddedDataLeavesTheHeldOutPartUnseen(t *testing.T) {
+	t.Parallel()
+	d := newWorkDir(t)
+	text := d.contents("text.txt")[d.path("text.txt")]
+	before := d.run(small, "-steps 2 -sample-every 0 -out @run")
+	d.write("text.txt", text+strings.Repeat("more ", 40))
+	after := d.run("-resume @run -out @longer")
+	if after.last().BestLoss != before.last().BestLoss || after[0].TrainTokens != before[0].TrainTokens+200 {
+		t.Errorf("it began %+v and ended %+v, after %+v", after[0], after.last(), before.last())
+	}
+	d.run("-resume @longer -epochs 1")
+	d.write("text.txt", "a new start "+text)
+	wantPhrases(t, d.try("-resume @run -out @shifted").OK(t).Stderr, "may have trained on")
+}

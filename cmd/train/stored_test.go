@@ -117,7 +117,7 @@ func TestResumingUsesTheStoredRegrowth(t *testing.T) {
 
 // released makes a run look like one of data version 0, which held out a tail.
 func released(tail int) object {
-	return object{"data_version": nil, "held_out_seq": nil, "held_out_tokens": tail}
+	return object{"data_version": nil, "held_out_seq": nil, "held_out_of": nil, "held_out_sum": nil, "held_out_tokens": tail}
 }
 
 func TestAReleasedRunKeepsItsTailAndOrder(t *testing.T) {
@@ -166,6 +166,13 @@ func TestAReleasedRunOnMisreadDataGoesOnInANewFolder(t *testing.T) {
 	if !maps.Equal(d.contents("run"), before) {
 		t.Error("the run has changed")
 	}
+	if d.run("-resume @run -data-format text -steps 3").last().Step != 3 || d.open("run").Step != 3 {
+		t.Error("as plain text it did not go on in its own folder")
+	}
+
+	d.rewrite("start", "shortened", asReleased)
+	d.write("jokes.csv", "id,text\n"+strings.Repeat("7,\"A joke, of a kind.\"\n", 20))
+	d.try("-resume @shortened -steps 3").Fails(t, 1, "has changed")
 
 	d.run(small, quiet, "-steps 1 -out @plain")
 	d.rewrite("plain", "edited", released(0))
@@ -184,7 +191,7 @@ func TestStrangeSettingsAreRefused(t *testing.T) {
 		"newer":   {object{"label_smoothing": 0.1}, `newer gradus, or from another program: unknown field "label_smoothing"`},
 		"nested":  {object{"reading": object{"lowercase": true}}, `unknown field "lowercase"`},
 		"lacking": {object{"epsilon": nil}, "missing or impossible"},
-		"long":    {object{"held_out_tokens": 1000}, "the 1000 that are held out"},
+		"long":    {released(1000), "the 1000 that are held out"},
 		"order":   {object{"data_version": 2}, "newer gradus"},
 	} {
 		d.rewrite("run", name, c.changes)

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gradus-ml/gradus/internal/store/runstore"
+
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -91,7 +93,7 @@ func (e export) write(ctx context.Context, path string) error {
 }
 
 func makeParent(path string) error {
-	if err := checkPlace(path); err != nil {
+	if err := runstore.CheckPlace(path); err != nil {
 		return err
 	}
 	return os.MkdirAll(filepath.Dir(path), 0o777)

@@ -28,18 +28,6 @@ func (r refusal) Is(target error) bool { return target == fs.ErrExist }
 
 const isInput = "it is what is being converted, and is never written over; choose another name"
 
-// checkPlace refuses a path inside a save: a run deletes its old saves with all that is in them.
-func checkPlace(path string) error {
-	dir, err := filepath.Abs(path)
-	for err == nil && dir != filepath.Dir(dir) {
-		dir = filepath.Dir(dir)
-		if runstore.IsSave(dir) {
-			return fmt.Errorf("%s: it is inside a run's save, which training may delete; choose another place", path)
-		}
-	}
-	return err
-}
-
 // checkFile allows a new file, a device or pipe and, if asked, another llm.c checkpoint.
 func (e export) checkFile(path string) error {
 	info, err := os.Stat(path)

@@ -53,6 +53,9 @@ func (w *Writer) publishBest() error {
 	} else if err := w.SetBestAside(); err != nil {
 		return err
 	}
+	if err := w.rescue(BestFolder); err != nil {
+		return err
+	}
 	if exchange(next, best) == nil {
 		return errors.Join(w.discard(nextBest), disk.SyncDir(w.dir))
 	}

@@ -102,3 +102,25 @@ func TestReadersOfTheBestBesideAWriter(t *testing.T) {
 		s.Close()
 	}
 }
+
+func TestNothingOfTheUsersGoesWithASave(t *testing.T) {
+	dir, saves := newRun(t, 1, 2)
+	keepBest(t, dir, 2)
+	best := filepath.Join(dir, BestFolder)
+	for _, place := range []string{filepath.Join(best, "ft"), filepath.Join(saves[0], "a", "b"), filepath.Join(dir, "save-0009-step-9")} {
+		_, errIn := CreateIn(place, Options{})
+		if _, err := Create(place, Options{}); err == nil || errIn == nil {
+			t.Errorf("a run was made in %s", place)
+		}
+	}
+	for _, save := range []string{best, saves[0]} {
+		check(t, os.WriteFile(filepath.Join(save, "notes.txt"), []byte(save), 0o666))
+	}
+	keepBest(t, dir, 3)
+	w, s, err := Resume(t.Context(), dir, Options{})
+	check(t, err)
+	defer w.Close()
+	s.Close()
+	must(w.Save(contents(3)))
+	expectNames(t, dir, BestFolder, "save-0002-step-2", "save-0003-step-3", "kept-notes.txt", "kept-notes.txt-2")
+}

@@ -121,6 +121,22 @@ func IsSave(path string) bool {
 	return err == nil && json.Unmarshal(text, &s) == nil && s.Format == saveFormat
 }
 
+// CheckPlace refuses a path for other output that is inside a save, or that a run would take for one.
+func CheckPlace(path string) error {
+	dir, err := filepath.Abs(path)
+	_, namedAsSave := parseName(filepath.Base(dir))
+	if (namedAsSave || filepath.Base(dir) == BestFolder) && disk.Taken(filepath.Join(filepath.Dir(dir), markerFile)) {
+		return fmt.Errorf("%s: the run keeps its own weights under that name; choose another", path)
+	}
+	for err == nil && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		if IsSave(dir) {
+			return fmt.Errorf("%s: it is inside a run's save, which training may delete; choose another place", path)
+		}
+	}
+	return err
+}
+
 // formatHeader starts each of our JSON files.
 type formatHeader struct {
 	Format  string `json:"format"`

@@ -29,7 +29,28 @@ func (w *Writer) prune(keep int) {
 
 // discard renames a save for removeLeftovers to delete, so that neither a reader nor a crash finds half of one.
 func (w *Writer) discard(name string) error {
+	if err := w.rescue(name); err != nil {
+		return err
+	}
 	return os.Rename(filepath.Join(w.dir, name), filepath.Join(w.dir, "."+name+".old.partial"))
+}
+
+// rescue moves what the user has put in a save, such as notes or samples, out of the way of its deletion.
+func (w *Writer) rescue(name string) error {
+	dir := filepath.Join(w.dir, name)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		file := entry.Name()
+		if slices.Contains([]string{manifestFile, ModelFile, OptimizerFile}, file) || strings.HasPrefix(file, ".") {
+			continue
+		}
+		path, err := w.setAside(filepath.Join(name, file), "kept-"+file)
+		if err != nil {
+			return err
+		}
+		w.options.Warn(fmt.Sprintf("%s is about to be replaced, so its %s is now %s", dir, file, path))
+	}
+	return nil
 }
 
 // Withdraw renames the newest save, whose weights have proved to give no finite loss, so that the

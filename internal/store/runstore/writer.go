@@ -35,6 +35,12 @@ type Writer struct {
 // ended before its first save is started afresh, with any best weights that it trained set aside.
 func Create(dir string, options Options) (*Writer, error) {
 	dir = filepath.Clean(dir)
+	if IsSave(dir) {
+		return nil, fmt.Errorf("%s %w", dir, ErrExists)
+	}
+	if err := CheckPlace(dir); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot make the run folder %s: %w", dir, disk.Cause(err))
 	}
@@ -44,8 +50,6 @@ func Create(dir string, options Options) (*Writer, error) {
 				return nil, fmt.Errorf("%s is not a run but has a %s: choose another folder", dir, name)
 			}
 		}
-	} else if IsSave(dir) {
-		return nil, fmt.Errorf("%s %w", dir, ErrExists)
 	}
 	w, err := lock(dir, options)
 	if err != nil {
@@ -85,6 +89,9 @@ func (w *Writer) start() error {
 
 // CreateIn starts a run in a new folder inside parent, named after the date and time.
 func CreateIn(parent string, options Options) (*Writer, error) {
+	if err := CheckPlace(parent); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(parent, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot make the folder %s: %w", parent, disk.Cause(err))
 	}

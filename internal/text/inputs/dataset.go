@@ -19,9 +19,10 @@ type Role string
 // The roles. All but Data are phrases for people.
 const (
 	Data        Role = ""
-	Card        Role = "a card or licence"       // text, unless it is part of a data set
-	Description Role = "a data set's metadata"   // only data sets have one
-	Settings    Role = "settings or metadata"    // may be all the data there is
+	Card        Role = "a card or licence"     // text, unless it is part of a data set
+	Description Role = "a data set's metadata" // only data sets have one
+	Settings    Role = "settings or metadata"  // may be all the data there is
+	Stray       Role = "a log or a system file"
 	Script      Role = "a data set's own script" // text, unless it is part of a data set
 )
 
@@ -39,6 +40,7 @@ var rules = sync.OnceValue(func() []rule {
 		{Settings, regexp.MustCompile(`^(?:(?:(?:[\w.-]+[-_.])?metadata|meta|state|stats|statistics|info|index|schema|manifest|config|package|` +
 			`vocab|tokenizer|tokenizer_config|special_tokens_map)\.json|(?:metadata|stats|statistics)\.(?:jsonl|csv|tsv|ya?ml|xml|txt)|` +
 			`merges\.txt|(?:md5|sha\d+|check)sums?(?:\.txt)?|.+\.(?:md5|sha\d+|crc))$`)},
+		{Stray, regexp.MustCompile(`^(?:nohup\.out|slurm-[\d_]+\.(?:out|err)|desktop\.ini|thumbs\.db)$`)},
 		{Script, regexp.MustCompile(`\.(?:py|sh|ipynb|ya?ml|toml)$`)},
 	}
 })
@@ -59,11 +61,26 @@ var hubCard = regexp.MustCompile(`\A(?:\x{feff})?---\r?\n(?:.*\n)*?(?:dataset_in
 // IsHubCard reports whether a file starts with the front matter of a data set on Hugging Face's hub.
 func IsHubCard(path string) bool { return hubCard.Match(head(path)) }
 
-// IsTrace reports whether a file is a trace in Chrome's format, as train writes one.
-func IsTrace(path string) bool {
-	start := head(path)
-	return bytes.HasPrefix(start, []byte("{")) && bytes.Contains(start[:min(len(start), 64)], []byte(`"traceEvents":`))
+var trainLog = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\A(?:(?:train: |nohup: |skipped ).*\n)*(?:\w+ kernels on \d+ thread.*\nmodel: |\{"event":"start","kernel":)`)
+})
+
+// TrainOutput returns "a trace" or "a log of train" for the start of such a file, and otherwise "".
+func TrainOutput(start []byte) string {
+	switch {
+	case bytes.HasPrefix(start, []byte("{")) && bytes.Contains(start[:min(len(start), 64)], []byte(`"traceEvents":`)):
+		return Trace
+	case bytes.Contains(start, []byte("kernel")) && trainLog().Match(start):
+		return "a log of train"
+	}
+	return ""
 }
+
+// Trace is what TrainOutput calls a trace in Chrome's format.
+const Trace = "a trace"
+
+// IsTrace reports whether a file is one.
+func IsTrace(path string) bool { return TrainOutput(head(path)) == Trace }
 
 // ModelFolder returns "a run" or "a model" if a folder is one, and otherwise "".
 func ModelFolder(folder string) string {

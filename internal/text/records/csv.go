@@ -72,10 +72,26 @@ func (r *csvReader) Next() error {
 		case len(filled) > width, len(r.cells) < width:
 			return fmt.Errorf("%v has %d cells, and the header in line %d has %d; mend the row, with double quotes around any text that holds a separator or a line break",
 				r.place, max(len(filled), min(len(r.cells), width)), r.header.line, width)
+		case r.mayBeSeveralRows():
+			return fmt.Errorf("%v opens a quote that a later line closes, yet each line looks like a row of its own; "+
+				"if they are, double the quotes and put such cells in quotes, or save the table as CSV", r.place)
 		default:
 			return nil
 		}
 	}
+}
+
+// mayBeSeveralRows reports a quoted cell of a TSV whose lines would all pass for rows. Many writers of TSV don't quote.
+func (r *csvReader) mayBeSeveralRows() bool {
+	tabs := len(r.header.names) - 1
+	if r.header.separator != '\t' || tabs < 1 || r.source.lines == r.source.rowLine {
+		return false
+	}
+	lines := strings.Split(strings.Join(r.cells, "\t"), "\n")
+	return len(lines) > 1 && !slices.ContainsFunc(lines, func(line string) bool {
+		cells := strings.Split(line, "\t")
+		return len(cells) != tabs+1 || slices.Contains(cells, "") // An indented line of code is no row.
+	})
 }
 
 func (r *csvReader) isHeader(cells []string) bool {

@@ -146,3 +146,20 @@ func FuzzRecords(f *testing.F) {
 		}
 	})
 }
+
+func TestStrayQuotesNeverJoinTheRowsOfATSV(t *testing.T) {
+	for table, ambiguous := range map[string]bool{
+		"text\tlabel\n\"Hi there\t0\nsecond\t1\nthird\"\t1\n": true,
+		"id\ttext\n1\t\"Hi\n2\tthere\"\n":                     true,
+		"id\ttext\n1\t\"Hi\nthere\"\n":                        false,
+		"id\ttext\n1\t\"if x:\n\treturn\"\n":                  false,
+	} {
+		r, err := NewCSV(strings.NewReader(table), "text")
+		if err == nil {
+			err = r.Next()
+		}
+		if (err != nil) != ambiguous || ambiguous && !strings.Contains(err.Error(), "line 2 opens a quote") {
+			t.Errorf("%q: got %v", table, err)
+		}
+	}
+}

@@ -2,9 +2,11 @@ package trainjob
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/data"
@@ -21,7 +23,7 @@ func (j *job) dataChanged() bool {
 func (j *job) branches() bool { return j.NoSave || j.Out != "" && !sameFile(j.Out, j.Resume) }
 
 // checkChanges keeps a resumed run from going on with other data, which would in time replace all its saves.
-func (j *job) checkChanges() error {
+func (j *job) checkChanges(ctx context.Context) error {
 	now, before := &j.settings, j.saved
 	if before == nil {
 		return nil
@@ -36,7 +38,7 @@ func (j *job) checkChanges() error {
 		}
 		changed = "validation"
 	}
-	misread := j.misreadFile()
+	misread := j.misreadFile(ctx)
 	switch {
 	case j.branches():
 		j.warnf("the %s data has changed since step %d was saved, so the losses to come can't be compared with earlier ones", changed, j.firstStep)
@@ -56,8 +58,8 @@ func (s Settings) fingerprints() string {
 }
 
 // misreadFile returns an input that a run of data version 0 read otherwise than it is read now, or "".
-func (j *job) misreadFile() string {
-	if j.saved.DataVersion > 0 {
+func (j *job) misreadFile(ctx context.Context) string {
+	if j.saved.DataVersion > 0 || j.hasOtherInputs(ctx) {
 		return ""
 	}
 	for _, corpus := range j.corpora {
@@ -73,6 +75,29 @@ func (j *job) misreadFile() string {
 		}
 	}
 	return ""
+}
+
+// hasOtherInputs reports whether the training data is evidently not what a run of data version 0 read:
+// it has other names, or that run read it as plain text, and as such it has other tokens.
+func (j *job) hasOtherInputs(ctx context.Context) bool {
+	if j.given("data") && !slices.Equal(j.settings.Data, j.saved.Data) {
+		return true
+	}
+	training := j.training
+	wasText := func(s data.Source) bool {
+		return s.Path != standardInput && !strings.HasSuffix(s.Path, ".zst") && slices.Contains([]data.Format{data.Text, data.CSV, data.JSON}, s.Format)
+	}
+	if !j.dataChanged() || len(training.Skipped()) > 0 || slices.ContainsFunc(training.Sources(), func(s data.Source) bool { return !wasText(s) }) {
+		return false
+	}
+	options := j.settings.Reading.Options(j.env, j.tokenizer)
+	options.Format, options.Warn = data.Text, nil
+	asText, err := data.Open(ctx, training.Files(), options)
+	if err != nil {
+		return false
+	}
+	defer asText.Close()
+	return asText.Fingerprint() != j.saved.Fingerprint
 }
 
 // misread reports whether a run of data version 0 read a file otherwise, or passed over it.
@@ -101,7 +126,9 @@ func (j *job) followContinuation() {
 		if !disk.Taken(dir) {
 			return
 		}
-		if later, _, ok := settingsOf(dir); ok && later.MendedFrom == original.fingerprints() {
+		later, _, ok := settingsOf(dir)
+		sameReading := !j.given("data-format") || j.Given.Reading.Format == later.Reading.Format
+		if ok && sameReading && later.MendedFrom == original.fingerprints() {
 			j.notef("%s has gone on in %s, so this resumes that", cli.OneLine(j.Resume), cli.OneLine(dir))
 			j.Resume, j.Out = dir, ""
 			return

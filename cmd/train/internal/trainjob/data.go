@@ -30,7 +30,7 @@ func (j *job) openData(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := j.checkChanges(); err != nil {
+	if err := j.checkChanges(ctx); err != nil {
 		return err
 	}
 	if err := j.checkCorpora(training, validation); err != nil {
@@ -59,7 +59,7 @@ func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpu
 	if err != nil {
 		return nil, nil, err
 	}
-	s.Fingerprint = training.Fingerprint()
+	j.training, s.Fingerprint = training, training.Fingerprint()
 	j.read.Training = describe(s.Data, training)
 	if split := validationSplit(training); len(split) > 0 && len(s.ValData) == 0 && s.ValShare == nil && (s.HeldOut == 0 || j.dataChanged()) {
 		j.valInputs = split

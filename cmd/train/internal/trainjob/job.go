@@ -122,6 +122,7 @@ type job struct {
 
 	inputs, valInputs []string // as the user wrote them
 	tokenizer         *tokenizer.Tokenizer
+	training          *data.Corpus // with what is held out
 	corpora           []*data.Corpus
 	read              DataPlan
 	rows, valRows     rows

@@ -40,8 +40,8 @@ func (j *job) settleLength() error {
 	epoch := float64(j.rows.Len()) / float64(s.rows())
 	switch {
 	case j.given("epochs"):
-		const slack = 1e-9 // or rounding could add a step, as in 1.1 × 10
-		steps := float64(j.firstStep) + max(0, math.Ceil((j.Epochs*epoch-float64(j.firstRow)/float64(s.rows()))*(1-slack)))
+		const slack = 1e-12 // or rounding could add a step, as in 1.1 × 10
+		steps := float64(j.firstStep) + max(0, math.Ceil(j.Epochs*epoch*(1-slack)-float64(j.firstRow)/float64(s.rows())))
 		if steps >= endless {
 			return cli.Usagef("-epochs %g makes %.3g updates, over the limit of %d", j.Epochs, steps, endless-1)
 		}

@@ -1,8 +1,11 @@
 package trainjob
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math"
 
 	"github.com/gradus-ml/gradus/data"
@@ -38,16 +41,16 @@ func (j *job) resolveValidation() error {
 
 // chooseHeldOut sets how much of the corpus is kept from training. That stays while the data
 // does: other tokens would reorder all rows, and the model has been trained on them.
-func (j *job) chooseHeldOut(tokens int64) error {
+func (j *job) chooseHeldOut(corpus *data.Corpus) error {
 	const defaultShare, mostByDefault = 0.1, 1 << 20
-	s := &j.settings
-	if j.saved != nil && !j.dataChanged() {
+	s, tokens := &j.settings, corpus.Len()
+	if j.saved != nil && (!j.dataChanged() || s.keepsBlocks(corpus)) {
 		if j.given("val-share") && (j.saved.ValShare == nil || *j.saved.ValShare != *s.ValShare) {
 			return cli.Usagef("a resumed run keeps its held-out part: leave out -val-share, or start a new run with -ckpt %s", cli.Quote(j.Resume))
 		}
 		return nil
 	}
-	s.HeldOut, s.HeldOutSeq, s.DataVersion = 0, 0, dataVersion
+	s.HeldOut, s.HeldOutSeq, s.HeldOutOf, s.HeldOutSum, s.DataVersion = 0, 0, 0, "", dataVersion
 	want := min(defaultShare*float64(tokens), mostByDefault)
 	switch {
 	case len(j.valInputs) > 0, s.ValShare == nil && s.ValEvery == 0, s.ValShare != nil && *s.ValShare == 0:
@@ -56,28 +59,61 @@ func (j *job) chooseHeldOut(tokens int64) error {
 		want = *s.ValShare * float64(tokens)
 	}
 	s.HeldOut = max(1, int64(want)/int64(s.Seq)) * int64(s.Seq)
-	if s.Preset == PresetLLMC { // It reads the rows in order, so the tail is held out.
+	if j.saved != nil {
+		j.warn("the run may have trained on some of what is now held out, which makes validation losses too low: -val-data can name unseen text")
+	}
+	// llm.c reads whole files in its own order. A run that had a tail has at least not seen that.
+	if s.Preset == PresetLLMC || j.wasMisread && j.saved.HeldOut > 0 {
 		s.HeldOut++
-	} else {
-		s.HeldOutSeq = s.Seq
+		return nil
+	}
+	s.HeldOutSeq, s.HeldOutOf = s.Seq, tokens
+	if s.checkSize(tokens) == nil {
+		s.HeldOutSum = s.sumOfBlocks(corpus)
 	}
 	return nil
 }
 
+// blocks divides a corpus, which may have grown since the blocks were laid over it.
+func (s Settings) blocks(tokens int64) (trained, heldOut []rowset.Span) {
+	trained, heldOut = rowset.HoldOut(s.HeldOutOf, s.HeldOut/int64(s.HeldOutSeq), s.HeldOutSeq)
+	trained[len(trained)-1].End = tokens - 1
+	return trained, heldOut
+}
+
+// keepsBlocks reports whether changed data still has the held-out tokens in their places, as after an addition at its end.
+func (s Settings) keepsBlocks(corpus *data.Corpus) bool {
+	return s.HeldOutSeq > 0 && corpus.Len() >= s.HeldOutOf && s.sumOfBlocks(corpus) == s.HeldOutSum
+}
+
+// sumOfBlocks returns a checksum of each held-out block's first row.
+func (s Settings) sumOfBlocks(corpus *data.Corpus) string {
+	_, blocks := s.blocks(corpus.Len())
+	sum, row := crc32.NewIEEE(), make([]int32, s.HeldOutSeq+1)
+	for _, block := range blocks {
+		_ = corpus.Read(row, block.Start) // Training reports what can't be read.
+		_ = binary.Write(sum, binary.LittleEndian, row)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
 // makeRows divides the data, and cuts it into rows. Without validation data of its own, validation is nil.
 func (j *job) makeRows(training, validation *data.Corpus) error {
-	if err := j.chooseHeldOut(training.Len()); err != nil {
+	if err := j.chooseHeldOut(training); err != nil {
 		return err
 	}
 	s := j.settings
 	if err := s.checkSize(training.Len()); err != nil {
 		return err
 	}
+	if s.HeldOutOf > training.Len() {
+		return fmt.Errorf("%s held out blocks of %d tokens, and the data has only %d", j.Resume, s.HeldOutOf, training.Len())
+	}
 	j.read.TrainTokens, j.read.ValTokens = training.Len()-s.HeldOut, s.HeldOut
 	trained, heldOut := rowset.Whole(j.read.TrainTokens), training
 	var scored []rowset.Span
 	if s.HeldOutSeq > 0 {
-		trained, scored = rowset.HoldOut(training.Len(), s.HeldOut/int64(s.HeldOutSeq), s.HeldOutSeq)
+		trained, scored = s.blocks(training.Len())
 		j.read.Blocks = len(scored)
 	} else if s.HeldOut > 0 {
 		training, heldOut = training.Slice(0, j.read.TrainTokens), training.Slice(j.read.TrainTokens, training.Len())

@@ -77,6 +77,8 @@ type Settings struct {
 	World           int     `json:"world"`                  // the replicas, in one process or as ranks
 	HeldOut         int64   `json:"held_out_tokens"`        // kept from training
 	HeldOutSeq      int     `json:"held_out_seq,omitempty"` // the row length that their blocks were cut for; 0 for a tail
+	HeldOutOf       int64   `json:"held_out_of,omitempty"`  // the tokens that the blocks are spread over
+	HeldOutSum      string  `json:"held_out_sum,omitempty"` // shows whether changed data still has them
 	DataVersion     int     `json:"data_version,omitempty"`
 	DefaultPatience bool    `json:"default_patience,omitempty"` // Patience came with a default length, and goes with it
 
@@ -125,8 +127,8 @@ func parseSettings(text []byte, model arch.Recipe) (s Settings, err error) {
 	if s.DataVersion < 0 || s.DataVersion > dataVersion {
 		return s, fmt.Errorf("its data_version of %d may be from a newer gradus", s.DataVersion)
 	}
-	if s.HeldOutSeq < 0 || s.HeldOutSeq > 0 && s.HeldOut%int64(s.HeldOutSeq) != 0 {
-		return s, errors.New("its held_out_seq is impossible")
+	if s.HeldOutSeq < 0 || s.HeldOutSeq > mostTokens || s.HeldOutSeq > 0 && (s.HeldOut%int64(s.HeldOutSeq) != 0 || s.HeldOut >= s.HeldOutOf) {
+		return s, errors.New("its held_out_seq or held_out_of is impossible")
 	}
 	return s, s.check(model)
 }
