@@ -11,7 +11,7 @@ import (
 const module = "github.com/gradus-ml/gradus/"
 
 // onlyForCommands are what the library must not link: they are heavy, or make a program need libc.
-var onlyForCommands = []string{"github.com/schollz/progressbar", "gonum.org/v1/plot", purego}
+var onlyForCommands = []string{"github.com/schollz/progressbar", "gonum.org/v1/plot", "git.sr.ht/~sbinet/gg", purego}
 
 const purego = "github.com/ebitengine/purego"
 

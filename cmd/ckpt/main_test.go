@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
 	"github.com/gradus-ml/gradus/nn"
 )
 

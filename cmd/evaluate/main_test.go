@@ -10,11 +10,11 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
-	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/sys/sysmem"
+	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 

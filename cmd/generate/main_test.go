@@ -12,9 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/gradus-ml/gradus/internal/arch"
-	"github.com/gradus-ml/gradus/internal/arch/recipetest"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
 )
 
 func generate(t *testing.T, args ...string) report {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/internal/cli/profileline"
+	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/internal/text/inputs"
 	"github.com/gradus-ml/gradus/trainer"
@@ -82,7 +82,7 @@ func (t *timings) print(p *printer) {
 	emit := func(direction autograd.Direction, rows ...autograd.ProfileRow) (total time.Duration) {
 		for _, row := range rows {
 			total += row.Total
-			p.show(profileline.Of(direction, row), "")
+			p.show(cli.NewProfileLine(direction, row), "")
 		}
 		return total
 	}

@@ -6,7 +6,6 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
 	"github.com/gradus-ml/gradus/internal/cli"
-	"github.com/gradus-ml/gradus/internal/cli/profileline"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -144,7 +143,7 @@ func (r *report) finish(profile *autograd.Profile) error {
 func (r *report) showProfile(profile *autograd.Profile) {
 	for _, direction := range []autograd.Direction{autograd.Forward, autograd.Backward} {
 		for _, row := range profile.ByOperation(direction) {
-			r.emit(profileline.Of(direction, row))
+			r.emit(cli.NewProfileLine(direction, row))
 		}
 	}
 	r.env.Printf("\n%v", profile)

@@ -22,12 +22,6 @@ func In[T array.Element](c *Call, i int) []T {
 	return array.Elements[T](c.in(c.cpu(), array.TypeOf[T](), i))
 }
 
-// Strided returns the whole memory that the layout of input i refers to.
-func Strided[T array.Element](c *Call, i int) ([]T, array.Layout) {
-	v := c.strided(c.cpu(), array.TypeOf[T](), i)
-	return array.Elements[T](v.Data), v.Layout
-}
-
 // Out adds an output.
 func Out[T array.Element](c *Call, shape ...int) []T {
 	return array.Elements[T](c.out(c.cpu(), array.TypeOf[T](), shape))

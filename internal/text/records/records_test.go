@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -117,7 +118,9 @@ func TestWhatWritersWriteComesBack(t *testing.T) {
 			rows, objects = append(rows, []string{"1", text}), append(objects, map[string]string{"a": text, "text": text})
 		}
 		_ = w.WriteAll(rows)
-		if got, err := texts(NewCSV(iotest.OneByteReader(strings.NewReader(table.String())), "text")); err != nil || !slices.Equal(got, want) {
+		got, err := texts(NewCSV(iotest.OneByteReader(strings.NewReader(table.String())), "text"))
+		ambiguous := w.Comma == '\t' && slices.ContainsFunc(want, regexp.MustCompile(`^[^\t\n]+(\n[^\t\n]+\t[^\t\n]+)+$`).MatchString)
+		if (err != nil) != ambiguous || err == nil && !slices.Equal(got, want) {
 			t.Fatalf("%q gave %q, %v", table.String(), got, err)
 		}
 		array, _ := json.MarshalIndent(objects, "", " ")

@@ -1,10 +1,9 @@
-// Package profileline is the JSON line in which commands print a row of a profile.
-package profileline
+package cli
 
 import "github.com/gradus-ml/gradus/autograd"
 
-// Line is the time of one operation in one direction.
-type Line struct {
+// ProfileLine is the JSON line with the time of one operation in one direction.
+type ProfileLine struct {
 	Event     string             `json:"event"`
 	Direction autograd.Direction `json:"direction"`
 	Op        string             `json:"op"`
@@ -15,7 +14,7 @@ type Line struct {
 	GFLOPS    float64            `json:"gflops"`
 }
 
-// Of returns a row's line.
-func Of(direction autograd.Direction, row autograd.ProfileRow) Line {
-	return Line{"profile", direction, row.Name, row.Calls, 1000 * row.Total.Seconds(), 1000 * row.Mean().Seconds(), row.Share, row.GFLOPS()}
+// NewProfileLine returns a row's line.
+func NewProfileLine(direction autograd.Direction, row autograd.ProfileRow) ProfileLine {
+	return ProfileLine{"profile", direction, row.Name, row.Calls, 1000 * row.Total.Seconds(), 1000 * row.Mean().Seconds(), row.Share, row.GFLOPS()}
 }
