@@ -4,9 +4,10 @@ set -euo pipefail
 root=$PWD
 train_briefly() { "$1/train" -steps 2 -no-save -sample-every 0 -json | grep -q '"event":"done","step":2'; }
 
-scripts/release v0.0.0-ci "$WORK/dist"
+# One archive of each kind: every target compiles all the libraries anew.
+scripts/release v0.0.0-ci "$WORK/dist" "linux-$(go env GOARCH)"{,-static} darwin-arm64 windows-amd64
 cd "$WORK"
-(cd dist && shasum -a 256 --check --quiet SHA256SUMS && [[ $(wc -l <SHA256SUMS) == 8 ]])
+(cd dist && shasum -a 256 --check --quiet SHA256SUMS && [[ $(wc -l <SHA256SUMS) == 4 ]])
 for name in "gradus-v0.0.0-ci-linux-$(go env GOARCH)"{,-static}; do
   tar -xzf "dist/$name.tar.gz"
   train_briefly "$name"
