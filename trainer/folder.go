@@ -2,10 +2,12 @@ package trainer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/gradus-ml/gradus/device"
@@ -28,7 +30,9 @@ type Folder struct {
 	previous *lastSave // the one before, while last is not known to give a finite loss
 	best     best
 
-	description, settings json.RawMessage // of the save that was resumed
+	// Of the save that was resumed:
+	description, settings json.RawMessage
+	files                 map[string][]byte
 
 	logFailed, closed bool
 }
@@ -45,6 +49,9 @@ type FolderOptions struct {
 	// Description and Settings are kept as JSON in each save: what a reader needs to build the
 	// model, and whatever else is worth having on resuming. If nil, those of a resumed run stay.
 	Description, Settings any
+	// Files are small files to keep in each save and beside the best weights, such as a tokenizer's. Their
+	// names have only lower-case letters, digits, '.', '_' and '-'. If nil, those of a resumed run stay.
+	Files map[string][]byte
 	// Keep is how many of the newest saves stay, beside the best weights. 0 means 2, and a negative number all.
 	Keep int
 	// Replica is this one, or nil when training alone. Each opens the folder; replica 0 alone writes it.
@@ -56,6 +63,14 @@ type FolderOptions struct {
 func (o FolderOptions) writes() bool { return o.Replica == nil || o.Replica.Index() == 0 }
 
 func (o FolderOptions) store() runstore.Options { return runstore.Options{Keep: o.Keep, Warn: o.Warn} }
+
+// checkFiles comes before training, which a save that fails would lose.
+func (o FolderOptions) checkFiles() error {
+	if err := runstore.CheckAttachments(o.Files); err != nil {
+		return fmt.Errorf("FolderOptions.Files: %w", err)
+	}
+	return nil
+}
 
 // Create starts a run in dir, which it makes if need be. It refuses a folder that already has a save.
 func Create(dir string, options FolderOptions) (*Folder, error) {
@@ -137,13 +152,13 @@ func Branch(ctx context.Context, path, dir string, options FolderOptions) (*Fold
 
 func (f *Folder) create(dir string) (*Folder, error) {
 	f.dir = filepath.Clean(dir)
-	if f.options.writes() {
-		var err error
+	err := f.options.checkFiles()
+	if err == nil && f.options.writes() {
 		f.writer, err = runstore.Create(dir, f.options.store())
-		if err != nil {
-			f.Close()
-			return nil, err
-		}
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
 	}
 	return f.withLog()
 }
@@ -161,6 +176,15 @@ func (f *Folder) readManifest() error {
 	case strict.Decode(&at) != nil:
 		f.Close()
 		return fmt.Errorf("%s has training state that this gradus doesn't know: use a newer gradus", save.Dir)
+	}
+	files, err := save.Attachments()
+	if err := cmp.Or(err, f.options.checkFiles()); err != nil {
+		f.Close()
+		return err
+	}
+	f.files = files
+	if f.options.Files == nil {
+		f.options.Files = files
 	}
 	f.last.step, f.last.row, f.description, f.settings = save.Step, at.Row, save.Model, save.Settings
 	if f.options.Description == nil && save.Model != nil {
@@ -196,6 +220,16 @@ func (f *Folder) ReadDescription(v any) error { return f.decode(f.description, "
 
 // ReadSettings is like [Folder.ReadDescription] for the Settings.
 func (f *Folder) ReadSettings(v any) error { return f.decode(f.settings, "settings", v) }
+
+// ReadFile returns a copy of one of the Files of the save that was resumed. If there is none of
+// that name, the error is [fs.ErrNotExist].
+func (f *Folder) ReadFile(name string) ([]byte, error) {
+	data, ok := f.files[name]
+	if !ok {
+		return nil, fmt.Errorf("%s was not resumed from a save with %s: %w", f.dir, name, fs.ErrNotExist)
+	}
+	return bytes.Clone(data), nil
+}
 
 func (f *Folder) decode(stored json.RawMessage, what string, v any) error {
 	if stored == nil {

@@ -227,3 +227,41 @@ func TestBranchLeavesItsSourceAlone(t *testing.T) {
 		t.Errorf("the source is at step %d", save.Step)
 	}
 }
+
+func TestFilesAreInEverySaveAndOutliveResuming(t *testing.T) {
+	dir, files := t.TempDir(), map[string][]byte{"words.txt": []byte("a\r\nb"), "empty": {}}
+	warn := func(message string) { t.Error(message) }
+	first, err := trainer.Create(dir, trainer.FolderOptions{Files: files, Warn: warn})
+	must(t, err)
+	must(t, newSession(t, func(s *session) { s.Folder, s.SaveEvery = first, 1 }).train(t.Context()))
+	must(t, first.Close())
+	branch := filepath.Join(t.TempDir(), "branch")
+	second, err := trainer.Branch(t.Context(), dir, branch, trainer.FolderOptions{Warn: warn})
+	must(t, err)
+	must(t, newSession(t, func(s *session) { s.Folder, s.SaveEvery, s.Steps = second, 1, 8 }).train(t.Context()))
+	must(t, second.Close())
+	for _, path := range []string{dir, branch, filepath.Join(dir, "best"), filepath.Join(branch, "best")} {
+		reader, err := trainer.Branch(t.Context(), path, "", trainer.FolderOptions{})
+		must(t, err)
+		for name, want := range files {
+			if got, err := reader.ReadFile(name); err != nil || !bytes.Equal(got, want) {
+				t.Errorf("%s: %s is %q, %v", path, name, got, err)
+			}
+		}
+		if _, err := reader.ReadFile(runstore.ModelFile); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("got %v", err)
+		}
+		must(t, reader.Close())
+	}
+
+	saves, _ := filepath.Glob(filepath.Join(dir, "save-*", "words.txt"))
+	must(t, os.WriteFile(saves[len(saves)-1], []byte("a\r\nc"), 0o666))
+	if _, err := trainer.Branch(t.Context(), dir, "", trainer.FolderOptions{}); !errors.As(err, new(*runstore.DamagedError)) {
+		t.Errorf("a changed file gave %v", err)
+	}
+	for _, name := range []string{"../up", "Upper", "", "manifest.json", runstore.OptimizerFile} {
+		if _, err := trainer.Create(t.TempDir(), trainer.FolderOptions{Files: map[string][]byte{name: nil}}); err == nil {
+			t.Errorf("%q was accepted", name)
+		}
+	}
+}

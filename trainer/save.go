@@ -85,6 +85,7 @@ func (f *Folder) write(contents runstore.Contents, store func(runstore.Contents)
 	for i, file := range contents.Files {
 		contents.Files[i].Write = onlyFinite(file.Write)
 	}
+	contents.Files = append(contents.Files, runstore.Attach(f.options.Files)...)
 	f.checkLog(f.log.Sync())
 	_, err := store(contents)
 	return err

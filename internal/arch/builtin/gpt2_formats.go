@@ -112,14 +112,16 @@ func (c gpt2Entry) keys() gpt2Keys {
 }
 
 func (c gpt2Entry) ConfigJSON(common huggingface.CommonKeys) any {
+	dropout := huggingface.Float(c.Dropout)
 	return struct {
 		Architectures []string `json:"architectures"`
 		gpt2Keys
-		EmbeddingDropout float64 `json:"embd_pdrop"`
-		AttentionDropout float64 `json:"attn_pdrop"`
-		ResidualDropout  float64 `json:"resid_pdrop"`
+		OldContext       int               `json:"n_ctx"` // llama.cpp's converter reads this name
+		EmbeddingDropout huggingface.Float `json:"embd_pdrop"`
+		AttentionDropout huggingface.Float `json:"attn_pdrop"`
+		ResidualDropout  huggingface.Float `json:"resid_pdrop"`
 		huggingface.CommonKeys
-	}{[]string{"GPT2LMHeadModel"}, c.keys(), c.Dropout, c.Dropout, c.Dropout, common}
+	}{[]string{"GPT2LMHeadModel"}, c.keys(), c.Context, dropout, dropout, dropout, common}
 }
 
 func (c gpt2Entry) Untied() arch.HuggingFace {

@@ -1,6 +1,7 @@
 package huggingface
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -90,6 +91,18 @@ func NewCommonKeys(t *tokenizer.Tokenizer, encoding numio.Encoding) CommonKeys {
 		keys.Begin, keys.End = new(t.EndOfText()), new(t.EndOfText())
 	}
 	return keys
+}
+
+// Float is written with a point even when it is whole, since transformers checks the types of some keys.
+type Float float64
+
+// MarshalJSON implements json.Marshaler.
+func (f Float) MarshalJSON() ([]byte, error) {
+	text, err := json.Marshal(float64(f))
+	if !bytes.ContainsAny(text, ".e") {
+		text = append(text, ".0"...)
+	}
+	return text, err
 }
 
 // EncodeConfig returns the config.json that has the fields of a struct.

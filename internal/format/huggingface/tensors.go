@@ -45,11 +45,12 @@ func (list *Tensors) AddShard(path string, file *io.SectionReader) error {
 }
 
 // ByName indexes the tensors by their names without a prefix, which transformers writes for a
-// language model and leaves out for its body alone. Errors start with a shard's path.
+// language model and leaves out for its body alone, and without the "_orig_mod." that torch.compile
+// puts after each module that it wraps. Errors start with a shard's path.
 func (list Tensors) ByName(prefix string) (map[string]Tensor, error) {
 	named := map[string]Tensor{}
 	for _, t := range list {
-		name := strings.TrimPrefix(t.Name, prefix)
+		name := strings.TrimPrefix(strings.ReplaceAll(t.Name, "_orig_mod.", ""), prefix)
 		if _, twice := named[name]; twice {
 			return nil, fmt.Errorf("%s: the model has %.80q twice", t.Shard, name)
 		}

@@ -1,6 +1,7 @@
 package llmc
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 
@@ -22,7 +23,13 @@ const (
 type Checkpoint struct {
 	Version int
 	Shape
+
+	// OtherTokenizer says that the model's tokenizer is not the one that its vocabulary's size suggests.
+	OtherTokenizer bool
 }
+
+// otherTokenizerTag ends the header, where llm.c writes zeros and reads nothing. Its digit is a version.
+const otherTokenizerTag = "gradus:other-tokenizer:1"
 
 // ReadCheckpoint reads a model file's header, and checks it against the file's
 // size. The caller adds the file's name to errors.
@@ -31,9 +38,13 @@ func ReadCheckpoint(file io.ReaderAt, size int64) (Checkpoint, error) {
 	if err != nil {
 		return Checkpoint{}, err
 	}
+	var tag [len(otherTokenizerTag)]byte
+	if _, err := file.ReadAt(tag[:], HeaderSize-int64(len(tag))); err != nil {
+		return Checkpoint{}, err
+	}
 	c := Checkpoint{words[1], Shape{
 		Context: words[2], Vocab: words[3], Layers: words[4], Heads: words[5], Width: words[6], PaddedVocab: words[7],
-	}}
+	}, string(tag[:]) == otherTokenizerTag}
 	switch c.Version {
 	case VersionUnpadded:
 		c.PaddedVocab = c.Vocab
@@ -69,11 +80,15 @@ func (c Checkpoint) Position(t Tensor) int64 { return HeaderSize + t.Offset*c.En
 
 // WriteHeader writes the header, which c.Tensors must follow, each with its padding.
 func (c Checkpoint) WriteHeader(w io.Writer) error {
-	words := make([]int32, HeaderSize/4)
+	header := make([]byte, HeaderSize)
 	for i, word := range []int{filekind.CheckpointMagic, c.Version, c.Context, c.Vocab, c.Layers, c.Heads, c.Width, c.PaddedVocab} {
-		words[i] = int32(word)
+		binary.LittleEndian.PutUint32(header[4*i:], uint32(word))
 	}
-	return numio.Write(w, words)
+	if c.OtherTokenizer {
+		copy(header[HeaderSize-len(otherTokenizerTag):], otherTokenizerTag)
+	}
+	_, err := w.Write(header)
+	return err
 }
 
 // readHeader returns the first words of a file that must be of the given kind.

@@ -129,7 +129,7 @@ func FuzzReadCheckpoint(f *testing.F) {
 	}
 	// The size is counted from the one that fits, which no mutation would hit.
 	f.Fuzz(func(t *testing.T, version, context, vocab, layers, heads, width, padded int32, excess int64) {
-		want := Checkpoint{int(version), Shape{int(context), int(vocab), int(layers), int(heads), int(width), int(padded)}}
+		want := Checkpoint{Version: int(version), Shape: Shape{int(context), int(vocab), int(layers), int(heads), int(width), int(padded)}}
 		if version == VersionUnpadded {
 			want.PaddedVocab = want.Vocab
 		}

@@ -180,3 +180,12 @@ func TestDamagedRunOffersTheSaveBefore(t *testing.T) {
 		expectError(t, err, "damaged", "step-1")
 	}
 }
+
+func TestConfigSuitsStrictReaders(t *testing.T) {
+	config := contents(t, convert(t, "testdata/plain", "folder", false), "config.json")
+	for _, want := range []string{`"n_ctx": 5,`, `"embd_pdrop": 0.0,`, `"attn_pdrop": 0.0,`, `"resid_pdrop": 0.0,`} {
+		if !bytes.Contains(config, []byte(want)) {
+			t.Errorf("no %s in %s", want, config)
+		}
+	}
+}

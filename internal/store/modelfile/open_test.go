@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,6 +47,12 @@ func TestVariationsThatTransformersAccepts(t *testing.T) {
 		"masks": {plain.withTensors(t, func(m map[string]storedTensor) {
 			m["transformer.h.0.attn.bias"] = storedTensor{"BOOL", []int{1}, []byte{1}}
 			m["transformer.h.0.attn.masked_bias"] = storedTensor{"F32", nil, make([]byte, 4)}
+		}), "plain", ""},
+		"torch.compile": {plain.withTensors(t, func(m map[string]storedTensor) {
+			for name, stored := range maps.Clone(m) {
+				delete(m, name)
+				m["_orig_mod."+strings.Replace(name, "h.1.", "h.1._orig_mod.", 1)] = stored
+			}
 		}), "plain", ""},
 		"head twice":      {plain.withTensors(t, func(m map[string]storedTensor) { m["lm_head.weight"] = m[wte] }), "plain", ""},
 		"head alone":      {plain.withTensors(t, func(m map[string]storedTensor) { m["lm_head.weight"] = m[wte]; delete(m, wte) }), "plain", ""},

@@ -9,6 +9,7 @@
 //	    manifest.json        step, model, settings, state; each file's size and CRC-32C
 //	    model.safetensors
 //	    optimizer.safetensors
+//	    tokenizer.json, …    attachments: small files that every save of the run has
 //
 // A save is written under a temporary name, synced and then renamed, and is renamed again before
 // it is removed. So whenever a writer dies, every folder named save-… is whole.
@@ -16,7 +17,8 @@
 // One process writes: it calls [Create] or [CreateIn] for a new run or [Resume] for an old one, and
 // then [Writer.Save]. Any others, such as the other ranks of the job, call [Open], which takes no lock.
 //
-// Limits: a manifest has at most 4 MiB, 64 levels of nesting and 1,024 files.
+// Limits: a manifest has at most 4 MiB, 64 levels of nesting and 1,024 files, and the
+// attachments that are read have at most 256 MiB together.
 package runstore
 
 import (

@@ -39,9 +39,15 @@ func (w *Writer) discard(name string) error {
 func (w *Writer) rescue(name string) error {
 	dir := filepath.Join(w.dir, name)
 	entries, _ := os.ReadDir(dir)
+	ours := []string{manifestFile, ModelFile, OptimizerFile}
+	text, _ := readSmall(filepath.Join(dir, manifestFile)) // Without it, more is kept than need be.
+	m, _ := decodeManifest(dir, text)
+	for _, record := range m.Files {
+		ours = append(ours, record.Name)
+	}
 	for _, entry := range entries {
 		file := entry.Name()
-		if slices.Contains([]string{manifestFile, ModelFile, OptimizerFile}, file) || strings.HasPrefix(file, ".") {
+		if slices.Contains(ours, file) || strings.HasPrefix(file, ".") {
 			continue
 		}
 		path, err := w.setAside(filepath.Join(name, file), "kept-"+file)
