@@ -106,8 +106,16 @@ func rowsOf(c *tape.Call, i int) (leading []int, rows, cols int) {
 	return shape[:last:last], array.Size(shape[:last]), shape[last]
 }
 
-// matrixOf returns input i, which has two axes, without copying it.
-func matrixOf(c *tape.Call, i int) backend.Matrix {
-	v := c.Strided(i)
+// gradientRoom is memory for a kernel that writes input i's gradient whether or not it is needed.
+func gradientRoom(c *tape.Call, i int) array.Buffer {
+	if !c.NeedsGrad(i) {
+		return c.Temp(c.DType(0), c.Layout(i).Size())
+	}
+	return c.InGradBlank(i)
+}
+
+// weightsOf returns input i, which has two axes, as the right operand of a product, without copying it.
+func weightsOf(c *tape.Call, i int) backend.Matrix {
+	v := c.Weights(i)
 	return backend.Matrix{Data: v.Rest(), Rows: v.Shape[0], Cols: v.Shape[1], RowStride: v.Strides[0], ColStride: v.Strides[1]}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
-// AttentionOptions configures [Var.Attention] and [Var.SelfAttention].
+// AttentionOptions configures [Var.Attention], [Var.SelfAttention] and [Var.GroupedAttention].
 type AttentionOptions struct {
 	// Causal hides from each query the keys after its own position. With more
 	// keys than queries, the queries are the last positions.
@@ -86,6 +86,39 @@ func selfAttention(c *tape.Call, heads int, options AttentionOptions) {
 		out:       func(data array.Buffer) backend.Heads { return interleaved(data, 0, width) },
 		inputs:    func(c *tape.Call) (q, k, v backend.Heads) { return split(c.In(0)) },
 		gradients: func(c *tape.Call) (dq, dk, dv backend.Heads) { return split(c.InGradBlank(0)) },
+	})
+}
+
+// GroupedAttention is [Var.Attention] with the positions before the heads, as projections give them, and with
+// fewer heads of keys and values: x is [batch, queries, heads, size], and the others are [batch, keys, groups, size],
+// where groups divides heads. Neighbouring heads share a group. It returns x's shape, and copies nothing.
+func (x *Var) GroupedAttention(keys, values *Var, options AttentionOptions) *Var {
+	return run("GroupedAttention", func(c *tape.Call) { groupedAttention(c, options) }, x, keys, values, x.additive(options.Mask), options.Segments)
+}
+
+func groupedAttention(c *tape.Call, options AttentionOptions) {
+	q, k := c.Shape(0), c.Shape(1)
+	if len(q) != 4 || len(k) != 4 || len(c.Shape(2)) != 4 {
+		c.Fail("queries, keys and values must have the axes [batch, positions, heads, size]")
+	}
+	if k[2] < 1 || q[2] < 1 || q[2]%k[2] != 0 {
+		c.Fail("the keys' %d heads must divide the queries' %d", k[2], q[2])
+	}
+	c.WantShape(1, "the keys", q[0], k[1], k[2], q[3])
+	c.WantShape(2, "the values", k...)
+	heads := func(data array.Buffer, shape []int) backend.Heads {
+		return backend.Heads{Data: data, BatchStride: shape[1] * shape[2] * shape[3], HeadStride: shape[3], RowStride: shape[2] * shape[3]}
+	}
+	sizes := backend.Attention{Batch: q[0], Heads: q[2], Queries: q[1], Keys: k[1], Depth: q[3], ValueDepth: q[3], Group: q[2] / k[2]}
+	attend(c, options, sizes, attentionLayout{
+		outShape: q,
+		out:      func(data array.Buffer) backend.Heads { return heads(data, q) },
+		inputs: func(c *tape.Call) (_, _, _ backend.Heads) {
+			return heads(c.In(0), q), heads(c.In(1), k), heads(c.In(2), k)
+		},
+		gradients: func(c *tape.Call) (_, _, _ backend.Heads) {
+			return heads(gradientRoom(c, 0), q), heads(gradientRoom(c, 1), k), heads(gradientRoom(c, 2), k)
+		},
 	})
 }
 
@@ -169,8 +202,5 @@ func headsOf(v backend.View) backend.Heads {
 }
 
 func gradientHeads(c *tape.Call, i int) backend.Heads {
-	if !c.NeedsGrad(i) {
-		return contiguousHeads(c.Temp(c.DType(0), c.Layout(i).Size()), c.Shape(i))
-	}
-	return contiguousHeads(c.InGradBlank(i), c.Shape(i))
+	return contiguousHeads(gradientRoom(c, i), c.Shape(i))
 }

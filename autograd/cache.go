@@ -69,7 +69,8 @@ func extendCache(c *tape.Call, cache *KeyValueCache, a *backend.Attention) {
 	if c.Training() {
 		c.Fail("a key-value cache is for Predict, and has no gradient")
 	}
-	shape := [4]int{a.Batch, a.Heads, a.Depth, a.ValueDepth}
+	heads := a.Heads / max(a.Group, 1)
+	shape := [4]int{a.Batch, heads, a.Depth, a.ValueDepth}
 	if shape != cache.shape || cache.keys.DType() != c.DType(0) || !c.Backend().Holds(cache.keys) {
 		if cache.length > 0 {
 			c.Fail("the cache holds %v with the batch, heads and sizes %v, or is of another runtime: Truncate it first", cache.keys.DType(), cache.shape)
@@ -81,16 +82,16 @@ func extendCache(c *tape.Call, cache *KeyValueCache, a *backend.Attention) {
 		capacity = max(2*capacity, 64)
 	}
 	extend := func(held *array.Buffer, added backend.Heads, size int) backend.Heads {
-		all := contiguousHeads(*held, []int{a.Batch, a.Heads, cache.capacity, size})
+		all := contiguousHeads(*held, []int{a.Batch, heads, cache.capacity, size})
 		if capacity > cache.capacity {
 			old := all
-			*held = c.Backend().Alloc(c.DType(0), a.Batch*a.Heads*capacity*size)
-			all = contiguousHeads(*held, []int{a.Batch, a.Heads, capacity, size})
+			*held = c.Backend().Alloc(c.DType(0), a.Batch*heads*capacity*size)
+			all = contiguousHeads(*held, []int{a.Batch, heads, capacity, size})
 			if cache.length > 0 {
-				copyPositions(c, all, 0, old, a.Batch, a.Heads, cache.length, size)
+				copyPositions(c, all, 0, old, a.Batch, heads, cache.length, size)
 			}
 		}
-		copyPositions(c, all, cache.length, added, a.Batch, a.Heads, a.Keys, size)
+		copyPositions(c, all, cache.length, added, a.Batch, heads, a.Keys, size)
 		return all
 	}
 	a.K, a.V = extend(&cache.keys, a.K, a.Depth), extend(&cache.values, a.V, a.ValueDepth)

@@ -22,7 +22,11 @@ func embedding(c *tape.Call) {
 	count, width := c.Shape(0)[0], c.Shape(0)[1]
 	ids := c.Ints(1)
 	countIDs(c, ids, count, backend.IgnoreNone, "the id %d is outside the table's %d rows")
-	c.Math().Embed(c.Out(append(slices.Clone(c.Shape(1)), width)...), c.In(0), ids, width)
+	table := c.Weights(0).Rest()
+	if !c.Layout(0).Contiguous() {
+		table = c.In(0)
+	}
+	c.Math().Embed(c.Out(append(slices.Clone(c.Shape(1)), width)...), table.Range(0, count*width), ids, width)
 
 	c.Keep(1)
 	c.OnBackward(func(c *tape.Call) { c.Math().EmbedGrad(c.InGradZeroed(0), c.OutGrad(0), c.Ints(1), width) })

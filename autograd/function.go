@@ -36,6 +36,20 @@ func (x *Var) Sigmoid() *Var { return x.mapped("Sigmoid", backend.Sigmoid) }
 // Tanh returns the hyperbolic tangent of each element.
 func (x *Var) Tanh() *Var { return x.mapped("Tanh", backend.Tanh) }
 
+// SwiGLU returns x.SiLU().Mul(up) for an up of the same shape, in one operation that saves only its inputs.
+func (x *Var) SwiGLU(up *Var) *Var { return run("SwiGLU", swiGLU, x, up) }
+
+func swiGLU(c *tape.Call) {
+	c.WantShape(0, "the gate", c.Shape(1)...)
+	math := c.Math()
+	math.SwiGLU(c.Out(c.Shape(0)...), c.In(0), c.In(1))
+	c.Keep(0, 1)
+	c.Rematerialize(func(y array.Buffer, x []array.Buffer) { math.SwiGLU(y, x[0], x[1]) })
+	c.OnBackward(func(c *tape.Call) {
+		math.SwiGLUGrad(gradientRoom(c, 0), gradientRoom(c, 1), c.OutGrad(0), c.In(0), c.In(1))
+	})
+}
+
 func (x *Var) mapped(name string, f backend.Func) *Var {
 	return run(name, func(c *tape.Call) { mapped(c, f) }, x)
 }
@@ -45,7 +59,7 @@ func mapped(c *tape.Call, f backend.Func) {
 	math.Map(f, c.Out(c.Shape(0)...), c.In(0))
 	c.Keep(0)
 	if f == backend.GELU { // a quarter of what a transformer's block saves
-		c.Rematerialize(func(y, x array.Buffer) { math.Map(f, y, x) })
+		c.Rematerialize(func(y array.Buffer, x []array.Buffer) { math.Map(f, y, x[0]) })
 	}
 	c.OnBackward(func(c *tape.Call) {
 		dx, add := c.InGrad(0)

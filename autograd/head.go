@@ -15,7 +15,7 @@ func (x *Var) LinearCrossEntropy(weight, targets *Var, options ...CrossEntropyOp
 func linearCrossEntropy(c *tape.Call, options []CrossEntropyOption) {
 	leading, rows, width := rowsOf(c, 0)
 	classes := weightRows(c, width)
-	h := head{c: c, targets: targetsOf(c, 2, leading, classes, options), x: backend.RowMajor(c.In(0), rows, width), w: matrixOf(c, 1)}
+	h := head{c: c, targets: targetsOf(c, 2, leading, classes, options), x: backend.RowMajor(c.In(0), rows, width), w: weightsOf(c, 1)}
 	if rows == 0 || c.Recording() && backend.KeepsLogits(rows, width) {
 		h.keepingLogits()
 	} else {

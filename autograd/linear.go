@@ -16,7 +16,7 @@ func linear(c *tape.Call) {
 	out := weightRows(c, in)
 	c.WantShape(2, "the bias", out)
 
-	x, w := backend.RowMajor(c.In(0), rows, in), matrixOf(c, 1)
+	x, w := backend.RowMajor(c.In(0), rows, in), weightsOf(c, 1)
 	y := backend.RowMajor(c.Out(append(leading, out)...), rows, out)
 	c.Math().Multiply(y, x, w.T(), c.In(2), false)
 	c.AddFlops(2 * float64(rows) * float64(in) * float64(out))
@@ -34,7 +34,7 @@ func linear(c *tape.Call) {
 // linearGrad gives inputs 0 and 1, which are x and the weight, their gradients from that of x·weightᵀ.
 func linearGrad(c *tape.Call, dy backend.Matrix, in int) {
 	if dx, add := c.InGrad(0); dx.Len() > 0 {
-		product(c, backend.RowMajor(dx, dy.Rows, in), dy, matrixOf(c, 1), add)
+		product(c, backend.RowMajor(dx, dy.Rows, in), dy, weightsOf(c, 1), add)
 	}
 	if dw, add := c.InGrad(1); dw.Len() > 0 {
 		product(c, backend.RowMajor(dw, dy.Cols, in), dy.T(), backend.RowMajor(c.In(0), dy.Rows, in), add)

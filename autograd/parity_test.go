@@ -2,6 +2,7 @@ package autograd_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -23,6 +24,15 @@ func masked(x vars, i int) (options autograd.AttentionOptions) {
 		options.Mask = x[i].Detach()
 	}
 	return options
+}
+
+// rotate turns x by frequencies that halve from 1.
+func rotate(x, positions *Var) *Var {
+	frequencies := make([]float64, x.Dim(-1)/2)
+	for i := range frequencies {
+		frequencies[i] = math.Ldexp(1, -i)
+	}
+	return x.Rotate(positions.RotaryTable(x.Tape().Input(tensor.New(frequencies)).Convert(x.DType())))
 }
 
 var causal = autograd.AttentionOptions{Causal: true}
@@ -112,6 +122,11 @@ var operations = map[string]function{
 	"Attention":           func(x vars) *Var { return x[0].Attention(x[1], x[2], masked(x, 3)) },
 	"AttentionCausal":     func(x vars) *Var { return x[0].Attention(x[1], x[2], causal) },
 	"AttentionItself":     func(x vars) *Var { return x[0].Attention(x[0], x[0], autograd.AttentionOptions{Scale: 0.3}) },
+	"GroupedAttention":    func(x vars) *Var { return x[0].GroupedAttention(x[1], x[2], masked(x, 3)) },
+	"GroupedCausal":       func(x vars) *Var { return x[0].GroupedAttention(x[1], x[2], causal) },
+	"SwiGLU":              func(x vars) *Var { return x[0].SwiGLU(x[1]) },
+	"SwiGLUItself":        func(x vars) *Var { return x[0].SwiGLU(x[0]) },
+	"Rotate":              func(x vars) *Var { return rotate(x[0], x[1]) },
 	"SelfAttention":       func(x vars) *Var { return x[0].SelfAttention(2, masked(x, 1)) },
 	"SelfAttentionCausal": func(x vars) *Var { return x[0].SelfAttention(2, causal) },
 

@@ -197,6 +197,24 @@ var generators = map[string]generator{
 		options := attentionOptions(d, batch, heads, queries, keys)
 		return func(x vars) *Var { return x[0].Attention(x[1].Expand(batch, heads, keys, size), x[2], options(x)) }
 	},
+	"grouped attention": func(d *draws) function {
+		batch, groups, queries, keys, size := d.between(0, 2), d.between(1, 2), d.size(), d.size(), d.size()
+		heads := groups * d.between(1, 3)
+		d.floats([]int{batch, queries, heads, size}, []int{batch, keys, groups, size}, []int{batch, keys, groups, size})
+		options := attentionOptions(d, batch, heads, queries, keys)
+		return func(x vars) *Var { return x[0].GroupedAttention(x[1], x[2], options(x)) }
+	},
+	"rotary": func(d *draws) function {
+		shape := []int{d.size(), d.size(), d.size(), 2 * d.size()}
+		d.floats(shape)
+		d.ints(50, shape[d.between(0, 1):2])
+		return func(x vars) *Var { return rotate(x[0], x[1]).Add(x[0]) }
+	},
+	"gate": func(d *draws) function {
+		shape := d.shape(0)
+		d.floats(shape, shape)
+		return func(x vars) *Var { return x[0].SwiGLU(x[1]).Mul(x[1]) }
+	},
 	"self-attention": func(d *draws) function {
 		batch, heads, length := d.between(0, 2), d.between(1, 2), d.size()
 		d.floats([]int{batch, length, 3 * heads * d.between(0, 2)})

@@ -74,6 +74,18 @@ def last_positions(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return attention(q, k, v, torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries))
 
 
+def grouped_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, **options: Any) -> Tensor:
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    return attention(q, k, v, mask, enable_gqa=True, **options).transpose(1, 2)
+
+
+def rotate(x: Tensor, positions: Tensor) -> Tensor:
+    half = x.shape[-1] // 2
+    angles = (positions[..., None] * 0.5 ** torch.arange(half, dtype=torch.float64)).unsqueeze(-2)
+    turned = torch.complex(x[..., :half], x[..., half:]) * torch.polar(torch.ones_like(angles), angles)
+    return torch.cat([turned.real, turned.imag], -1)
+
+
 def self_attention(x: Tensor, mask: Tensor | None = None, **options: Any) -> Tensor:
     q, k, v = (part.unflatten(2, (2, -1)).transpose(1, 2) for part in x.chunk(3, 2))
     return attention(q, k, v, mask, **options).transpose(1, 2).flatten(2)
@@ -235,6 +247,13 @@ for name in ("Maximum Clamp ReLU GELU SiLU Sigmoid Tanh Exp Log Max Min LogSumEx
                 spoiled = x.clone()
                 spoiled.view(-1)[-1] = value
                 case(name, function, **{f"{label}{i}": (*inputs[:i], spoiled, *inputs[i + 1 :])})
+
+case("SwiGLU", lambda x, y: F.silu(x) * y, plain=(3 * r(3, 13), r(3, 13)), empty=(r(0, 2),) * 2, nan=(t(NAN, 1), t(1, NAN)))
+case("SwiGLUItself", lambda x: F.silu(x) * x, plain=r(2, 5))
+case("Rotate", rotate, plain=(r(2, 3, 2, 22), ids(9000, 3)), rows=(r(2, 3, 1, 4), ids(9, 2, 3)), empty=(r(2, 0, 1, 2), ids(1, 0)))
+case("GroupedAttention", grouped_attention, plain=(r(2, 3, 6, 4), r(2, 5, 2, 4), r(2, 5, 2, 4)))
+case("GroupedAttention", grouped_attention, masked=(r(1, 3, 2, 2), r(1, 4, 1, 2), r(1, 4, 1, 2), HIDDEN))
+case("GroupedCausal", lambda *x: grouped_attention(*x, is_causal=True), plain=(r(1, 4, 6, 2), r(1, 4, 3, 2), r(1, 4, 3, 2)))
 
 path = Path(__file__).parent / "operations.safetensors"
 save_file({name: x.contiguous().clone() for name, x in tensors.items()}, path)

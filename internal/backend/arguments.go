@@ -54,10 +54,20 @@ type Norm struct {
 	Stats      Buffer // [rows, NormStats]
 }
 
+// Rotation describes rotary positions for x [tokens, Heads, Size]. Values i and i+Size/2 of a head are a point in a plane.
+type Rotation struct {
+	Heads, Size int
+	Table       Buffer // rows of Size, from [Math.RotaryTable]: one for each token, or fewer that repeat
+	Inverse     bool   // turn back, which is the gradient
+}
+
 // Attention describes Out = dropout(softmax(Scale·Q·Kᵀ + Mask))·V for every head of a batch.
 // A query that sees no key gives zeros.
 type Attention struct {
 	Batch, Heads, Queries, Keys, Depth, ValueDepth int
+
+	// Group, if above 1, is how many neighbouring heads share one head of K and V.
+	Group int
 
 	Q, K, V, Out Heads
 	Mask         Heads  // [Batch, Heads, Queries, Keys], optional; its strides may be 0

@@ -1,5 +1,5 @@
 // Package backend is the interface between the operations and a processor. Gradient rules,
-// shape checks and the lifetime of buffers stay above it, and all arithmetic of a GPT-2 step is below.
+// shape checks and the lifetime of buffers stay above it, and all arithmetic of a transformer's step is below.
 //
 // A back end's buffers need not be Go memory, and its calls need not have finished when they return:
 // they take effect in order, and reading a buffer waits for them. Package cpu is the first back end,
@@ -9,6 +9,8 @@
 //
 //   - The same inputs give the same bits.
 //   - Buffers are the back end's own, may be empty, and have the type of the [Math] they are given to.
+//     Weights are the exception: the b of Multiply and the table of Embed may be array.BFloat16,
+//     and give the bits that their widened values would.
 //   - add means += rather than =. Without it the output's old contents are never read.
 //   - An elementwise or row-wise output may be the very buffer of an input.
 //   - Sizes that don't fit together are the caller's bug.
@@ -51,6 +53,9 @@ type Math interface {
 	// Map sets y = f(x), and MapGrad sets dx = dy·f′(x).
 	Map(f Func, y, x Buffer)
 	MapGrad(f Func, dx, dy, x Buffer, add bool)
+	// SwiGLU sets y = SiLU(gate)·up, and SwiGLUGrad the gradients of both.
+	SwiGLU(y, gate, up Buffer)
+	SwiGLUGrad(dGate, dUp, dy, gate, up Buffer)
 	// Drop sets y = x/(1−Rate) where a value is kept, and 0 elsewhere. It is its own gradient.
 	Drop(d Dropout, y, x Buffer, rowSize int, add bool)
 
@@ -74,6 +79,10 @@ type Math interface {
 	Softmax(y, x Buffer, cols int, log bool)
 	// SoftmaxGrad is the gradient of Softmax, from its output y.
 	SoftmaxGrad(dx, dy, y Buffer, cols int, log, add bool)
+	// RotaryTable gives table a row for each int32 position: the cosines of its products with the frequencies, then their sines.
+	RotaryTable(table, positions, frequencies Buffer)
+	// Rotate turns each head of x.
+	Rotate(r Rotation, y, x Buffer, add bool)
 	// Attend writes a.Out, and a.Stats if there are any.
 	Attend(a Attention)
 	// AttendGrad sets dQ, dK and dV, from the same a as Attend had, with what that wrote.

@@ -13,10 +13,12 @@ import (
 	"github.com/gradus-ml/gradus/internal/backend/backendtest"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/model/gru"
+	"github.com/gradus-ml/gradus/model/llama"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/sparse"
@@ -128,6 +130,30 @@ func TestGPT2TrainsToTheCPUsBits(t *testing.T) {
 				return train(t, model, opt, autograd.TapeOptions{Runtime: runtime, Recompute: recompute}, rows)
 			})
 		}
+	}
+}
+
+func TestLlamaTrainsToTheCPUsBitsFromBFloat16Weights(t *testing.T) {
+	for _, recompute := range []bool{false, true} {
+		sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) []byte {
+			config := llama.Config{Family: llama.Qwen3, Layers: 2, Heads: 6, KeyValueHeads: 2, Width: 24, MLPWidth: 9, Vocab: vocab, Context: 16, Dropout: 0.1}
+			model, profile := mt.Must(llama.New(config)), autograd.NewProfile(autograd.ProfileOptions{})
+			opt := adamW(t, model, runtime)
+			for _, p := range []*param.Param{(*param.Param)(model.Tokens.Weight), (*param.Param)(model.Head.Weight)} {
+				p.SetFrozen(true)
+				mt.OK(t, p.FillBFloat16(func(values []uint16) error {
+					for i := range values {
+						values[i] = uint16(0x3e00 + i*i%0x100)
+					}
+					return nil
+				}))
+			}
+			result := train(t, model, opt, autograd.TapeOptions{Runtime: runtime, Recompute: recompute, Profile: profile}, 3)
+			if strings.Contains(profile.String(), "CPU") {
+				t.Errorf("some of it left the back end:\n%v", profile)
+			}
+			return result
+		})
 	}
 }
 

@@ -45,6 +45,16 @@ func (q queued) MapGrad(f backend.Func, dx, dy, x buffer, add bool) {
 	q.enqueue(func() { q.cpu.MapGrad(f, dx, dy, x, add) })
 }
 
+func (q queued) SwiGLU(y, gate, up buffer) {
+	q.reveal(&y, &gate, &up)
+	q.enqueue(func() { q.cpu.SwiGLU(y, gate, up) })
+}
+
+func (q queued) SwiGLUGrad(dGate, dUp, dy, gate, up buffer) {
+	q.reveal(&dGate, &dUp, &dy, &gate, &up)
+	q.enqueue(func() { q.cpu.SwiGLUGrad(dGate, dUp, dy, gate, up) })
+}
+
 func (q queued) Drop(d backend.Dropout, y, x buffer, rowSize int, add bool) {
 	q.reveal(&y, &x)
 	q.enqueue(func() { q.cpu.Drop(d, y, x, rowSize, add) })
@@ -93,6 +103,16 @@ func (q queued) Softmax(y, x buffer, cols int, log bool) {
 func (q queued) SoftmaxGrad(dx, dy, y buffer, cols int, log, add bool) {
 	q.reveal(&dx, &dy, &y)
 	q.enqueue(func() { q.cpu.SoftmaxGrad(dx, dy, y, cols, log, add) })
+}
+
+func (q queued) RotaryTable(table, positions, frequencies buffer) {
+	q.reveal(&table, &positions, &frequencies)
+	q.enqueue(func() { q.cpu.RotaryTable(table, positions, frequencies) })
+}
+
+func (q queued) Rotate(r backend.Rotation, y, x buffer, add bool) {
+	q.reveal(&r.Table, &y, &x)
+	q.enqueue(func() { q.cpu.Rotate(r, y, x, add) })
 }
 
 func (q queued) Attend(a backend.Attention) {

@@ -13,6 +13,8 @@ type Heads[T Float] struct {
 type Attention[T Float] struct {
 	Batch, Heads, Queries, Keys, Depth, ValueDepth int
 
+	Group int // if above 1, how many neighbouring heads share one head of K and V
+
 	Q, K, V, Out Heads[T]
 	Mask         Heads[T] // [Batch, Heads, Queries, Keys], optional; its strides may be 0
 	Stats        []T      // [Batch, Heads, Queries, SoftmaxStats], which Attend writes for AttendGrad; nil in inference
@@ -44,16 +46,20 @@ type head[T Float] struct {
 func (h *head[T]) find(a *Attention[T], loops *simd.Loops[T], index int) {
 	h.Attention, h.loops, h.batch, h.number = a, loops, index/a.Heads, index%a.Heads
 	h.q, h.out = h.view(&a.Q, a.Queries*a.Depth), h.view(&a.Out, a.Queries*a.ValueDepth)
-	h.k, h.v = h.view(&a.K, a.Keys*a.Depth), h.view(&a.V, a.Keys*a.ValueDepth)
+	shared := h.number / max(a.Group, 1)
+	h.k, h.v = a.K.matrix(h.batch, shared, a.Keys*a.Depth), a.V.matrix(h.batch, shared, a.Keys*a.ValueDepth)
 	h.additive = h.view(&a.Mask, len(a.Mask.Data))
 }
 
-// view returns this head's matrix of x, which has size values. An empty one has no strides to follow.
-func (h *head[T]) view(x *Heads[T], size int) grid[T] {
+// view returns this head's matrix of x.
+func (h *head[T]) view(x *Heads[T], size int) grid[T] { return x.matrix(h.batch, h.number, size) }
+
+// matrix returns one head, which has size values. An empty one has no strides to follow.
+func (h *Heads[T]) matrix(batch, number, size int) grid[T] {
 	if size == 0 {
 		return grid[T]{}
 	}
-	return grid[T]{x.Data[h.batch*x.BatchStride+h.number*x.HeadStride:], x.RowStride}
+	return grid[T]{h.Data[batch*h.BatchStride+number*h.HeadStride:], h.RowStride}
 }
 
 // sees returns how many keys a query sees. It is negative for a query that comes before them all.

@@ -26,9 +26,44 @@ func AttendGrad[T Float](e *Engine, a Attention[T], dOut, dQ, dK, dV Heads[T]) {
 		e = e.serial
 	}
 	g := &attentionGrad[T]{Attention: a, dOut: dOut, dQ: dQ, dK: dK, dV: dV}
+	if a.Group <= 1 {
+		g.run(e, loops)
+		return
+	}
+	// Each head gets gradients of K and V of its own, so that a group is not left to one thread.
+	g.dK, g.dV = g.borrowHeads(e, a.Depth), g.borrowHeads(e, a.ValueDepth)
+	defer pool.Put(e.pool, g.dK.Data)
+	defer pool.Put(e.pool, g.dV.Data)
+	g.run(e, loops)
+	g.sumGroups(e, loops, dK, g.dK)
+	g.sumGroups(e, loops, dV, g.dV)
+}
+
+func (g *attentionGrad[T]) borrowHeads(e *Engine, size int) Heads[T] {
+	return Heads[T]{pool.Get[T](e.pool, g.Batch*g.Heads*g.Keys*size), g.Heads * g.Keys * size, g.Keys * size, size}
+}
+
+// sumGroups sets each head of sums to the sum of a group of parts, which are from borrowHeads.
+func (g *attentionGrad[T]) sumGroups(e *Engine, loops *simd.Loops[T], sums, parts Heads[T]) {
+	groups, size := g.Heads/g.Group, parts.RowStride
+	if size == 0 {
+		return
+	}
+	e.Split(g.Batch*groups*g.Keys, rowGrain(lightGrain, g.Group*size), func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			group, key := i/g.Keys, i%g.Keys
+			sum := sums.matrix(group/groups, group%groups, size).row(key, size)
+			clear(sum)
+			loops.AddRows(sum, parts.Data[group*g.Group*parts.HeadStride+key*size:], parts.HeadStride, g.Group)
+		}
+	})
+}
+
+func (g *attentionGrad[T]) run(e *Engine, loops *simd.Loops[T]) {
+	heads := g.Batch * g.Heads
 	room := newScratch[T](e, g.plan(loops))
 	defer room.release(e)
-	g.dots = pool.Get[T](e.pool, heads*a.Queries)
+	g.dots = pool.Get[T](e.pool, heads*g.Queries)
 	defer pool.Put(e.pool, g.dots)
 
 	// One task for a head is the least work. When that would leave half the threads idle, one task

@@ -20,6 +20,18 @@ func MapGrad[T Float](e *Engine, f simd.Func, dx, dy, x []T, add bool) {
 	e.Split(len(dx), heavyGrain, func(lo, hi int) { loops.MapGrad(f, dx[lo:hi], dy[lo:hi], x[lo:hi], add) })
 }
 
+func (m arithmetic[T]) SwiGLU(y, gate, up buffer) {
+	out, g, u, loops := m.of(y), m.of(gate), m.of(up), simd.For[T](m.e.set)
+	sameLength("SwiGLU", len(out), len(g), len(u))
+	m.e.Split(len(out), heavyGrain, func(lo, hi int) { loops.SwiGLU(out[lo:hi], g[lo:hi], u[lo:hi]) })
+}
+
+func (m arithmetic[T]) SwiGLUGrad(dGate, dUp, dy, gate, up buffer) {
+	dg, du, grad, g, u, loops := m.of(dGate), m.of(dUp), m.of(dy), m.of(gate), m.of(up), simd.For[T](m.e.set)
+	sameLength("SwiGLUGrad", len(grad), len(dg), len(du), len(g), len(u))
+	m.e.Split(len(grad), heavyGrain, func(lo, hi int) { loops.SwiGLUGrad(dg[lo:hi], du[lo:hi], grad[lo:hi], g[lo:hi], u[lo:hi]) })
+}
+
 // Add sets z = x+y.
 func Add[T Float](e *Engine, z, x, y []T) {
 	sameLength("Add", len(z), len(x), len(y))

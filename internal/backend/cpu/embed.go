@@ -29,11 +29,16 @@ func (arithmetic[T]) CountIDs(tally, ids buffer, limit int, ignore int64) {
 }
 
 func (m arithmetic[T]) Embed(y, table, ids buffer, width int) {
-	out, rows, picks, count := m.of(y), m.of(table), array.Elements[int32](ids), table.Len()/max(width, 1)
+	out, picks, count := m.of(y), array.Elements[int32](ids), table.Len()/max(width, 1)
 	m.e.Split(len(picks), 1+embedGrain/max(width, 1), func(lo, hi int) {
 		for i := lo; i < hi; i++ {
-			if inRange(picks[i], count) {
-				copy(out[i*width:][:width], rows[int(picks[i])*width:])
+			if !inRange(picks[i], count) {
+				continue
+			}
+			if row, at := out[i*width:][:width], int(picks[i])*width; table.DType() == array.BFloat16 {
+				simd.For[T](m.e.set).Widen(row, table.Halves()[at:][:width])
+			} else {
+				copy(row, m.of(table)[at:])
 			}
 		}
 	})

@@ -7,8 +7,8 @@ import (
 )
 
 // A Matrix is a view in which element (i, j) is Data[i·RowStride + j·ColStride].
-// A stride may be 0, but not negative.
-type Matrix[T Float] struct {
+// A stride may be 0, but not negative. A uint16 holds a bfloat16.
+type Matrix[T Float | uint16] struct {
 	Data                             []T
 	Rows, Cols, RowStride, ColStride int
 }

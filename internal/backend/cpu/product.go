@@ -41,12 +41,14 @@ type product[T Float] struct {
 	c, a, b Matrix[T]
 	ep      Epilogue[T]
 	packedB []T
+	narrowB Matrix[uint16] // in place of b
 
 	depths, rows, cols cut
 	blockCols          int
 	fromA, fromB       source
 	shared             []T
-	scratch            scratch[T]
+	scratch, widened   scratch[T]
+	serial             *Engine
 }
 
 func cutDepth[T Float](loops *simd.Loops[T], depth int) cut {
@@ -64,6 +66,10 @@ func (p *product[T]) run(e *Engine) {
 	if p.fromA == ownPack || p.fromB == ownPack {
 		p.scratch = newScratch[T](e, roundUp(tile.BlockDepth, lineValues)*tile.BlockCols)
 		defer p.scratch.release(e)
+	}
+	if p.fromB == ownPack && p.narrowB.Data != nil {
+		p.widened, p.serial = newScratch[T](e, p.scratch.each), e.serial
+		defer p.widened.release(e)
 	}
 	switch {
 	case p.fromA == sharePack:
@@ -84,10 +90,21 @@ func (p *product[T]) run(e *Engine) {
 		if lo, hi := p.depths.part(block); p.fromA == sharePack {
 			packShared(e, p.shared, p.a.Sub(0, lo, p.a.Rows, hi-lo), false)
 		} else {
-			packShared(e, p.shared, p.b.Sub(lo, 0, hi-lo, p.b.Cols), true)
+			p.shareB(e, lo, hi)
 		}
 		p.runTasks(e, block, block+1)
 	}
+}
+
+// shareB packs the rows of b from lo up to hi.
+func (p *product[T]) shareB(e *Engine, lo, hi int) {
+	if p.narrowB.Data == nil {
+		packShared(e, p.shared, p.b.Sub(lo, 0, hi-lo, p.c.Cols), true)
+		return
+	}
+	room := pool.Get[T](e.pool, (hi-lo)*p.c.Cols)
+	defer pool.Put(e.pool, room)
+	packShared(e, p.shared, widenMatrix(e, room, p.narrowB.Sub(lo, 0, hi-lo, p.c.Cols)), true)
 }
 
 // plan chooses the cuts and the operands' sources, for at least the given number of tasks.
@@ -154,7 +171,7 @@ func (p *product[T]) runTask(worker, task, first, end int) {
 			if k == 0 {
 				tiles.Bias = window(p.ep.Bias, col, col+tiles.Cols)
 			}
-			p.findB(&tiles, own, k, col)
+			p.findB(&tiles, worker, k, col)
 			p.loops.Multiply(&tiles)
 		}
 	}
@@ -177,15 +194,21 @@ func (p *product[T]) findA(tiles *simd.Product[T], own []T, row, k int) {
 }
 
 // findB points tiles at the block of b that begins at (k, col), packing it first if need be.
-func (p *product[T]) findB(tiles *simd.Product[T], own []T, k, col int) {
+func (p *product[T]) findB(tiles *simd.Product[T], worker, k, col int) {
 	width := p.loops.Tile.Cols
 	switch p.fromB {
 	case inPlace:
 		tiles.B, tiles.BDepthStride = p.b.from(k, col), p.b.RowStride
 		return
 	case ownPack:
-		p.loops.PackB(own, p.b.from(k, col), tiles.Depth, tiles.Cols, p.b.RowStride, p.b.ColStride)
-		tiles.B = own
+		var block Matrix[T]
+		if p.narrowB.Data == nil {
+			block = p.b.Sub(k, col, tiles.Depth, tiles.Cols)
+		} else {
+			block = widenMatrix(p.serial, p.widened.of(worker), p.narrowB.Sub(k, col, tiles.Depth, tiles.Cols))
+		}
+		tiles.B = p.scratch.of(worker)
+		p.loops.PackB(tiles.B, block.Data, tiles.Depth, tiles.Cols, block.RowStride, block.ColStride)
 	case sharePack:
 		tiles.B = p.shared[col*tiles.Depth:]
 	case prepacked:

@@ -13,7 +13,7 @@ const (
 )
 
 // suitsVectors reports whether a·b is best done as one matrix-vector product for each row of a.
-func suitsVectors[T Float](a, b Matrix[T]) bool {
+func suitsVectors[T Float, B Float | uint16](a Matrix[T], b Matrix[B]) bool {
 	return (b.RowStride == 1 || b.ColStride == 1) && (a.Rows == 1 || a.Rows <= vectorRows && b.Rows*b.Cols > smallOperand)
 }
 

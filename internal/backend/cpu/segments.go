@@ -34,7 +34,7 @@ func (m arithmetic[T]) heads(h backend.Heads) Heads[T] {
 
 func (m arithmetic[T]) attention(a backend.Attention) Attention[T] {
 	return Attention[T]{
-		Batch: a.Batch, Heads: a.Heads, Queries: a.Queries, Keys: a.Keys, Depth: a.Depth, ValueDepth: a.ValueDepth,
+		Batch: a.Batch, Heads: a.Heads, Queries: a.Queries, Keys: a.Keys, Depth: a.Depth, ValueDepth: a.ValueDepth, Group: a.Group,
 		Q: m.heads(a.Q), K: m.heads(a.K), V: m.heads(a.V), Out: m.heads(a.Out), Mask: m.heads(a.Mask), Stats: m.of(a.Stats),
 		Scale: T(a.Scale), Causal: a.Causal, Dropout: a.Dropout,
 	}

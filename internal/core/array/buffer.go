@@ -19,6 +19,9 @@ const (
 	Float32 DType = iota + 1
 	Int32
 	Float64
+
+	// BFloat16 is no tensor's type. It is a way to hold float32 weights that are not being trained.
+	BFloat16
 )
 
 // Element is the Go type of each DType.
@@ -37,16 +40,24 @@ func TypeOf[T Element]() DType {
 
 // Size returns the bytes in one element.
 func (d DType) Size() int {
-	if d == Float64 {
+	switch d {
+	case Float64:
 		return 8
+	case BFloat16:
+		return 2
+	default:
+		return 4
 	}
-	return 4
 }
 
 // IsFloat reports whether values of this type can have gradients.
 func (d DType) IsFloat() bool { return d == Float32 || d == Float64 }
 
 func (d DType) known() bool { return d == Int32 || d.IsFloat() }
+
+func (d DType) convertsTo(to DType) bool {
+	return d.known() && to.known() || d == BFloat16 && (to == BFloat16 || to == Float32)
+}
 
 func (d DType) String() string {
 	switch d {
@@ -56,6 +67,8 @@ func (d DType) String() string {
 		return "int32"
 	case Float64:
 		return "float64"
+	case BFloat16:
+		return "bfloat16"
 	}
 	return fmt.Sprintf("DType(%d)", uint8(d))
 }
@@ -95,6 +108,11 @@ func Elements[T Element](b Buffer) []T {
 		panic(fmt.Sprintf("array: a buffer of %v was read as %v", b.dtype, want))
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b.bytes))), b.Len())
+}
+
+// Halves returns the memory of a buffer of BFloat16.
+func (b Buffer) Halves() []uint16 {
+	return unsafe.Slice((*uint16)(unsafe.Pointer(unsafe.SliceData(b.Bytes()))), b.Size()/2)
 }
 
 // DType returns the element type, which is 0 for the zero Buffer alone.
@@ -168,12 +186,17 @@ func fitInt32[T float32 | float64](values []T) error {
 // Convert copies src into dst, which has the same length, any element type, and any kind of memory.
 func Convert(dst, src Buffer) {
 	switch {
-	case !dst.dtype.known() || !src.dtype.known():
+	case !src.dtype.convertsTo(dst.dtype):
 		panic(fmt.Sprintf("array: can't convert %v to %v", src.dtype, dst.dtype))
 	case dst.device != nil || src.device != nil:
 		transfer(dst, src)
 	case src.dtype == dst.dtype:
 		copy(dst.bytes, src.bytes)
+	case src.dtype == BFloat16:
+		wide := Elements[float32](dst)
+		for i, bits := range src.Halves() {
+			wide[i] = math.Float32frombits(uint32(bits) << 16)
+		}
 	case src.dtype == Float32:
 		convertFrom(dst, Elements[float32](src))
 	case src.dtype == Int32:

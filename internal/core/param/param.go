@@ -232,8 +232,13 @@ func (hostMemory) Alloc(dtype array.DType, n int) array.Buffer { return array.Al
 func (p *Param) MemoryOn(memory Allocator, slot Slot) array.Buffer {
 	p.moving.Lock()
 	defer p.moving.Unlock()
-	if old := p.slots[slot]; old.DType() == 0 || !memory.Holds(old) {
-		p.slots[slot] = memory.Alloc(p.dtype, p.Len())
+	return p.move(memory, slot, p.dtype)
+}
+
+// move gives a slot that type and place. The caller holds the lock.
+func (p *Param) move(memory Allocator, slot Slot, dtype array.DType) array.Buffer {
+	if old := p.slots[slot]; old.DType() != dtype || !memory.Holds(old) {
+		p.slots[slot] = memory.Alloc(dtype, p.Len())
 		if old.DType() != 0 {
 			array.Convert(p.slots[slot], old)
 		}
@@ -260,6 +265,9 @@ func (p *Param) Convert(dtype array.DType) error {
 		return fmt.Errorf("a parameter can't change from %v to %v: both must be float types, and it must be in memory", p.dtype, dtype)
 	}
 	old := p.slots[Values]
+	if old.DType() == array.BFloat16 {
+		old = p.Memory(Values)
+	}
 	p.dtype, p.updates = dtype, 0
 	p.SetHasGrad(false)
 	clear(p.slots)

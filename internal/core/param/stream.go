@@ -21,6 +21,9 @@ func (p *Param) Fill(slot Slot, write Visitor) error {
 		err = p.keeper.Fill(p, slot, write)
 	} else {
 		memory := p.inPlace(slot)
+		if memory.DType() == array.BFloat16 {
+			memory = p.Memory(slot)
+		}
 		staged := memory.Host()
 		err = write(0, staged)
 		if memory.OnDevice() {
@@ -44,7 +47,11 @@ func (p *Param) Scan(slot Slot, read Visitor) error {
 	case p.keeper != nil:
 		return p.keeper.Scan(p, slot, read)
 	}
-	return read(0, p.inPlace(slot).Host())
+	memory := p.inPlace(slot).Host()
+	if memory.DType() == array.BFloat16 {
+		return scanWidened(memory, read)
+	}
+	return read(0, memory)
 }
 
 // Read returns a copy of a slot, by [Param.Scan].

@@ -25,6 +25,17 @@ func (c *Call) Ints(i int) array.Buffer { return c.in(c.on, array.Int32, i) }
 // Strided returns input i without closing its gaps.
 func (c *Call) Strided(i int) backend.View { return c.strided(c.on, c.DType(0), i) }
 
+// Weights is [Call.Strided] for an input that only [backend.Math.Multiply] or Embed reads, and so may stay bfloat16.
+func (c *Call) Weights(i int) backend.View {
+	in := c.input(i)
+	if (in.kept || !c.reversed) && in.gradient == nil && in.layout.Contiguous() {
+		if p := in.store.param; p != nil && p.Keeper() == nil && in.dtype == c.DType(0) {
+			return backend.View{Data: p.WeightsOn(c.on), Layout: in.layout}
+		}
+	}
+	return c.Strided(i)
+}
+
 // Out adds an output, and returns its undefined elements, all of which must be written.
 func (c *Call) Out(shape ...int) array.Buffer { return c.out(c.on, c.DType(0), shape) }
 

@@ -55,16 +55,24 @@ func Load(ctx context.Context, transfers []Transfer, threads int) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			err := t.To.Fill(param.Values, func(offset int, piece array.Buffer) error {
-				return t.From.readInRuns(ctx, offset, piece, threads)
-			})
-			if err != nil {
+			if err := t.load(ctx, threads); err != nil {
 				return fmt.Errorf("reading %s: %w", t.Name, err)
 			}
 			return nil
 		})
 	}
 	return group.Wait()
+}
+
+func (t Transfer) load(ctx context.Context, threads int) error {
+	if s := t.From; s.Encoding == numio.BF16 && !s.Transposed && t.To.TakesBFloat16() {
+		return t.To.FillBFloat16(func(values []uint16) error {
+			return numio.Read(io.NewSectionReader(s.File, s.Position, 2*int64(len(values))), values)
+		})
+	}
+	return t.To.Fill(param.Values, func(offset int, piece array.Buffer) error {
+		return t.From.readInRuns(ctx, offset, piece, threads)
+	})
 }
 
 func (s Stored) readInRuns(ctx context.Context, offset int, piece array.Buffer, threads int) error {

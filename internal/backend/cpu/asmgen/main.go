@@ -39,6 +39,8 @@ func simdKernels(t *vec.Target) {
 	normKernels(t)
 	matrixVectorKernels(t)
 	productKernels(t)
+	rotaryKernels(t)
+	swiGLUKernels(t)
 }
 
 func main() {

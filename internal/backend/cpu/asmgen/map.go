@@ -23,7 +23,7 @@ func mapKernels(t *vec.Target) {
 		{"Abs", vec.Vec.Abs, absSlope},
 		{"GELU", gelu, geluSlope},
 		{"GELUErf", geluErf, geluErfSlope},
-		{"SiLU", func(x vec.Vec) vec.Vec { return x.Mul(sigmoid(x, safeFloor)) }, siluSlope},
+		{"SiLU", silu, siluSlope},
 		{"Sigmoid", func(x vec.Vec) vec.Vec { return sigmoid(x, normalFloor) }, sigmoidSlope},
 		{"Tanh", tanh, func(x vec.Vec) vec.Vec { return sigmoidSlope(x.Add(x)).Mul(x.Kernel().Const(4)) }},
 	} {
@@ -62,6 +62,8 @@ func sigmoidSlope(x vec.Vec) vec.Vec {
 	upper, lower := sigmoidParts(x, safeFloor)
 	return upper.Mul(lower)
 }
+
+func silu(x vec.Vec) vec.Vec { return x.Mul(sigmoid(x, safeFloor)) }
 
 func siluSlope(x vec.Vec) vec.Vec {
 	value, slope := sigmoidAndSlope(x)

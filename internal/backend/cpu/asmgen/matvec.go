@@ -10,7 +10,16 @@ import (
 const rowsAtOnce = 4
 
 func matrixVectorKernels(t *vec.Target) {
-	t.Func("dotRows", "func(y, a, x []float32, stride int, add bool)", dotRows)
+	t.Func("dotRows", "func(y, a, x []float32, stride int, add bool)", func(k *vec.Kernel) {
+		dotRows(k, k.EachUnrolled, vec.Span.Load)
+	})
+	t.Func("dotRowsBFloat16", "func(y []float32, a []uint16, x []float32, stride int, add bool)", func(k *vec.Kernel) {
+		dotRows(k, k.EachWhole, vec.Span.LoadBFloat16)
+	})
+	t.Func("widen", "func(y []float32, x []uint16)", func(k *vec.Kernel) {
+		y, x := k.Ptr("y"), k.Ptr("x")
+		k.EachWhole(k.Len("y"), 4, func(at vec.Span) { at.Store(y, at.LoadBFloat16(x)) })
+	})
 	t.Func("axpyRows", "func(y, a, x []float32, stride int)", axpyRows)
 	t.Func("addRows", "func(y, a []float32, rows, stride int)", addRows)
 }
@@ -38,12 +47,12 @@ func eachRowGroup(k *vec.Kernel, count vec.Int, body func(rows []vec.Ptr)) {
 
 // dotRows cuts the matrix into bands and reads a row of each at once. Long streams come from memory nearly twice as
 // fast as neighbouring rows do.
-func dotRows(k *vec.Kernel) {
+func dotRows(k *vec.Kernel, each loop, load loader) {
 	y, x, a := k.Ptr("y"), k.Ptr("x"), k.Ptr("a")
 	band := k.Len("y").ShiftRight(bits.Len(rowsAtOnce) - 1)
 	walk := func(count vec.Int, bands int) {
 		k.Repeat(count, func() {
-			dots := dotsWith(k, x, rowPointers(a, band.Times(k.Int("stride")), bands))
+			dots := dotsWith(k, each, load, x, rowPointers(a, band.Times(k.Int("stride")), bands))
 			out, add := y.Copy(), k.Flag("add")
 			for _, dot := range dots {
 				k.If(add, func() { dot.Set(dot.Add(out.At(0).Broadcast())) })
@@ -61,13 +70,19 @@ func dotRows(k *vec.Kernel) {
 	walk(k.Len("y").Minus(band.Times(rowsAtOnce)), 1)
 }
 
-func dotsWith(k *vec.Kernel, x vec.Ptr, rows []vec.Ptr) (dots []vec.Vec) {
+// A loop and a loader read the rows of a matrix of one element type.
+type (
+	loop   = func(n vec.Int, vectors int, body func(at vec.Span))
+	loader = func(at vec.Span, row vec.Ptr) vec.Vec
+)
+
+func dotsWith(k *vec.Kernel, each loop, load loader, x vec.Ptr, rows []vec.Ptr) (dots []vec.Vec) {
 	const unroll = 2
 	sums := k.Zeros(len(rows) * unroll)
-	k.EachUnrolled(k.Len("x"), unroll, func(at vec.Span) {
+	each(k.Len("x"), unroll, func(at vec.Span) {
 		v := at.Load(x)
 		for i, row := range rows {
-			sums[i*unroll+at.Slot].Accumulate(at.Load(row), v)
+			sums[i*unroll+at.Slot].Accumulate(load(at, row), v)
 		}
 	})
 	for i := range rows {

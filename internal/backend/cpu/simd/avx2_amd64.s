@@ -6311,6 +6311,295 @@ skip12:
 	VZEROUPPER
 	RET
 
+// func dotRowsBFloat16AVX2(y []float32, a []uint16, x []float32, stride int, add bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·dotRowsBFloat16AVX2(SB), NOSPLIT, $0-81
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+48(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ y_len+8(FP), BX
+	SARQ $0x02, BX
+	MOVQ BX, SI
+	CMPQ SI, $+0
+	JLE  skip1
+
+loop2:
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
+	LEAQ   (DI)(R8*4), R9
+	LEAQ   (R9)(R8*4), R10
+	LEAQ   (R10)(R8*4), R8
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   x_len+56(FP), R11
+	MOVQ   $+0, R12
+	MOVQ   R11, R13
+	ANDQ   $-16, R13
+	CMPQ   R12, R13
+	JGE    skip3
+
+loop4:
+	VMOVUPS     (CX)(R12*4), Y8
+	VPMOVZXWD   (DI)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y0
+	VPMOVZXWD   (R9)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y2
+	VPMOVZXWD   (R10)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y4
+	VPMOVZXWD   (R8)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y6
+	VMOVUPS     32(CX)(R12*4), Y8
+	VPMOVZXWD   16(DI)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y1
+	VPMOVZXWD   16(R9)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y3
+	VPMOVZXWD   16(R10)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y5
+	VPMOVZXWD   16(R8)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y7
+	ADDQ        $+16, R12
+	CMPQ        R12, R13
+	JLT         loop4
+
+skip3:
+	ANDQ $-8, R11
+	CMPQ R12, R11
+	JGE  skip5
+
+loop6:
+	VMOVUPS     (CX)(R12*4), Y8
+	VPMOVZXWD   (DI)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y0
+	VPMOVZXWD   (R9)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y2
+	VPMOVZXWD   (R10)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y4
+	VPMOVZXWD   (R8)(R12*2), Y9
+	VPSLLD      $0x10, Y9, Y9
+	VFMADD231PS Y8, Y9, Y6
+	ADDQ        $+8, R12
+	CMPQ        R12, R11
+	JLT         loop6
+
+skip5:
+	VADDPS       Y1, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y1
+	VPERM2F128   $0x01, Y1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0x4e, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VPERMILPS    $0xb1, Y1, Y2
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y5, Y4, Y2
+	VPERM2F128   $0x01, Y2, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0x4e, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VPERMILPS    $0xb1, Y2, Y3
+	VADDPS       Y3, Y2, Y2
+	VADDPS       Y7, Y6, Y3
+	VPERM2F128   $0x01, Y3, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0x4e, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	VPERMILPS    $0xb1, Y3, Y4
+	VADDPS       Y4, Y3, Y3
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
+	JEQ          skip7
+	VBROADCASTSS (DI), Y4
+	VADDPS       Y4, Y0, Y0
+
+skip7:
+	VMOVSS       X0, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
+	JEQ          skip8
+	VBROADCASTSS (DI), Y0
+	VADDPS       Y0, Y1, Y1
+
+skip8:
+	VMOVSS       X1, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
+	JEQ          skip9
+	VBROADCASTSS (DI), Y0
+	VADDPS       Y0, Y2, Y2
+
+skip9:
+	VMOVSS       X2, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
+	JEQ          skip10
+	VBROADCASTSS (DI), Y0
+	VADDPS       Y0, Y3, Y3
+
+skip10:
+	VMOVSS X3, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
+	LEAQ   4(AX), AX
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop2
+
+skip1:
+	MOVQ   BX, SI
+	IMUL3Q $+3, SI, SI
+	LEAQ   (AX)(SI*4), AX
+	MOVQ   stride+72(FP), DI
+	IMULQ  DI, SI
+	LEAQ   (DX)(SI*4), DX
+	MOVQ   y_len+8(FP), SI
+	MOVQ   BX, DI
+	IMUL3Q $+4, DI, DI
+	SUBQ   DI, SI
+	CMPQ   SI, $+0
+	JLE    skip11
+
+loop12:
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   x_len+56(FP), R8
+	MOVQ   $+0, R9
+	MOVQ   R8, R10
+	ANDQ   $-16, R10
+	CMPQ   R9, R10
+	JGE    skip13
+
+loop14:
+	VMOVUPS     (CX)(R9*4), Y2
+	VPMOVZXWD   (DI)(R9*2), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VFMADD231PS Y2, Y3, Y0
+	VMOVUPS     32(CX)(R9*4), Y2
+	VPMOVZXWD   16(DI)(R9*2), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VFMADD231PS Y2, Y3, Y1
+	ADDQ        $+16, R9
+	CMPQ        R9, R10
+	JLT         loop14
+
+skip13:
+	ANDQ $-8, R8
+	CMPQ R9, R8
+	JGE  skip15
+
+loop16:
+	VMOVUPS     (CX)(R9*4), Y2
+	VPMOVZXWD   (DI)(R9*2), Y3
+	VPSLLD      $0x10, Y3, Y3
+	VFMADD231PS Y2, Y3, Y0
+	ADDQ        $+8, R9
+	CMPQ        R9, R8
+	JLT         loop16
+
+skip15:
+	VADDPS       Y1, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
+	JEQ          skip17
+	VBROADCASTSS (DI), Y1
+	VADDPS       Y1, Y0, Y0
+
+skip17:
+	VMOVSS X0, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
+	LEAQ   4(AX), AX
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop12
+
+skip11:
+	VZEROUPPER
+	RET
+
+// func widenAVX2(y []float32, x []uint16)
+// Requires: AVX, AVX2
+TEXT ·widenAVX2(SB), NOSPLIT, $0-48
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_len+8(FP), DX
+	MOVQ $+0, BX
+	MOVQ DX, SI
+	ANDQ $-32, SI
+	CMPQ BX, SI
+	JGE  skip1
+
+loop2:
+	VPMOVZXWD (CX)(BX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)(BX*4)
+	VPMOVZXWD 16(CX)(BX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 32(AX)(BX*4)
+	VPMOVZXWD 32(CX)(BX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 64(AX)(BX*4)
+	VPMOVZXWD 48(CX)(BX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 96(AX)(BX*4)
+	ADDQ      $+32, BX
+	CMPQ      BX, SI
+	JLT       loop2
+
+skip1:
+	ANDQ $-8, DX
+	CMPQ BX, DX
+	JGE  skip3
+
+loop4:
+	VPMOVZXWD (CX)(BX*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)(BX*4)
+	ADDQ      $+8, BX
+	CMPQ      BX, DX
+	JLT       loop4
+
+skip3:
+	VZEROUPPER
+	RET
+
 // func axpyRowsAVX2(y []float32, a []float32, x []float32, stride int)
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·axpyRowsAVX2(SB), NOSPLIT, $0-80
@@ -10334,5 +10623,433 @@ skip3:
 	JLT  loop2
 
 skip1:
+	VZEROUPPER
+	RET
+
+// func rotateAVX2(y []float32, x []float32, cos []float32, sin []float32, heads int, sign float32, add bool)
+// Requires: AVX, AVX2, FMA3
+TEXT ·rotateAVX2(SB), NOSPLIT, $0-109
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         cos_base+48(FP), DX
+	MOVQ         sin_base+72(FP), BX
+	MOVQ         cos_len+56(FP), SI
+	VBROADCASTSS sign+104(FP), Y0
+	MOVBQZX      add+108(FP), DI
+	MOVQ         heads+96(FP), R8
+	CMPQ         R8, $+0
+	JLE          skip1
+
+loop2:
+	LEAQ (AX)(SI*4), R9
+	LEAQ (CX)(SI*4), R10
+	MOVQ $+0, R11
+	MOVQ SI, R12
+	ANDQ $-8, R12
+	CMPQ R11, R12
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(R11*4), Y1
+	VMOVUPS      (R10)(R11*4), Y2
+	VMOVUPS      (DX)(R11*4), Y3
+	VMOVUPS      (BX)(R11*4), Y4
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y3, Y1, Y5
+	VFNMADD231PS Y4, Y2, Y5
+	CMPQ         DI, $+0
+	JEQ          skip5
+	VMOVUPS      (AX)(R11*4), Y6
+	VADDPS       Y6, Y5, Y5
+
+skip5:
+	VMOVUPS     Y5, (AX)(R11*4)
+	VMULPS      Y3, Y2, Y2
+	VFMADD231PS Y4, Y1, Y2
+	CMPQ        DI, $+0
+	JEQ         skip6
+	VMOVUPS     (R9)(R11*4), Y1
+	VADDPS      Y1, Y2, Y2
+
+skip6:
+	VMOVUPS Y2, (R9)(R11*4)
+	ADDQ    $+8, R11
+	CMPQ    R11, R12
+	JLT     loop4
+
+skip3:
+	CMPQ         R11, SI
+	JGE          skip7
+	MOVQ         SI, R12
+	SUBQ         R11, R12
+	VMOVUPS      constants<>+52(SB), Y1
+	VMOVQ        R12, X2
+	VPBROADCASTD X2, Y2
+	VPCMPGTD     Y1, Y2, Y1
+	VMASKMOVPS   (CX)(R11*4), Y1, Y2
+	VMASKMOVPS   (R10)(R11*4), Y1, Y3
+	VMASKMOVPS   (DX)(R11*4), Y1, Y4
+	VMASKMOVPS   (BX)(R11*4), Y1, Y5
+	VMULPS       Y0, Y5, Y5
+	VMULPS       Y4, Y2, Y6
+	VFNMADD231PS Y5, Y3, Y6
+	CMPQ         DI, $+0
+	JEQ          skip8
+	VMASKMOVPS   (AX)(R11*4), Y1, Y7
+	VADDPS       Y7, Y6, Y6
+
+skip8:
+	VMASKMOVPS  Y6, Y1, (AX)(R11*4)
+	VMULPS      Y4, Y3, Y3
+	VFMADD231PS Y5, Y2, Y3
+	CMPQ        DI, $+0
+	JEQ         skip9
+	VMASKMOVPS  (R9)(R11*4), Y1, Y2
+	VADDPS      Y2, Y3, Y3
+
+skip9:
+	VMASKMOVPS Y3, Y1, (R9)(R11*4)
+
+skip7:
+	MOVQ   SI, R9
+	IMUL3Q $+2, R9, R9
+	LEAQ   (AX)(R9*4), AX
+	MOVQ   SI, R9
+	IMUL3Q $+2, R9, R9
+	LEAQ   (CX)(R9*4), CX
+	ADDQ   $-1, R8
+	CMPQ   R8, $+0
+	JGT    loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func swiGLUAVX2(y []float32, gate []float32, up []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·swiGLUAVX2(SB), NOSPLIT, $0-72
+	MOVQ y_base+0(FP), AX
+	MOVQ gate_base+24(FP), CX
+	MOVQ up_base+48(FP), DX
+	MOVQ y_len+8(FP), BX
+	MOVQ $+0, SI
+	MOVQ BX, DI
+	ANDQ $-16, DI
+	CMPQ SI, DI
+	JGE  skip1
+
+loop2:
+	VMOVUPS      (CX)(SI*4), Y0
+	VMOVUPS      32(CX)(SI*4), Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VORPS        Y2, Y0, Y2
+	VORPS        Y3, Y1, Y3
+	VBROADCASTSS constants<>+168(SB), Y4
+	VBROADCASTSS constants<>+168(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VCMPPS       $0x11, Y4, Y2, Y8
+	VCMPPS       $0x11, Y5, Y3, Y9
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VMOVAPS      Y6, Y10
+	VMOVAPS      Y7, Y11
+	VFMADD231PS  Y4, Y2, Y10
+	VFMADD231PS  Y5, Y3, Y11
+	VSUBPS       Y6, Y10, Y4
+	VSUBPS       Y7, Y11, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+24(SB), Y5
+	VBROADCASTSS constants<>+28(SB), Y6
+	VBROADCASTSS constants<>+28(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+32(SB), Y4
+	VBROADCASTSS constants<>+32(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VBROADCASTSS constants<>+40(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	VFMADD231PS  Y2, Y6, Y4
+	VFMADD231PS  Y3, Y7, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y2, Y4, Y6
+	VFMADD231PS  Y3, Y5, Y7
+	VANDNPS      Y6, Y8, Y2
+	VANDNPS      Y7, Y9, Y3
+	VPSLLD       $0x17, Y10, Y4
+	VPSLLD       $0x17, Y11, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VADDPS       Y2, Y4, Y6
+	VADDPS       Y3, Y5, Y7
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y7, Y5, Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y6, Y0, Y6
+	VCMPPS       $0x11, Y7, Y1, Y7
+	VBLENDVPS    Y6, Y2, Y4, Y2
+	VBLENDVPS    Y7, Y3, Y5, Y3
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      (DX)(SI*4), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (AX)(SI*4)
+	VMOVUPS      32(DX)(SI*4), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(AX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          loop2
+
+skip1:
+	MOVQ BX, DI
+	ANDQ $-8, DI
+	CMPQ SI, DI
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(SI*4), Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VORPS        Y1, Y0, Y1
+	VBROADCASTSS constants<>+168(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y4
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMOVAPS      Y3, Y5
+	VFMADD231PS  Y2, Y1, Y5
+	VSUBPS       Y3, Y5, Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+32(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VANDNPS      Y3, Y4, Y1
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VADDPS       Y1, Y2, Y3
+	VDIVPS       Y3, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      (DX)(SI*4), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(SI*4)
+	ADDQ         $+8, SI
+	CMPQ         SI, DI
+	JLT          loop4
+
+skip3:
+	CMPQ         SI, BX
+	JGE          skip5
+	SUBQ         SI, BX
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        BX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (CX)(SI*4), Y0, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VORPS        Y2, Y1, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VCMPPS       $0x11, Y3, Y2, Y5
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y6
+	VFMADD231PS  Y3, Y2, Y6
+	VSUBPS       Y4, Y6, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VANDNPS      Y4, Y5, Y2
+	VPSLLD       $0x17, Y6, Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VADDPS       Y2, Y3, Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x11, Y4, Y1, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   (DX)(SI*4), Y0, Y2
+	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func swiGLUGradAVX2(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·swiGLUGradAVX2(SB), NOSPLIT, $0-120
+	MOVQ dGate_base+0(FP), AX
+	MOVQ dUp_base+24(FP), CX
+	MOVQ dy_base+48(FP), DX
+	MOVQ gate_base+72(FP), BX
+	MOVQ up_base+96(FP), SI
+	MOVQ dy_len+56(FP), DI
+	MOVQ $+0, R8
+	MOVQ DI, R9
+	ANDQ $-8, R9
+	CMPQ R8, R9
+	JGE  skip1
+
+loop2:
+	VMOVUPS      (BX)(R8*4), Y0
+	VBROADCASTSS constants<>+164(SB), Y1
+	VORPS        Y1, Y0, Y1
+	VBROADCASTSS constants<>+168(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VCMPPS       $0x11, Y2, Y1, Y4
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VMOVAPS      Y3, Y5
+	VFMADD231PS  Y2, Y1, Y5
+	VSUBPS       Y3, Y5, Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+24(SB), Y2
+	VBROADCASTSS constants<>+28(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+32(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+36(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VBROADCASTSS constants<>+40(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y1, Y2, Y3
+	VANDNPS      Y3, Y4, Y1
+	VPSLLD       $0x17, Y5, Y2
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y2
+	VADDPS       Y1, Y2, Y3
+	VDIVPS       Y3, Y2, Y2
+	VMULPS       Y2, Y1, Y1
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y0, Y3
+	VBLENDVPS    Y3, Y1, Y2, Y3
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      (DX)(R8*4), Y2
+	VMOVUPS      (SI)(R8*4), Y4
+	VMULPS       Y4, Y2, Y4
+	VMOVAPS      Y3, Y5
+	VFMADD231PS  Y1, Y0, Y5
+	VMULPS       Y5, Y4, Y1
+	VMOVUPS      Y1, (AX)(R8*4)
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (CX)(R8*4)
+	ADDQ         $+8, R8
+	CMPQ         R8, R9
+	JLT          loop2
+
+skip1:
+	CMPQ         R8, DI
+	JGE          skip3
+	SUBQ         R8, DI
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        DI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (BX)(R8*4), Y0, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VORPS        Y2, Y1, Y2
+	VBROADCASTSS constants<>+168(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VCMPPS       $0x11, Y3, Y2, Y5
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VMOVAPS      Y4, Y6
+	VFMADD231PS  Y3, Y2, Y6
+	VSUBPS       Y4, Y6, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS constants<>+24(SB), Y3
+	VBROADCASTSS constants<>+28(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+32(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VBROADCASTSS constants<>+40(SB), Y3
+	VFMADD231PS  Y2, Y4, Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y2, Y3, Y4
+	VANDNPS      Y4, Y5, Y2
+	VPSLLD       $0x17, Y6, Y3
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VADDPS       Y2, Y3, Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x11, Y4, Y1, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y4
+	VMULPS       Y2, Y3, Y2
+	VMASKMOVPS   (DX)(R8*4), Y0, Y3
+	VMASKMOVPS   (SI)(R8*4), Y0, Y5
+	VMULPS       Y5, Y3, Y5
+	VMOVAPS      Y4, Y6
+	VFMADD231PS  Y2, Y1, Y6
+	VMULPS       Y6, Y5, Y2
+	VMASKMOVPS   Y2, Y0, (AX)(R8*4)
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (CX)(R8*4)
+
+skip3:
 	VZEROUPPER
 	RET

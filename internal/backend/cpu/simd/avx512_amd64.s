@@ -6349,6 +6349,305 @@ skip12:
 	VZEROUPPER
 	RET
 
+// func dotRowsBFloat16AVX512(y []float32, a []uint16, x []float32, stride int, add bool)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·dotRowsBFloat16AVX512(SB), NOSPLIT, $0-81
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+48(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ y_len+8(FP), BX
+	SARQ $0x02, BX
+	MOVQ BX, SI
+	CMPQ SI, $+0
+	JLE  skip1
+
+loop2:
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
+	LEAQ   (DI)(R8*4), R9
+	LEAQ   (R9)(R8*4), R10
+	LEAQ   (R10)(R8*4), R8
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   x_len+56(FP), R11
+	MOVQ   $+0, R12
+	MOVQ   R11, R13
+	ANDQ   $-32, R13
+	CMPQ   R12, R13
+	JGE    skip3
+
+loop4:
+	VMOVUPS     (CX)(R12*4), Z8
+	VPMOVZXWD   (DI)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z0
+	VPMOVZXWD   (R9)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VPMOVZXWD   (R10)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z4
+	VPMOVZXWD   (R8)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z6
+	VMOVUPS     64(CX)(R12*4), Z8
+	VPMOVZXWD   32(DI)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z1
+	VPMOVZXWD   32(R9)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z3
+	VPMOVZXWD   32(R10)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z5
+	VPMOVZXWD   32(R8)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z7
+	ADDQ        $+32, R12
+	CMPQ        R12, R13
+	JLT         loop4
+
+skip3:
+	ANDQ $-16, R11
+	CMPQ R12, R11
+	JGE  skip5
+
+loop6:
+	VMOVUPS     (CX)(R12*4), Z8
+	VPMOVZXWD   (DI)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z0
+	VPMOVZXWD   (R9)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z2
+	VPMOVZXWD   (R10)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z4
+	VPMOVZXWD   (R8)(R12*2), Z9
+	VPSLLD      $0x10, Z9, Z9
+	VFMADD231PS Z8, Z9, Z6
+	ADDQ        $+16, R12
+	CMPQ        R12, R11
+	JLT         loop6
+
+skip5:
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VADDPS       Z3, Z2, Z1
+	VSHUFF32X4   $0x4e, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VSHUFF32X4   $0xb1, Z1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0x4e, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VPERMILPS    $0xb1, Z1, Z2
+	VADDPS       Z2, Z1, Z1
+	VADDPS       Z5, Z4, Z2
+	VSHUFF32X4   $0x4e, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VSHUFF32X4   $0xb1, Z2, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0x4e, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VPERMILPS    $0xb1, Z2, Z3
+	VADDPS       Z3, Z2, Z2
+	VADDPS       Z7, Z6, Z3
+	VSHUFF32X4   $0x4e, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VSHUFF32X4   $0xb1, Z3, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0x4e, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	VPERMILPS    $0xb1, Z3, Z4
+	VADDPS       Z4, Z3, Z3
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
+	JEQ          skip7
+	VBROADCASTSS (DI), Z4
+	VADDPS       Z4, Z0, Z0
+
+skip7:
+	VMOVSS       X0, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
+	JEQ          skip8
+	VBROADCASTSS (DI), Z0
+	VADDPS       Z0, Z1, Z1
+
+skip8:
+	VMOVSS       X1, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
+	JEQ          skip9
+	VBROADCASTSS (DI), Z0
+	VADDPS       Z0, Z2, Z2
+
+skip9:
+	VMOVSS       X2, (DI)
+	LEAQ         (DI)(BX*4), DI
+	CMPQ         R8, $+0
+	JEQ          skip10
+	VBROADCASTSS (DI), Z0
+	VADDPS       Z0, Z3, Z3
+
+skip10:
+	VMOVSS X3, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
+	LEAQ   4(AX), AX
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop2
+
+skip1:
+	MOVQ   BX, SI
+	IMUL3Q $+3, SI, SI
+	LEAQ   (AX)(SI*4), AX
+	MOVQ   stride+72(FP), DI
+	IMULQ  DI, SI
+	LEAQ   (DX)(SI*4), DX
+	MOVQ   y_len+8(FP), SI
+	MOVQ   BX, DI
+	IMUL3Q $+4, DI, DI
+	SUBQ   DI, SI
+	CMPQ   SI, $+0
+	JLE    skip11
+
+loop12:
+	MOVQ   stride+72(FP), DI
+	MOVQ   BX, R8
+	IMULQ  DI, R8
+	MOVQ   DX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   x_len+56(FP), R8
+	MOVQ   $+0, R9
+	MOVQ   R8, R10
+	ANDQ   $-32, R10
+	CMPQ   R9, R10
+	JGE    skip13
+
+loop14:
+	VMOVUPS     (CX)(R9*4), Z2
+	VPMOVZXWD   (DI)(R9*2), Z3
+	VPSLLD      $0x10, Z3, Z3
+	VFMADD231PS Z2, Z3, Z0
+	VMOVUPS     64(CX)(R9*4), Z2
+	VPMOVZXWD   32(DI)(R9*2), Z3
+	VPSLLD      $0x10, Z3, Z3
+	VFMADD231PS Z2, Z3, Z1
+	ADDQ        $+32, R9
+	CMPQ        R9, R10
+	JLT         loop14
+
+skip13:
+	ANDQ $-16, R8
+	CMPQ R9, R8
+	JGE  skip15
+
+loop16:
+	VMOVUPS     (CX)(R9*4), Z2
+	VPMOVZXWD   (DI)(R9*2), Z3
+	VPSLLD      $0x10, Z3, Z3
+	VFMADD231PS Z2, Z3, Z0
+	ADDQ        $+16, R9
+	CMPQ        R9, R8
+	JLT         loop16
+
+skip15:
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	MOVQ         AX, DI
+	MOVBQZX      add+80(FP), R8
+	CMPQ         R8, $+0
+	JEQ          skip17
+	VBROADCASTSS (DI), Z1
+	VADDPS       Z1, Z0, Z0
+
+skip17:
+	VMOVSS X0, (DI)
+	LEAQ   (DI)(BX*4), DI
+	MOVQ   stride+72(FP), DI
+	LEAQ   (DX)(DI*4), DX
+	LEAQ   4(AX), AX
+	ADDQ   $-1, SI
+	CMPQ   SI, $+0
+	JGT    loop12
+
+skip11:
+	VZEROUPPER
+	RET
+
+// func widenAVX512(y []float32, x []uint16)
+// Requires: AVX, AVX512F
+TEXT ·widenAVX512(SB), NOSPLIT, $0-48
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_len+8(FP), DX
+	MOVQ $+0, BX
+	MOVQ DX, SI
+	ANDQ $-64, SI
+	CMPQ BX, SI
+	JGE  skip1
+
+loop2:
+	VPMOVZXWD (CX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (AX)(BX*4)
+	VPMOVZXWD 32(CX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, 64(AX)(BX*4)
+	VPMOVZXWD 64(CX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, 128(AX)(BX*4)
+	VPMOVZXWD 96(CX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, 192(AX)(BX*4)
+	ADDQ      $+64, BX
+	CMPQ      BX, SI
+	JLT       loop2
+
+skip1:
+	ANDQ $-16, DX
+	CMPQ BX, DX
+	JGE  skip3
+
+loop4:
+	VPMOVZXWD (CX)(BX*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (AX)(BX*4)
+	ADDQ      $+16, BX
+	CMPQ      BX, DX
+	JLT       loop4
+
+skip3:
+	VZEROUPPER
+	RET
+
 // func axpyRowsAVX512(y []float32, a []float32, x []float32, stride int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·axpyRowsAVX512(SB), NOSPLIT, $0-80
@@ -12219,5 +12518,433 @@ skip3:
 	JLT  loop2
 
 skip1:
+	VZEROUPPER
+	RET
+
+// func rotateAVX512(y []float32, x []float32, cos []float32, sin []float32, heads int, sign float32, add bool)
+// Requires: AVX, AVX512F
+TEXT ·rotateAVX512(SB), NOSPLIT, $0-109
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         cos_base+48(FP), DX
+	MOVQ         sin_base+72(FP), BX
+	MOVQ         cos_len+56(FP), SI
+	VBROADCASTSS sign+104(FP), Z0
+	MOVBQZX      add+108(FP), DI
+	MOVQ         heads+96(FP), R8
+	CMPQ         R8, $+0
+	JLE          skip1
+
+loop2:
+	LEAQ (AX)(SI*4), R9
+	LEAQ (CX)(SI*4), R10
+	MOVQ $+0, R11
+	MOVQ SI, R12
+	ANDQ $-16, R12
+	CMPQ R11, R12
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(R11*4), Z1
+	VMOVUPS      (R10)(R11*4), Z2
+	VMOVUPS      (DX)(R11*4), Z3
+	VMOVUPS      (BX)(R11*4), Z4
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z3, Z1, Z5
+	VFNMADD231PS Z4, Z2, Z5
+	CMPQ         DI, $+0
+	JEQ          skip5
+	VMOVUPS      (AX)(R11*4), Z6
+	VADDPS       Z6, Z5, Z5
+
+skip5:
+	VMOVUPS     Z5, (AX)(R11*4)
+	VMULPS      Z3, Z2, Z2
+	VFMADD231PS Z4, Z1, Z2
+	CMPQ        DI, $+0
+	JEQ         skip6
+	VMOVUPS     (R9)(R11*4), Z1
+	VADDPS      Z1, Z2, Z2
+
+skip6:
+	VMOVUPS Z2, (R9)(R11*4)
+	ADDQ    $+16, R11
+	CMPQ    R11, R12
+	JLT     loop4
+
+skip3:
+	CMPQ         R11, SI
+	JGE          skip7
+	MOVQ         SI, R12
+	SUBQ         R11, R12
+	LEAQ         constants<>+52(SB), R13
+	KMOVW        (R13)(R12*4), K1
+	VMOVUPS.Z    (CX)(R11*4), K1, Z1
+	VMOVUPS.Z    (R10)(R11*4), K1, Z2
+	VMOVUPS.Z    (DX)(R11*4), K1, Z3
+	VMOVUPS.Z    (BX)(R11*4), K1, Z4
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z3, Z1, Z5
+	VFNMADD231PS Z4, Z2, Z5
+	CMPQ         DI, $+0
+	JEQ          skip8
+	VMOVUPS.Z    (AX)(R11*4), K1, Z6
+	VADDPS       Z6, Z5, Z5
+
+skip8:
+	VMOVUPS     Z5, K1, (AX)(R11*4)
+	VMULPS      Z3, Z2, Z2
+	VFMADD231PS Z4, Z1, Z2
+	CMPQ        DI, $+0
+	JEQ         skip9
+	VMOVUPS.Z   (R9)(R11*4), K1, Z1
+	VADDPS      Z1, Z2, Z2
+
+skip9:
+	VMOVUPS Z2, K1, (R9)(R11*4)
+
+skip7:
+	MOVQ   SI, R9
+	IMUL3Q $+2, R9, R9
+	LEAQ   (AX)(R9*4), AX
+	MOVQ   SI, R9
+	IMUL3Q $+2, R9, R9
+	LEAQ   (CX)(R9*4), CX
+	ADDQ   $-1, R8
+	CMPQ   R8, $+0
+	JGT    loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
+// func swiGLUAVX512(y []float32, gate []float32, up []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·swiGLUAVX512(SB), NOSPLIT, $0-72
+	MOVQ y_base+0(FP), AX
+	MOVQ gate_base+24(FP), CX
+	MOVQ up_base+48(FP), DX
+	MOVQ y_len+8(FP), BX
+	MOVQ $+0, SI
+	MOVQ BX, DI
+	ANDQ $-32, DI
+	CMPQ SI, DI
+	JGE  skip1
+
+loop2:
+	VMOVUPS      (CX)(SI*4), Z0
+	VMOVUPS      64(CX)(SI*4), Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VORPS        Z2, Z0, Z2
+	VORPS        Z3, Z1, Z3
+	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VCMPPS       $0x11, Z4, Z2, K1
+	VCMPPS       $0x11, Z5, Z3, K2
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VMOVAPS      Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VSUBPS       Z6, Z8, Z4
+	VSUBPS       Z7, Z9, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+24(SB), Z5
+	VBROADCASTSS constants<>+28(SB), Z6
+	VBROADCASTSS constants<>+28(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+32(SB), Z4
+	VBROADCASTSS constants<>+32(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VBROADCASTSS constants<>+36(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VBROADCASTSS constants<>+40(SB), Z4
+	VBROADCASTSS constants<>+40(SB), Z5
+	VFMADD231PS  Z2, Z6, Z4
+	VFMADD231PS  Z3, Z7, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z2, Z4, Z6
+	VFMADD231PS  Z3, Z5, Z7
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VBLENDMPS    Z3, Z7, K2, Z3
+	VPSLLD       $0x17, Z8, Z4
+	VPSLLD       $0x17, Z9, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VADDPS       Z2, Z4, Z6
+	VADDPS       Z3, Z5, Z7
+	VDIVPS       Z6, Z4, Z4
+	VDIVPS       Z7, Z5, Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z6, Z0, K1
+	VCMPPS       $0x11, Z7, Z1, K2
+	VBLENDMPS    Z2, Z4, K1, Z2
+	VBLENDMPS    Z3, Z5, K2, Z3
+	VMULPS       Z2, Z0, Z0
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      (DX)(SI*4), Z2
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (AX)(SI*4)
+	VMOVUPS      64(DX)(SI*4), Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, 64(AX)(SI*4)
+	ADDQ         $+32, SI
+	CMPQ         SI, DI
+	JLT          loop2
+
+skip1:
+	MOVQ BX, DI
+	ANDQ $-16, DI
+	CMPQ SI, DI
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(SI*4), Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K1
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K1, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z1, Z2, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      (DX)(SI*4), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(SI*4)
+	ADDQ         $+16, SI
+	CMPQ         SI, DI
+	JLT          loop4
+
+skip3:
+	CMPQ         SI, BX
+	JGE          skip5
+	SUBQ         SI, BX
+	LEAQ         constants<>+52(SB), DI
+	KMOVW        (DI)(BX*4), K1
+	VMOVUPS.Z    (CX)(SI*4), K1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K2, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z1, Z2, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K2
+	VBLENDMPS    Z1, Z2, K2, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS.Z    (DX)(SI*4), K1, Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(SI*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func swiGLUGradAVX512(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·swiGLUGradAVX512(SB), NOSPLIT, $0-120
+	MOVQ dGate_base+0(FP), AX
+	MOVQ dUp_base+24(FP), CX
+	MOVQ dy_base+48(FP), DX
+	MOVQ gate_base+72(FP), BX
+	MOVQ up_base+96(FP), SI
+	MOVQ dy_len+56(FP), DI
+	MOVQ $+0, R8
+	MOVQ DI, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip1
+
+loop2:
+	VMOVUPS      (BX)(R8*4), Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K1
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K1, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z1, Z2, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z3
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      (DX)(R8*4), Z2
+	VMOVUPS      (SI)(R8*4), Z4
+	VMULPS       Z4, Z2, Z4
+	VMOVAPS      Z3, Z5
+	VFMADD231PS  Z1, Z0, Z5
+	VMULPS       Z5, Z4, Z1
+	VMOVUPS      Z1, (AX)(R8*4)
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)(R8*4)
+	ADDQ         $+16, R8
+	CMPQ         R8, R9
+	JLT          loop2
+
+skip1:
+	CMPQ         R8, DI
+	JGE          skip3
+	SUBQ         R8, DI
+	LEAQ         constants<>+52(SB), R9
+	KMOVW        (R9)(DI*4), K1
+	VMOVUPS.Z    (BX)(R8*4), K1, Z0
+	VBROADCASTSS constants<>+196(SB), Z1
+	VORPS        Z1, Z0, Z1
+	VBROADCASTSS constants<>+200(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VCMPPS       $0x11, Z2, Z1, K2
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VMOVAPS      Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VSUBPS       Z3, Z4, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+24(SB), Z2
+	VBROADCASTSS constants<>+28(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+32(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VBROADCASTSS constants<>+40(SB), Z2
+	VFMADD231PS  Z1, Z3, Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z1, Z2, Z3
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z1, Z3, K2, Z1
+	VPSLLD       $0x17, Z4, Z2
+	VMULPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VADDPS       Z1, Z2, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z0, K2
+	VBLENDMPS    Z1, Z2, K2, Z3
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS.Z    (DX)(R8*4), K1, Z2
+	VMOVUPS.Z    (SI)(R8*4), K1, Z4
+	VMULPS       Z4, Z2, Z4
+	VMOVAPS      Z3, Z5
+	VFMADD231PS  Z1, Z0, Z5
+	VMULPS       Z5, Z4, Z1
+	VMOVUPS      Z1, K1, (AX)(R8*4)
+	VMULPS       Z3, Z0, Z0
+	VMULPS       Z0, Z2, Z0
+	VMOVUPS      Z0, K1, (CX)(R8*4)
+
+skip3:
 	VZEROUPPER
 	RET

@@ -12,6 +12,10 @@ type kernels[T Float] struct {
 	drop                       func(y, x []T, counter, key, threshold uint32, scale T, add bool)
 	adamW                      func(w, g, m, v []T, gradScale, keep, beta1, rest1, beta2, rest2, rate, rootScale, epsilon T)
 
+	swiGLU     func(y, gate, up []T)
+	swiGLUGrad func(dGate, dUp, dy, gate, up []T)
+	rotate     func(y, x, cos, sin []T, heads int, sign T, add bool)
+
 	sum, sumSquares, largest func(x []T) T
 	dot                      func(x, y []T) T
 	expSum                   func(y, x []T, scale, shift T) T
@@ -28,6 +32,10 @@ type kernels[T Float] struct {
 	dotRows  func(y, a, x []T, stride int, add bool)
 	axpyRows func(y, a, x []T, stride int)
 	addRows  func(y, a []T, rows, stride int)
+
+	// These take rows that are a multiple of BFloat16Run long, and the stride counts pairs of values.
+	widen           func(y []T, x []uint16)
+	dotRowsBFloat16 func(y []T, a []uint16, x []T, stride int, add bool)
 
 	// copyPanels cuts each of depth rows of src into count pieces of a panel's width, and puts them in count panels.
 	copyPanelsA, copyPanelsB func(dst, src []T, count, depth, stride int)

@@ -44,6 +44,10 @@ func probes(a, b []float32) []probe {
 	x, y := a[:n], b[:n]
 	signed := slices.Clone(x)
 	shiftPortable(signed, x, -1.2501)
+	narrow := make([]uint16, len(a))
+	for i, v := range a {
+		narrow[i] = uint16(math.Float32bits(v) >> 16)
+	}
 	block := Block{Rows: rows, Cols: cols, Stride: cols, Causal: true, Visible: 15}
 	norm := func(out []float32) Norm[float32] {
 		return Norm[float32]{Cols: cols, Epsilon: 1e-5, Gain: y[:cols], Bias: x[:cols], Stats: out[n:][:NormStats*rows]}
@@ -78,6 +82,11 @@ func probes(a, b []float32) []probe {
 		{"DotRows", func(l loops, out []float32) { l.DotRows(out[:5], a, cols, y, true) }},
 		{"AxpyRows", func(l loops, out []float32) { l.AxpyRows(out[:n], a, cols, y[:5]) }},
 		{"AddRows", func(l loops, out []float32) { l.AddRows(out[:n], a, cols, 5) }},
+		{"Widen", func(l loops, out []float32) { l.Widen(out[:n], narrow[:n]) }},
+		{"DotRowsBFloat16", func(l loops, out []float32) { l.DotRowsBFloat16(out[:5], narrow, 64, y[:48], true) }},
+		{"SwiGLU", func(l loops, out []float32) { l.SwiGLU(out[:n], signed, y) }},
+		{"SwiGLUGrad", func(l loops, out []float32) { l.SwiGLUGrad(out[:n], out[n:2*n], x, signed, y) }},
+		{"Rotate", func(l loops, out []float32) { l.Rotate(out[:2*n], a[:2*n], b[:2*cols], true, true) }},
 		{"Transpose", func(l loops, out []float32) {
 			l.Transpose(out, 17, a, 19, 17, 19)
 			l.Transpose(out[len(a):], 9, b, 19, 9, 19)

@@ -48,6 +48,8 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normRows = normRowsAVX2
 		table.normGradRows = normGradRowsAVX2
 		table.dotRows = dotRowsAVX2
+		table.dotRowsBFloat16 = dotRowsBFloat16AVX2
+		table.widen = widenAVX2
 		table.axpyRows = axpyRowsAVX2
 		table.addRows = addRowsAVX2
 		table.Tile.Rows = 6
@@ -70,6 +72,9 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.copyPanelsA = copyPanelsAAVX2
 		table.copyPanelsB = copyPanelsBAVX2
 		table.transposeBlocks = transposeBlocksAVX2
+		table.rotate = rotateAVX2
+		table.swiGLU = swiGLUAVX2
+		table.swiGLUGrad = swiGLUGradAVX2
 	case "avx512":
 		table.apply[Exp] = applyExpAVX512
 		table.applyGrad[Exp] = applyGradExpAVX512
@@ -113,6 +118,8 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normRows = normRowsAVX512
 		table.normGradRows = normGradRowsAVX512
 		table.dotRows = dotRowsAVX512
+		table.dotRowsBFloat16 = dotRowsBFloat16AVX512
+		table.widen = widenAVX512
 		table.axpyRows = axpyRowsAVX512
 		table.addRows = addRowsAVX512
 		table.Tile.Rows = 8
@@ -140,6 +147,9 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.copyPanelsB = copyPanelsBAVX512
 		table.transposeBlocks = transposeBlocksAVX512
 		table.transposeLines = transposeLinesAVX512
+		table.rotate = rotateAVX512
+		table.swiGLU = swiGLUAVX512
+		table.swiGLUGrad = swiGLUGradAVX512
 	}
 }
 
@@ -270,6 +280,12 @@ func normGradRowsAVX2(dx []float32, dGain []float32, dBias []float32, dy []float
 func dotRowsAVX2(y []float32, a []float32, x []float32, stride int, add bool)
 
 //go:noescape
+func dotRowsBFloat16AVX2(y []float32, a []uint16, x []float32, stride int, add bool)
+
+//go:noescape
+func widenAVX2(y []float32, x []uint16)
+
+//go:noescape
 func axpyRowsAVX2(y []float32, a []float32, x []float32, stride int)
 
 //go:noescape
@@ -322,6 +338,15 @@ func copyPanelsBAVX2(dst []float32, src []float32, count int, depth int, stride 
 
 //go:noescape
 func transposeBlocksAVX2(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)
+
+//go:noescape
+func rotateAVX2(y []float32, x []float32, cos []float32, sin []float32, heads int, sign float32, add bool)
+
+//go:noescape
+func swiGLUAVX2(y []float32, gate []float32, up []float32)
+
+//go:noescape
+func swiGLUGradAVX2(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)
 
 //go:noescape
 func applyExpAVX512(y []float32, x []float32)
@@ -450,6 +475,12 @@ func normGradRowsAVX512(dx []float32, dGain []float32, dBias []float32, dy []flo
 func dotRowsAVX512(y []float32, a []float32, x []float32, stride int, add bool)
 
 //go:noescape
+func dotRowsBFloat16AVX512(y []float32, a []uint16, x []float32, stride int, add bool)
+
+//go:noescape
+func widenAVX512(y []float32, x []uint16)
+
+//go:noescape
 func axpyRowsAVX512(y []float32, a []float32, x []float32, stride int)
 
 //go:noescape
@@ -517,3 +548,12 @@ func transposeBlocksAVX512(dst []float32, src []float32, rows int, cols int, dst
 
 //go:noescape
 func transposeLinesAVX512(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)
+
+//go:noescape
+func rotateAVX512(y []float32, x []float32, cos []float32, sin []float32, heads int, sign float32, add bool)
+
+//go:noescape
+func swiGLUAVX512(y []float32, gate []float32, up []float32)
+
+//go:noescape
+func swiGLUGradAVX512(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)

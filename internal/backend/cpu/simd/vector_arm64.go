@@ -48,6 +48,8 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normRows = normRowsNEON
 		table.normGradRows = normGradRowsNEON
 		table.dotRows = dotRowsNEON
+		table.dotRowsBFloat16 = dotRowsBFloat16NEON
+		table.widen = widenNEON
 		table.axpyRows = axpyRowsNEON
 		table.addRows = addRowsNEON
 		table.Tile.Rows = 6
@@ -70,6 +72,9 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.copyPanelsA = copyPanelsANEON
 		table.copyPanelsB = copyPanelsBNEON
 		table.transposeBlocks = transposeBlocksNEON
+		table.rotate = rotateNEON
+		table.swiGLU = swiGLUNEON
+		table.swiGLUGrad = swiGLUGradNEON
 	}
 }
 
@@ -200,6 +205,12 @@ func normGradRowsNEON(dx []float32, dGain []float32, dBias []float32, dy []float
 func dotRowsNEON(y []float32, a []float32, x []float32, stride int, add bool)
 
 //go:noescape
+func dotRowsBFloat16NEON(y []float32, a []uint16, x []float32, stride int, add bool)
+
+//go:noescape
+func widenNEON(y []float32, x []uint16)
+
+//go:noescape
 func axpyRowsNEON(y []float32, a []float32, x []float32, stride int)
 
 //go:noescape
@@ -252,3 +263,12 @@ func copyPanelsBNEON(dst []float32, src []float32, count int, depth int, stride 
 
 //go:noescape
 func transposeBlocksNEON(dst []float32, src []float32, rows int, cols int, dstStride int, srcStride int)
+
+//go:noescape
+func rotateNEON(y []float32, x []float32, cos []float32, sin []float32, heads int, sign float32, add bool)
+
+//go:noescape
+func swiGLUNEON(y []float32, gate []float32, up []float32)
+
+//go:noescape
+func swiGLUGradNEON(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)

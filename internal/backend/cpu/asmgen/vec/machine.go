@@ -26,6 +26,7 @@ type machine interface {
 	broadcast(a address) *register
 	broadcastInt(n *register) *register
 	load(a address, bytes int) *register
+	loadHalves(a address) *register // 16 bits into the low half of each lane
 	store(a address, v *register, bytes int)
 	prefetch(a address)
 

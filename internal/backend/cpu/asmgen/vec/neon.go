@@ -65,7 +65,7 @@ func (m neon) indexed(a address) *register {
 	if a.index == nil {
 		return a.base
 	}
-	return m.define(general, "ADD R%d<<2, R%d, R%d", a.index, a.base)
+	return m.define(general, fmt.Sprintf("ADD R%%d<<%d, R%%d, R%%d", a.scale()/2), a.index, a.base)
 }
 
 // pointer returns a register that holds a, and may be a's own.
@@ -115,6 +115,10 @@ func neonMove(bytes int) string { return map[int]string{4: "FMOVS", 8: "FMOVD", 
 
 func (m neon) load(a address, bytes int) *register {
 	return m.define(vector, neonMove(bytes)+" %d(R%d), F%d", a.offset, m.indexed(a))
+}
+
+func (m neon) loadHalves(a address) *register {
+	return m.define(vector, "VUXTL V%d.H4, V%d.S4", m.load(a, 8))
 }
 
 func (m neon) store(a address, v *register, bytes int) {

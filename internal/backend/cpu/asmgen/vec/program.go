@@ -33,10 +33,18 @@ type view struct {
 	bytes int
 }
 
-// address is base + 4·index + offset bytes. index may be nil.
+// address is base + 4·index + offset bytes, or with 2·index for 16-bit elements. index may be nil.
 type address struct {
 	base, index *register
 	offset      int
+	narrow      bool
+}
+
+func (a address) scale() int {
+	if a.narrow {
+		return elementBytes / 2
+	}
+	return elementBytes
 }
 
 type label string

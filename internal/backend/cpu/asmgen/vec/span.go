@@ -16,11 +16,7 @@ func (k *Kernel) Each(n Int, body func(at Span)) { k.EachUnrolled(n, 1, body) }
 
 // EachUnrolled is Each with several vectors a turn, a power of two. Those left over go singly, in slot 0.
 func (k *Kernel) EachUnrolled(n Int, vectors int, body func(at Span)) {
-	k.eachTurn(n, vectors, func(spans []Span) {
-		for _, at := range spans {
-			body(at)
-		}
-	})
+	k.eachTurn(n, vectors, eachSpan(body))
 }
 
 // EachPaired is Each for a long chain of dependent operations, which would fill the processor's queues with waiting
@@ -39,7 +35,29 @@ func (k *Kernel) EachPaired(n Int, compute func(at Span) Vec, finish func(at Spa
 	})
 }
 
+// EachWhole is EachUnrolled for an n that is a whole number of vectors.
+func (k *Kernel) EachWhole(n Int, vectors int, body func(at Span)) {
+	k.wholeTurns(n, vectors, eachSpan(body))
+}
+
+func eachSpan(body func(at Span)) func([]Span) {
+	return func(spans []Span) {
+		for _, at := range spans {
+			body(at)
+		}
+	}
+}
+
 func (k *Kernel) eachTurn(n Int, vectors int, turn func(spans []Span)) {
+	i := k.wholeTurns(n, vectors, turn)
+	k.If(i.Less(n), func() {
+		count := n.Minus(i)
+		turn([]Span{{k: k, start: i, count: count, part: k.m.firstLanes(count.r)}})
+	})
+}
+
+// wholeTurns returns where the whole vectors end.
+func (k *Kernel) wholeTurns(n Int, vectors int, turn func(spans []Span)) Int {
 	i := k.NewInt(0)
 	whole := func(vectors int) {
 		k.While(i.Less(n.RoundDown(vectors*k.Lanes)), func() {
@@ -55,10 +73,7 @@ func (k *Kernel) eachTurn(n Int, vectors int, turn func(spans []Span)) {
 		whole(vectors)
 	}
 	whole(1)
-	k.If(i.Less(n), func() {
-		count := n.Minus(i)
-		turn([]Span{{k: k, start: i, count: count, part: k.m.firstLanes(count.r)}})
-	})
+	return i
 }
 
 // In returns the place of the span's first element in the array at p.
@@ -73,6 +88,13 @@ func (s Span) Load(p Ptr) Vec {
 		return s.In(p).Load()
 	}
 	return Vec{s.k, s.k.m.loadPart(s.In(p).address, s.part)}
+}
+
+// LoadBFloat16 reads and widens a span of [Kernel.EachWhole] from an array of bfloat16 at p.
+// Elsewhere such a pointer counts pairs of them.
+func (s Span) LoadBFloat16(p Ptr) Vec {
+	at := address{base: p.r, index: s.start.r, offset: s.Slot * s.k.Lanes * elementBytes / 2, narrow: true}
+	return Vec{s.k, s.k.m.loadHalves(at)}.ShiftLeft(16)
 }
 
 // Store writes the span to the array at p.

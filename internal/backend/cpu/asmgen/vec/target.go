@@ -51,7 +51,7 @@ func newTargets() []*Target {
 }
 
 // Func writes a kernel, and puts it in the given field of the package's table. The field may have an index, as in
-// "tiles[3]". The signature takes slices of 4-byte elements, ints, bools and 4-byte numbers, and may return a float32.
+// "tiles[3]". The signature takes slices, ints, bools and 4-byte numbers, and may return a float32.
 func (t *Target) Func(field, signature string, body func(k *Kernel)) {
 	t.write(field, signature, false, body)
 }

@@ -101,6 +101,8 @@ func (m x86) load(a address, bytes int) *register {
 	return v.register
 }
 
+func (m x86) loadHalves(a address) *register { return m.define(vector, "VPMOVZXWD", a) }
+
 func (m x86) store(a address, v *register, bytes int) {
 	op, part := x86Move(v, bytes)
 	m.emit(op, part, a)

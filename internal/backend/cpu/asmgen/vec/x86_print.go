@@ -77,7 +77,7 @@ func x86Operand(arg any, vectorBytes int) operand.Op {
 	case address:
 		at := operand.Mem{Base: x86Register(arg.base, 0), Disp: arg.offset}
 		if arg.index != nil {
-			at = at.Idx(x86Register(arg.index, 0), elementBytes)
+			at = at.Idx(x86Register(arg.index, 0), uint8(arg.scale()))
 		}
 		return at
 	case label:

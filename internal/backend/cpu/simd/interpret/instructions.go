@@ -2,6 +2,7 @@ package interpret
 
 import (
 	"cmp"
+	"encoding/binary"
 	"maps"
 	"math"
 )
@@ -88,6 +89,13 @@ func moveInstructions() map[string]action {
 		"VMOVQ": func(m *machine, a []operand) {
 			n := m.integer(a[0])
 			m.write(a[1], lanes{uint32(n), uint32(n >> 32)}, 2, allLanes)
+		},
+		"VPMOVZXWD": func(m *machine, a []operand) {
+			var v lanes
+			for i := range a[1].lanes {
+				v[i] = uint32(binary.LittleEndian.Uint16(m.bytes(m.address(a[0])+2*int64(i), 2)))
+			}
+			m.write(a[1], v, a[1].lanes, allLanes)
 		},
 		"KMOVW":     func(m *machine, a []operand) { m.masks[a[1].number] = uint16(m.read(a[0], 1, 1)[0]) },
 		"VBLENDVPS": func(m *machine, a []operand) { blend(m, a[0], a[1], a[2], a[3]) },

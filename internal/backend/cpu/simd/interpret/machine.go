@@ -62,7 +62,7 @@ func (m *machine) fault(format string, args ...any) {
 }
 
 func (m *machine) address(a operand) int64 {
-	return m.general[a.number] + 4*m.general[a.index] + a.value
+	return m.general[a.number] + a.scale*m.general[a.index] + a.value
 }
 
 func (m *machine) bytes(address int64, n int) []byte {

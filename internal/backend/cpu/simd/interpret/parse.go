@@ -43,6 +43,7 @@ type operand struct {
 	value  int64  // an immediate, or a displacement
 	number int    // of a register, or of an address's base
 	index  int    // of an address's index register
+	scale  int64  // of that index
 	lanes  int    // of a vector register
 	name   string // of a label
 }
@@ -53,7 +54,7 @@ var generalNames = strings.Fields("AX CX DX BX SI DI R8 R9 R10 R11 R12 R13 R14 F
 var (
 	dataLine      = regexp.MustCompile(`^DATA constants<>\+\d+\(SB\)/4, \$(\w+)$`)
 	textLine      = regexp.MustCompile(`^TEXT ·(\w+)\(SB\), .*\$(\d+)-\d+$`)
-	addressSyntax = regexp.MustCompile(`^(?:[\w<>]+\+)?(-?\d*)\((\w+)\)(?:\((\w+)\*4\))?$`)
+	addressSyntax = regexp.MustCompile(`^(?:[\w<>]+\+)?(-?\d*)\((\w+)\)(?:\((\w+)\*([24])\))?$`)
 )
 
 func parse(text string) (*file, error) {
@@ -98,9 +99,10 @@ func parseOperand(text string) operand {
 	if strings.HasSuffix(text, ")") {
 		parts := addressSyntax.FindStringSubmatch(text)
 		if parts[3] == "" {
-			parts[3] = "zero"
+			parts[3], parts[4] = "zero", "0"
 		}
-		return operand{kind: memory, value: number(parts[1]), number: slices.Index(generalNames, parts[2]), index: slices.Index(generalNames, parts[3])}
+		base, index := slices.Index(generalNames, parts[2]), slices.Index(generalNames, parts[3])
+		return operand{kind: memory, value: number(parts[1]), number: base, index: index, scale: number(parts[4])}
 	}
 	switch n := number(text[1:]); text[0] {
 	case '$':

@@ -1,0 +1,58 @@
+package cpu
+
+import (
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+	"github.com/gradus-ml/gradus/internal/core/pool"
+)
+
+// multiplyBFloat16 gives the bits of [Multiply] on the widened b, which is row-major or the transpose of that.
+// It reads half as many bytes, and that is what decoding waits for.
+func multiplyBFloat16[T Float](e *Engine, c, a Matrix[T], b Matrix[uint16], ep Epilogue[T]) {
+	const op = "Multiply"
+	c, a, b = c.checked(op), a.checked(op), b.checked(op)
+	checkProduct(op, c, a, b.Rows, b.Cols, ep)
+	ours := c.Rows > 0 && c.Cols > 1 && a.Cols > 0 && !pluggedBLAS[T](e)
+	switch {
+	case ours && suitsVectors(a, b) && a.ColStride == 1 && b.RowStride == 1 && (b.Rows|b.ColStride)%simd.BFloat16Run == 0:
+		multiplyVectorsBFloat16(e, c, a, b, ep)
+	case ours && !suitsVectors(a, b) && hasTiles[T](e):
+		p := product[T]{loops: simd.For[T](e.set), c: c, a: a, narrowB: b, ep: ep}
+		p.run(e)
+	default:
+		wide := pool.Get[T](e.pool, b.Rows*b.Cols)
+		defer pool.Put(e.pool, wide)
+		Multiply(e, c, a, widenMatrix(e, wide, b), ep)
+	}
+}
+
+func multiplyVectorsBFloat16[T Float](e *Engine, c, a Matrix[T], b Matrix[uint16], ep Epilogue[T]) {
+	loops := simd.For[T](e.set)
+	columns := cutInto(c.Cols, lineValues, e.wantTasks(fewTasks, float64(b.Rows)*float64(b.Cols)/(2*vectorChunk)))
+	step := c.Cols
+	if c.Rows > 1 {
+		step = roundUp(rowGrain(2*vectorChunk, b.Rows), lineValues)
+	}
+	e.Run(columns.parts, func(task int) {
+		lo, hi := columns.part(task)
+		ep.start(loops, c.Sub(0, lo, c.Rows, hi-lo), lo)
+		for col := lo; col < hi; col += step {
+			for i := range c.Rows {
+				loops.DotRowsBFloat16(c.row(i)[col:min(col+step, hi)], b.from(0, col), b.ColStride, a.row(i), true)
+			}
+		}
+	})
+}
+
+// widenMatrix copies m into room, in the order that it has in memory.
+func widenMatrix[T Float](e *Engine, room []T, m Matrix[uint16]) Matrix[T] {
+	if m.ColStride != 1 {
+		return widenMatrix(e, room, m.T()).T()
+	}
+	loops, wide := simd.For[T](e.set), RowMajor(room, m.Rows, m.Cols)
+	e.Split(m.Rows, rowGrain(lightGrain, m.Cols), func(lo, hi int) {
+		for i := lo; i < hi; i++ {
+			loops.Widen(wide.row(i), m.row(i))
+		}
+	})
+	return wide
+}
