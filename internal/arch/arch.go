@@ -82,4 +82,5 @@ type BlockCost struct {
 	Backward   float64 // needed besides, during its backward
 	Recomputed float64 // needed besides that, if only its input was kept
 	Flops      float64 // of its forward
+	Cached     float64 // what a decoder holds for that many tokens
 }

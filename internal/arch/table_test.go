@@ -104,7 +104,7 @@ func TestANewEntryTrainsReopensDecodesAndConverts(t *testing.T) {
 
 		// No table but this test's has the entry.
 		_, err := modelfile.Open(t.Context(), builtin.Table(), out, modelfile.Options{})
-		expectError(t, err, `model_type is "toy2", and only gpt2 is supported`)
+		expectError(t, err, `model_type is "toy2", and only gpt2, llama, qwen2 and qwen3 are supported`)
 	}
 }
 
@@ -135,12 +135,12 @@ func TestANewEntryIsDescribedAndForecast(t *testing.T) {
 func TestMessagesListTheTable(t *testing.T) {
 	_, err := withToy().Named("huge")
 	expectError(t, err, "gru, toy-small")
-	_, err = withToy().Parse([]byte(`{"kind":"llama"}`))
-	expectError(t, err, "knows gpt2, gru and toy")
+	_, err = withToy().Parse([]byte(`{"kind":"mamba"}`))
+	expectError(t, err, "knows gpt2, gru, llama and toy")
 	_, err = withToy().Parse([]byte(`{"kind":"toy","heads":1}`))
 	expectError(t, err, `unknown field "heads"`)
 	_, err = withToy().FromConfigJSON([]byte(`{"model_type":"bert"}`))
-	expectError(t, err, "only gpt2, toy and toy2 are supported")
+	expectError(t, err, "only gpt2, llama, qwen2, qwen3, toy and toy2 are supported")
 	_, err = withToy().FromConfigJSON([]byte(`{"model_type":"toy","quantization_config":{}}`))
 	expectError(t, err, "quantization_config")
 	expectError(t, toyRecipe().WithDensity(0.5, 3).Validate(), "blocks of 3 don't divide the MLP's 32×16")

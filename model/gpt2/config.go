@@ -3,6 +3,8 @@ package gpt2
 import (
 	"fmt"
 	"math"
+
+	"github.com/gradus-ml/gradus/model/internal/causal"
 )
 
 // Config gives a model's sizes. The first five are needed; the zero values of the others are GPT-2's choices.
@@ -41,20 +43,15 @@ func openAI(layers, heads, width int) Config {
 
 // Validate reports sizes that make no model. The upper limits are far above any real one.
 func (c Config) Validate() error {
-	for _, size := range []struct {
-		name               string
-		value, least, most int
-	}{
-		{"number of layers", c.Layers, 1, 1 << 12},
-		{"number of heads", c.Heads, 1, 1 << 12},
-		{"width", c.Width, 1, 1 << 16},
-		{"vocabulary", c.Vocab, 1, 1 << 22},
-		{"context", c.Context, 1, 1 << 22},
-		{"MLP width", c.MLPWidth, 0, 1 << 20},
-	} {
-		if size.value < size.least || size.value > size.most {
-			return fmt.Errorf("the %s is %d, and must be from %d to %d", size.name, size.value, size.least, size.most)
-		}
+	if err := causal.CheckSizes([]causal.Size{
+		{Name: "number of layers", Value: c.Layers, Least: 1, Most: 1 << 12},
+		{Name: "number of heads", Value: c.Heads, Least: 1, Most: 1 << 12},
+		{Name: "width", Value: c.Width, Least: 1, Most: 1 << 16},
+		{Name: "vocabulary", Value: c.Vocab, Least: 1, Most: 1 << 22},
+		{Name: "context", Value: c.Context, Least: 1, Most: 1 << 22},
+		{Name: "MLP width", Value: c.MLPWidth, Least: 0, Most: 1 << 20},
+	}); err != nil {
+		return err
 	}
 	switch largest := int64(c.Width) * int64(max(c.Vocab, c.Context, c.mlpWidth(), 3*c.Width)); {
 	case largest > math.MaxInt/8:

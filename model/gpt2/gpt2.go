@@ -14,13 +14,11 @@
 package gpt2
 
 import (
-	"fmt"
 	"math"
-	"slices"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/model/internal/causal"
 	"github.com/gradus-ml/gradus/nn"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 // Model is a GPT-2 language model. Make one with [New].
@@ -102,76 +100,43 @@ func (m *Model) Forward(ids *autograd.Var) *autograd.Var { return m.Head.Forward
 // Loss returns the mean cross-entropy of targets [B, T], leaving out those that
 // are autograd.IgnoredTarget. It takes less memory than going through Forward.
 func (m *Model) Loss(ids, targets *autograd.Var) *autograd.Var {
-	return m.loss(m.Hidden(ids), targets, 0)
+	return causal.Loss(m.Head, m.Hidden(ids), targets, 0)
 }
 
 // BatchLoss is Loss for a batch, whose rows may each hold several sequences.
 func (m *Model) BatchLoss(tape *autograd.Tape, batch nn.Batch) *autograd.Var {
-	var at sequences
-	if batch.Positions != nil {
-		at.positions = tape.Input(batch.Positions)
-	}
-	if batch.Segments != nil {
-		at.segments = tape.Input(batch.Segments)
-	}
-	return m.loss(m.hidden(tape.Input(batch.Inputs), at), tape.Input(batch.Targets), batch.Trained)
-}
-
-func (m *Model) loss(hidden, targets *autograd.Var, trained int64) *autograd.Var {
-	if m.Head.Bias != nil { // Someone has added one, which the fused operation can't take.
-		return m.Head.Forward(hidden).CrossEntropy(targets, autograd.MeanOver(trained))
-	}
-	return hidden.LinearCrossEntropy(hidden.Tape().Use(m.Head.Weight), targets, autograd.MeanOver(trained))
+	hidden := m.hidden(tape.Input(batch.Inputs), causal.SequencesOf(tape, batch))
+	return causal.Loss(m.Head, hidden, tape.Input(batch.Targets), batch.Trained)
 }
 
 // Hidden maps ids [B, T] to what the head reads, [B, T, C]. Put another head on it to classify.
-func (m *Model) Hidden(ids *autograd.Var) *autograd.Var { return m.hidden(ids, sequences{}) }
+func (m *Model) Hidden(ids *autograd.Var) *autograd.Var { return m.hidden(ids, causal.Sequences{}) }
 
-// sequences says where ids stand in their sequences. Without any of it, each row is one, from its start.
-type sequences struct {
-	positions, segments *autograd.Var            // [B, T]
-	caches              []autograd.KeyValueCache // of the positions before, one for each block
-}
-
-func (m *Model) hidden(ids *autograd.Var, at sequences) *autograd.Var {
+func (m *Model) hidden(ids *autograd.Var, at causal.Sequences) *autograd.Var {
 	positions := m.embedPositions(ids, at)                              // [T, C] or [B, T, C]
 	x := m.Tokens.Forward(ids).Add(positions).Dropout(m.config.Dropout) // [B, T, C]
 	for i, block := range m.Blocks {
-		attention := autograd.AttentionOptions{Segments: at.segments}
-		if at.caches != nil {
-			attention.Cache = &at.caches[i]
-		}
-		x = x.Scope(block, func(x *autograd.Var) *autograd.Var { return block.forward(x, attention) })
+		x = x.Scope(block, func(x *autograd.Var) *autograd.Var { return block.forward(x, at.Attention(i)) })
 	}
 	return m.Norm.Forward(x)
 }
 
-func (m *Model) embedPositions(ids *autograd.Var, at sequences) *autograd.Var {
-	shape, start := ids.Shape(), 0
-	if at.positions != nil {
-		if !slices.Equal(at.positions.Shape(), shape) {
-			panic(&tensor.OpError{Op: "GPT-2", Shapes: [][]int{shape, at.positions.Shape()}, Reason: "the positions must have the shape of the ids"})
-		}
-		return m.Positions.Forward(at.positions)
+func (m *Model) embedPositions(ids *autograd.Var, at causal.Sequences) *autograd.Var {
+	start, end := at.Span("GPT-2", ids, m.config.Context)
+	if at.Positions != nil {
+		return m.Positions.Forward(at.Positions)
 	}
-	if at.caches != nil {
-		start = at.caches[0].Len()
-	}
-	if len(shape) != 2 || start+shape[1] > m.config.Context {
-		reason := fmt.Sprintf("the ids must be [rows, length], with a length within the context of %d", m.config.Context)
-		panic(&tensor.OpError{Op: "GPT-2", Shapes: [][]int{shape}, Reason: reason})
-	}
-	return ids.Tape().Use(m.Positions.Weight).Slice(0, start, start+shape[1])
+	return ids.Tape().Use(m.Positions.Weight).Slice(0, start, end)
 }
 
 // Forward maps [B, T, C] to the same shape.
 func (b *Block) Forward(x *autograd.Var) *autograd.Var {
-	return b.forward(x, autograd.AttentionOptions{})
+	return b.forward(x, autograd.AttentionOptions{Causal: true})
 }
 
 func (b *Block) forward(x *autograd.Var, attention autograd.AttentionOptions) *autograd.Var {
 	dropout := b.config.Dropout
-	attention.Causal, attention.Scale, attention.Dropout = true, b.config.attentionScale(b.layer), dropout
+	attention.Scale, attention.Dropout = b.config.attentionScale(b.layer), dropout
 
 	qkv := b.QKV.Forward(b.AttentionNorm.Forward(x)) // [B, T, 3C]
 	attended := qkv.SelfAttention(b.config.Heads, attention)

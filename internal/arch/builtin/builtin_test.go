@@ -60,7 +60,7 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 		{denseJSON, `}`, `}{}`, "not JSON"},
 		{denseJSON, `{`, `{` + strings.Repeat(" ", 64<<10), "limit"},
 		{denseJSON, `"context"`, `"rotary":true,"context"`, `"rotary"`},
-		{denseJSON, `"gpt2"`, `"llama"`, `"llama"`},
+		{denseJSON, `"gpt2"`, `"mamba"`, `"mamba"`},
 		{denseJSON, `"bytes"`, `"words"`, `"words"`},
 		{denseJSON, `"layers":2`, `"layers":1000000000`, "layers"},
 		{denseJSON, `"heads":2`, `"heads":3`, "divide"},

@@ -74,8 +74,10 @@ func (gpt2Entry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.
 
 func (c gpt2Entry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: c.Context} }
 
-// Rate falls with the width: Adam moves every weight by about the rate, so a wider layer's output moves further.
-func (c gpt2Entry) Rate() float64 { return 0.256 / float64(max(c.Width, 64)) }
+func (c gpt2Entry) Rate() float64 { return transformerRate(c.Width) }
+
+// transformerRate falls with the width: Adam moves every weight by about the rate, so a wider layer's output moves further.
+func transformerRate(width int) float64 { return 0.256 / float64(max(width, 64)) }
 
 func (c gpt2Entry) BlockCost(tokens, seq float64) arch.BlockCost {
 	width, mlp := float64(c.Width), float64(c.mlpWidth())
@@ -86,7 +88,8 @@ func (c gpt2Entry) BlockCost(tokens, seq float64) arch.BlockCost {
 	if c.ExactGELU { // Its output is kept, not computed again.
 		saved, backward = saved+tokens*mlp, backward-tokens*mlp
 	}
-	return arch.BlockCost{Saved: saved, Backward: backward, Recomputed: saved, Flops: 2 * tokens * width * (4*width + 2*mlp + seq)}
+	flops := 2 * tokens * width * (4*width + 2*mlp + seq)
+	return arch.BlockCost{Saved: saved, Backward: backward, Recomputed: saved, Flops: flops, Cached: tokens * 2 * width}
 }
 
 func (c gpt2Entry) mlpWidth() int { return cmp.Or(c.MLPWidth, 4*c.Width) }
