@@ -72,7 +72,7 @@ func (b *builder) read(s source) (err error) {
 
 func (b *builder) emitText(raw []byte) error {
 	if b.text.count == 0 {
-		b.text = shard{source: b.store, offset: b.store.size, width: 2}
+		b.text = shard{source: b.store, offset: b.store.size, width: b.encoder.width}
 	}
 	return b.extend(&b.text, raw)
 }

@@ -5,30 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/gradus-ml/gradus/internal/format/tokenfile"
-	"github.com/gradus-ml/gradus/internal/text/bpe"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 )
 
 const (
 	// jobBytes is how much text one goroutine tokenizes at a time.
 	jobBytes = 64 << 10
-	// maxWord limits a run of text in which GPT-2's tokenizer allows no cut. Merging it takes
+	// maxWord limits a run of text in which the tokenizer allows no cut. Merging it takes
 	// about 20 bytes of memory a byte.
 	maxWord = 16 << 20
-	// maxEnding is the length of a marker that ends a document, with the white space after it.
-	maxEnding = len(bpe.Marker) + 8
+	// endingSpace is how much white space may follow a marker that ends a document.
+	endingSpace = 8
 )
 
-// An encoder tokenizes documents in parallel and emits their ids in order, two bytes each.
+// An encoder tokenizes documents in parallel and emits their ids in order.
 // It holds a few jobs at a time. Its methods are for one goroutine.
 type encoder struct {
 	options    *Options
+	tokenizer  *tokens.Tokenizer
+	width      int // of an id, in bytes
 	emit       func(raw []byte) error
 	jobBytes   int
 	source     *Source // of the current document
 	singleText bool    // it is the only one, so there is nothing to separate
+
+	// Each document opens with the separator and then with start, such as BOS. Their markers are how a text spells them, or "".
+	separator, start    []int32
+	marker, startMarker string
+	documents           int64 // so far
 
 	// A marker that ends a document waits here. The next document's separator replaces it.
 	ending         piece
@@ -47,7 +56,8 @@ type encoder struct {
 // A piece is text whose ids do not depend on what is around it.
 type piece struct {
 	text      string
-	separated bool // an end-of-text id goes before it
+	opening   []int32 // the ids that go before it
+	continued bool    // it does not start its document
 	source    *Source
 	size      int // of its ids, in bytes, once its job has ended
 }
@@ -59,8 +69,28 @@ type job struct {
 }
 
 func newEncoder(options *Options, emit func([]byte) error) *encoder {
-	return &encoder{options: options, emit: emit, jobBytes: jobBytes, source: &Source{}, running: make(chan struct{}, options.Threads)}
+	t := (*tokens.Tokenizer)(options.Tokenizer)
+	e := &encoder{
+		options: options, tokenizer: t, width: tokenfile.Width(t.VocabSize()), emit: emit, jobBytes: jobBytes,
+		source: &Source{}, running: make(chan struct{}, options.Threads),
+	}
+	if options.NoSeparators {
+		return e
+	}
+	e.start = t.StartIDs()
+	if end := t.EndOfText(); end != tokens.None {
+		e.separator, e.marker = []int32{end}, t.Marker(end)
+	}
+	if len(e.start) > 0 && e.start[0] == t.EndOfText() {
+		e.start = e.start[1:]
+	} else if len(e.start) == 1 {
+		e.startMarker = t.Marker(e.start[0])
+	}
+	return e
 }
+
+// maxEnding is the length of a marker that ends a document, with the white space after it.
+func (e *encoder) maxEnding() int { return len(e.marker) + endingSpace }
 
 // document tokenizes all of r as one document. An empty one gives no ids.
 func (e *encoder) document(r io.Reader) error {
@@ -74,7 +104,7 @@ func (e *encoder) document(r io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		const lookahead = 64 // more than lastCut holds back
+		lookahead := 2*e.maxEnding() + 32 // more than lastCut holds back
 		if cut := e.lastCut(); cut > 0 {
 			if err := e.take(cut); err != nil {
 				return err
@@ -84,7 +114,7 @@ func (e *encoder) document(r io.Reader) error {
 		}
 		want = min(2*want, maxWord+lookahead)
 		if want <= len(e.text) {
-			return fmt.Errorf("the text has a run of over %d MiB of only letters, digits, symbols or spaces; break it up or remove it",
+			return fmt.Errorf("the text has a run of over %d MiB, such as of only letters or spaces, that the tokenizer can't divide; break it up or remove it",
 				maxWord>>20)
 		}
 	}
@@ -92,17 +122,17 @@ func (e *encoder) document(r io.Reader) error {
 
 // marksDocuments reports whether a marker in the text may stand for a separator.
 func (e *encoder) marksDocuments() bool {
-	return !e.options.LiteralEndOfText && !e.options.NoSeparators && e.options.Format != Text
+	return e.marker != "" && !e.options.LiteralEndOfText && e.options.Format != Text
 }
 
 // finish takes the rest of the present document.
 func (e *encoder) finish() error {
-	tail := e.text[max(0, len(e.text)-maxEnding):]
+	tail := e.text[max(0, len(e.text)-e.maxEnding()):]
 	trimmed := bytes.TrimRight(tail, " \t\r\n")
-	if !e.marksDocuments() || e.singleText || !bytes.HasSuffix(trimmed, []byte(bpe.Marker)) {
+	if !e.marksDocuments() || e.singleText || !bytes.HasSuffix(trimmed, []byte(e.marker)) {
 		return e.take(len(e.text))
 	}
-	ending := piece{text: string(tail[len(trimmed)-len(bpe.Marker):]), source: e.source}
+	ending := piece{text: string(tail[len(trimmed)-len(e.marker):]), source: e.source}
 	e.text = e.text[:len(e.text)-len(ending.text)]
 	err := e.take(len(e.text))
 	if e.started {
@@ -123,17 +153,28 @@ func (e *encoder) dropEnding() {
 
 // lastCut returns a late place in e.text where a piece may end, whatever follows, or 0.
 func (e *encoder) lastCut() int {
-	cut := max(0, len(e.text)-len(bpe.Marker)-maxEnding) // so a marker that spans the cut is whole, and finish sees the ending
-	if e.options.Tokenizer.VocabSize() == bpe.Size {
-		cut = bpe.LastCut(e.text[:cut])
+	limit := len(e.text) - e.maxEnding() - 2*utf8.UTFMax // so finish sees the ending, and the characters after the cut are not of it
+	return e.tokenizer.LastCut(e.text, limit, e.options.LiteralEndOfText)
+}
+
+// open returns the ids that go before a document, and its text without the markers that they stand for.
+func (e *encoder) open(text string) ([]int32, string) {
+	separator, start := e.separator, e.start
+	if e.documents == 0 && len(start) > 0 {
+		separator = nil // such a model never saw anything before its first BOS
 	}
-	if cut > 0 && !e.options.LiteralEndOfText {
-		from := max(0, cut-len(bpe.Marker)+1)
-		if i := bytes.Index(e.text[from:], []byte(bpe.Marker)); i >= 0 && from+i < cut {
-			return from + i + len(bpe.Marker)
+	rest := text
+	if e.marksDocuments() && !e.singleText && strings.HasPrefix(text, e.marker) {
+		e.source.OwnSeparators++
+		if len(start) == 0 {
+			return nil, text
 		}
+		rest = text[len(e.marker):]
 	}
-	return cut
+	if e.startMarker != "" && !e.options.LiteralEndOfText && strings.HasPrefix(rest, e.startMarker) {
+		start = nil
+	}
+	return slices.Concat(separator, start), rest
 }
 
 // take moves the first n bytes of e.text into the next job.
@@ -141,21 +182,19 @@ func (e *encoder) take(n int) error {
 	if n == 0 {
 		return nil
 	}
-	p := piece{text: string(e.text[:n]), separated: !e.started && !e.options.NoSeparators, source: e.source}
+	p := piece{text: string(e.text[:n]), continued: e.started, source: e.source}
 	if !e.started {
 		e.source.Documents++
 		e.dropEnding()
-		if e.marksDocuments() && !e.singleText && strings.HasPrefix(p.text, bpe.Marker) {
-			p.separated = false
-			e.source.OwnSeparators++
-		}
+		p.opening, p.text = e.open(p.text)
+		e.documents++
 	}
 	e.pieces, e.size = append(e.pieces, p), e.size+n
 	e.text, e.started = e.text[:copy(e.text, e.text[n:])], true
 	if e.size < e.jobBytes/2 {
 		return nil
 	}
-	e.start()
+	e.launch()
 	// Jobs of very long words go one at a time, for the memory they take.
 	for len(e.jobs) > 2*e.options.Threads || e.pendingBytes > 4*e.options.Threads*jobBytes+maxWord/4 {
 		if err := e.emitOldest(); err != nil {
@@ -165,26 +204,19 @@ func (e *encoder) take(n int) error {
 	return nil
 }
 
-func (e *encoder) start() {
+func (e *encoder) launch() {
 	j := job{e.size, e.pieces, make(chan []byte, 1)}
 	e.jobs, e.pendingBytes, e.pieces, e.size = append(e.jobs, j), e.pendingBytes+e.size, nil, 0
-	t, encode := e.options.Tokenizer, e.options.Tokenizer.Encode
-	if e.options.LiteralEndOfText {
-		encode = t.EncodeLiteral
-	}
 	go func() {
 		e.running <- struct{}{}
 		defer func() { <-e.running }()
-		var raw []byte
+		ids := make([]int32, 0, j.size/3)
 		for i, p := range j.pieces {
-			before := len(raw)
-			if p.separated {
-				raw = tokenfile.Append(raw, []int32{t.EndOfText()}, 2)
-			}
-			raw = tokenfile.Append(raw, encode(p.text), 2)
-			j.pieces[i].size = len(raw) - before
+			before := len(ids)
+			ids = e.tokenizer.Append(append(ids, p.opening...), p.text, tokens.Options{Literal: e.options.LiteralEndOfText, Continued: p.continued})
+			j.pieces[i].size = (len(ids) - before) * e.width
 		}
-		j.ids <- raw
+		j.ids <- tokenfile.Append(nil, ids, e.width)
 	}()
 }
 
@@ -195,8 +227,8 @@ func (e *encoder) emitOldest() error {
 	raw := <-j.ids
 	rest := raw
 	for _, p := range j.pieces {
-		p.source.Tokens += int64(p.size / 2)
-		p.source.LargestID = max(p.source.LargestID, int64(tokenfile.Largest(rest[:p.size], 2)))
+		p.source.Tokens += int64(p.size / e.width)
+		p.source.LargestID = max(p.source.LargestID, int64(tokenfile.Largest(rest[:p.size], e.width)))
 		rest = rest[p.size:]
 	}
 	return e.emit(raw)
@@ -211,7 +243,7 @@ func (e *encoder) flush() error {
 		e.pieces, e.ending = append(e.pieces, e.ending), piece{}
 	}
 	if len(e.pieces) > 0 {
-		e.start()
+		e.launch()
 	}
 	for len(e.jobs) > 0 {
 		if err := e.emitOldest(); err != nil {

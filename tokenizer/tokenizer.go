@@ -1,34 +1,33 @@
 // Package tokenizer turns text into token ids and back.
 //
-// There are two tokenizers. [GPT2] is OpenAI's byte-pair encoding, which pretrained GPT-2 models
-// need; its ids equal those of tiktoken's r50k_base, and its vocabulary is compiled in. [Bytes]
-// gives each byte its own id, which suits small models that start from random weights.
+// [Load] reads a model's own tokenizer, which may be any byte-level BPE, and gives the ids of
+// Hugging Face's tokenizers. Two are built in. [GPT2] is OpenAI's, whose ids equal those of tiktoken's
+// r50k_base. [Bytes] gives each byte its own id, which suits small models that start from random weights.
 //
-// Each has an end-of-text id that separates documents. [Tokenizer.Encode] reads the characters
-// "<|endoftext|>" as that id, and [Tokenizer.EncodeLiteral] reads them as ordinary text.
+// Special tokens, such as "<|endoftext|>", are not text. [Tokenizer.Encode] reads their spellings as
+// their ids, and [Tokenizer.EncodeLiteral] reads them as ordinary characters.
 //
 // To tokenize files, use package data, which streams them and works in parallel.
 package tokenizer
 
 import (
 	"fmt"
-	"strings"
 
-	"github.com/gradus-ml/gradus/internal/text/bpe"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 )
 
-// A Tokenizer is safe for concurrent use. Two are the same if their names are.
-type Tokenizer struct {
-	bytes bool
-}
+// A Tokenizer is safe for concurrent use. Two give the same ids for a text if their names are the same.
+type Tokenizer tokens.Tokenizer
+
+func (t *Tokenizer) inner() *tokens.Tokenizer { return (*tokens.Tokenizer)(t) }
 
 // GPT2 returns GPT-2's tokenizer: 50,257 ids, of which the last is end-of-text. The vocabulary is
 // unpacked when text is first encoded or decoded.
-func GPT2() *Tokenizer { return &Tokenizer{} }
+func GPT2() *Tokenizer { return (*Tokenizer)(tokens.GPT2()) }
 
 // Bytes returns the tokenizer whose 256 ids are the bytes of the text. End-of-text is 255, a byte
 // that never occurs in UTF-8.
-func Bytes() *Tokenizer { return &Tokenizer{bytes: true} }
+func Bytes() *Tokenizer { return (*Tokenizer)(tokens.Bytes()) }
 
 // ByName returns the tokenizer called "gpt2" or "bytes".
 func ByName(name string) (*Tokenizer, error) {
@@ -40,76 +39,38 @@ func ByName(name string) (*Tokenizer, error) {
 	return nil, fmt.Errorf("unknown tokenizer %q: choose gpt2 or bytes", name)
 }
 
-// Name returns the name that [ByName] takes.
-func (t *Tokenizer) Name() string {
-	if t.bytes {
-		return "bytes"
-	}
-	return "gpt2"
+// Load reads a tokenizer.json, or a Hugging Face folder that has one, or has vocab.json and
+// merges.txt. A tokenizer that is not a byte-level BPE is refused.
+func Load(path string) (*Tokenizer, error) {
+	t, err := tokens.Load(path)
+	return (*Tokenizer)(t), err
 }
+
+// Name returns "gpt2" or "bytes", which [ByName] takes, for those two however they were loaded.
+// Any other is named "bpe-" and a hash of all that decides its ids.
+func (t *Tokenizer) Name() string { return t.inner().Name() }
 
 // VocabSize returns the number of ids. They count from 0.
-func (t *Tokenizer) VocabSize() int {
-	if t.bytes {
-		return 256
-	}
-	return bpe.Size
-}
+func (t *Tokenizer) VocabSize() int { return t.inner().VocabSize() }
 
-// EndOfText returns the id that separates documents.
-func (t *Tokenizer) EndOfText() int32 { return int32(t.VocabSize() - 1) }
+// EndOfText returns the id that separates documents, or -1 if a loaded tokenizer has none.
+func (t *Tokenizer) EndOfText() int32 { return t.inner().EndOfText() }
 
-// Encode returns the ids of text, reading each "<|endoftext|>" as the end-of-text id. It adds none
+// EndIDs returns every id at which generation should stop.
+func (t *Tokenizer) EndIDs() []int32 { return t.inner().EndIDs() }
+
+// Encode returns the ids of text, reading each special token's spelling as its id. It adds none
 // of its own. Bytes that are not UTF-8 are encoded as they are, never replaced.
-func (t *Tokenizer) Encode(text string) []int32 {
-	ids := t.buffer(text)
-	for {
-		before, after, found := strings.Cut(text, bpe.Marker)
-		ids = t.append(ids, before)
-		if !found {
-			return ids
-		}
-		ids, text = append(ids, t.EndOfText()), after
-	}
-}
+func (t *Tokenizer) Encode(text string) []int32 { return t.inner().Encode(text) }
 
-// EncodeLiteral is [Tokenizer.Encode] with "<|endoftext|>" read as ordinary characters.
-func (t *Tokenizer) EncodeLiteral(text string) []int32 {
-	return t.append(t.buffer(text), text)
-}
+// EncodeLiteral is [Tokenizer.Encode] with special tokens' spellings read as ordinary characters.
+func (t *Tokenizer) EncodeLiteral(text string) []int32 { return t.inner().EncodeLiteral(text) }
 
-// buffer has room for the ids of text, if it is typical.
-func (t *Tokenizer) buffer(text string) []int32 {
-	if t.bytes {
-		return make([]int32, 0, len(text))
-	}
-	return make([]int32, 0, len(text)/3)
-}
-
-func (t *Tokenizer) append(ids []int32, text string) []int32 {
-	if !t.bytes {
-		return bpe.GPT2().Append(ids, text)
-	}
-	for i := range len(text) {
-		ids = append(ids, int32(text[i]))
-	}
-	return ids
-}
+// EncodePrompt is [Tokenizer.Encode] with the ids that the model expects around a text, such as
+// Llama 3's beginning-of-text. It equals tokenizer(text) in transformers.
+func (t *Tokenizer) EncodePrompt(text string) []int32 { return t.inner().EncodePrompt(text) }
 
 // Decode returns the bytes that ids stand for, or an error if one is outside the vocabulary.
-// A character may span several ids, so part of a sequence need not be valid UTF-8. End-of-text
-// gives "<|endoftext|>" with [GPT2] and the byte 255 with [Bytes].
-func (t *Tokenizer) Decode(ids []int32) ([]byte, error) {
-	text := make([]byte, 0, len(ids))
-	for _, id := range ids {
-		switch {
-		case id < 0 || int(id) >= t.VocabSize():
-			return nil, fmt.Errorf("id %d is outside the %s tokenizer's vocabulary of %d", id, t.Name(), t.VocabSize())
-		case t.bytes:
-			text = append(text, byte(id))
-		default:
-			text = append(text, bpe.GPT2().Token(int(id))...)
-		}
-	}
-	return text, nil
-}
+// A character may span several ids, so part of a sequence need not be valid UTF-8. A special token
+// gives its spelling, but the end-of-text of [Bytes] gives the byte 255.
+func (t *Tokenizer) Decode(ids []int32) ([]byte, error) { return t.inner().Decode(ids) }

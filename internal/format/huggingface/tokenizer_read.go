@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/text/bpe"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -82,7 +83,7 @@ func readTokenizer(_ fs.FS, text []byte) (*tokenizer.Tokenizer, error) {
 		return nil, fmt.Errorf("%w: it splits text in another way", ErrForeignTokenizer)
 	}
 	for _, added := range d.Added {
-		if added.Content != bpe.Marker {
+		if added.Content != hftokenizer.EndOfText {
 			return nil, fmt.Errorf("%w: it adds the token %.40q", ErrForeignTokenizer, added.Content)
 		}
 	}
@@ -110,8 +111,8 @@ func match(vocabText []byte, merges []merge) (*tokenizer.Tokenizer, error) {
 		return nil, fmt.Errorf("the vocabulary is not a table of ids (%.200s); get the file again", err.Error())
 	}
 	t, wantMerges := tokenizer.Bytes(), 0
-	if len(vocab) == bpe.Size {
-		t, wantMerges = tokenizer.GPT2(), bpe.EndOfText-256
+	if len(vocab) == bpe.GPT2Size {
+		t, wantMerges = tokenizer.GPT2(), bpe.GPT2Size-257
 	}
 	if len(vocab) != t.VocabSize() || len(merges) != wantMerges {
 		return nil, fmt.Errorf("%w: it has %d tokens and %d merges", ErrForeignTokenizer, len(vocab), len(merges))

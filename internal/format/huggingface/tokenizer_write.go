@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gradus-ml/gradus/internal/text/bpe"
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -29,11 +30,7 @@ type File struct {
 // context length.
 func TokenizerFiles(t *tokenizer.Tokenizer, context int) []File {
 	names := tokenNames(t)
-	merges := []string{}
-	for id := 256; id < len(names)-1; id++ {
-		left, right := bpe.GPT2().Parts(id)
-		merges = append(merges, names[left]+" "+names[right])
-	}
+	merges := (*tokens.Tokenizer)(t).Vocabulary().Merges
 	vocab := vocabJSON(names)
 	byteLevel := object{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": true}
 	return []File{
@@ -42,7 +39,7 @@ func TokenizerFiles(t *tokenizer.Tokenizer, context int) []File {
 		{TokenizerFile, marshal(object{
 			"version": "1.0",
 			"added_tokens": []object{{
-				"id": t.EndOfText(), "content": bpe.Marker, "special": true,
+				"id": t.EndOfText(), "content": hftokenizer.EndOfText, "special": true,
 				"single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
 			}},
 			"normalizer": nil, "pre_tokenizer": byteLevel, "post_processor": byteLevel, "decoder": byteLevel,
@@ -50,7 +47,7 @@ func TokenizerFiles(t *tokenizer.Tokenizer, context int) []File {
 		})},
 		{TokenizerConfigFile, marshal(object{
 			"tokenizer_class": "GPT2Tokenizer", "model_max_length": context,
-			"bos_token": bpe.Marker, "eos_token": bpe.Marker, "unk_token": bpe.Marker,
+			"bos_token": hftokenizer.EndOfText, "eos_token": hftokenizer.EndOfText, "unk_token": hftokenizer.EndOfText,
 			"add_prefix_space": false, "clean_up_tokenization_spaces": false,
 		})},
 	}
@@ -80,7 +77,7 @@ func tokenNames(t *tokenizer.Tokenizer) []string {
 		names[id] = string(name)
 	}
 	// Under its own name, the byte tokenizer's end-of-text would be matched by a ÿ in the text.
-	names[t.EndOfText()] = bpe.Marker
+	names[t.EndOfText()] = hftokenizer.EndOfText
 	return names
 }
 

@@ -84,6 +84,14 @@ func Header(count int64) []byte {
 	return append(header, make([]byte, HeaderSize-len(header))...)
 }
 
+// Width returns the bytes that each id of a vocabulary needs.
+func Width(vocab int) int {
+	if vocab > math.MaxUint16+1 {
+		return 4
+	}
+	return 2
+}
+
 // Append appends ids to dst, in width bytes each.
 func Append(dst []byte, ids []int32, width int) []byte {
 	dst = slices.Grow(dst, len(ids)*width)

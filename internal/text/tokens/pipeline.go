@@ -1,0 +1,70 @@
+package tokens
+
+import (
+	"cmp"
+
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/text/bpe"
+	"github.com/gradus-ml/gradus/internal/text/pretoken"
+)
+
+// A pipeline finds added tokens, normalizes the rest, finds added tokens in that, splits what is left into words, and merges each.
+type pipeline struct {
+	raw, normalized *finder
+	normalizer      pretoken.Normalizer
+	splitter        *pretoken.Splitter // nil if each byte is its own id
+	model           *bpe.Model
+}
+
+func newPipeline(d *hftokenizer.Description, model *bpe.Model) (*pipeline, error) {
+	normalizer, normalizerErr := pretoken.NewNormalizer(d.Normalizers)
+	splitter, splitterErr := pretoken.NewSplitter(d.PreTokenizers)
+	if err := cmp.Or(normalizerErr, splitterErr); err != nil {
+		return nil, err
+	}
+	p := &pipeline{raw: newFinder(), normalized: newFinder(), normalizer: normalizer, splitter: splitter, model: model}
+	for _, token := range d.Added {
+		if token.Normalized {
+			p.normalized.add(normalizer.Apply(token.Content, false), token)
+		} else {
+			p.raw.add(token.Content, token)
+		}
+	}
+	return p, nil
+}
+
+func newModel(d *hftokenizer.Description) *bpe.Model {
+	model := bpe.New(d.Size(), len(d.Merges), bpe.Options{WholeWords: d.IgnoreMerges, Unknown: d.Unknown, FuseUnknown: d.FuseUnknown})
+	contents := make(map[int32]string, len(d.Added))
+	for _, token := range d.Added {
+		contents[token.ID] = token.Content
+	}
+	var token []byte
+	for id, spelling := range d.Tokens {
+		var inWords bool
+		if token, inWords = hftokenizer.AppendUnspelled(token[:0], spelling); spelling == "" {
+			token, inWords = append(token, contents[int32(id)]...), false
+		}
+		model.AddToken(token, inWords)
+	}
+	for _, m := range d.Merges {
+		model.AddMerge(m.Left, m.Right, m.Result)
+	}
+	return model
+}
+
+func (p *pipeline) append(ids []int32, text string, options Options) []int32 {
+	token := func(id int32) { ids, options.Continued = append(ids, id), false }
+	words := func(text string) {
+		for i := range len(text) {
+			ids = append(ids, int32(text[i]))
+		}
+	}
+	if p.splitter != nil {
+		words = p.splitter.Into(func(word string) { ids = p.model.Append(ids, word) })
+	}
+	p.raw.split(text, options.Literal, token, func(text string) {
+		p.normalized.split(p.normalizer.Apply(text, options.Continued), options.Literal, token, words)
+	})
+	return ids
+}
