@@ -45,7 +45,7 @@ func multiplyVectorsBFloat16[T Float](e *Engine, c, a Matrix[T], b Matrix[uint16
 
 // widenMatrix copies m into room, in the order that it has in memory.
 func widenMatrix[T Float](e *Engine, room []T, m Matrix[uint16]) Matrix[T] {
-	if m.ColStride != 1 {
+	if m.ColStride != 1 && m.RowStride == 1 {
 		return widenMatrix(e, room, m.T()).T()
 	}
 	loops, wide := simd.For[T](e.set), RowMajor(room, m.Rows, m.Cols)
