@@ -1,8 +1,8 @@
 // Package checkpoint reads and writes whole models.
 //
-// One call gives a pretrained GPT-2, and one exports it:
+// One call gives a pretrained model, and one exports it:
 //
-//	model, tok, err := checkpoint.LoadGPT2(ctx, "gpt2", checkpoint.Options{})
+//	model, tok, err := checkpoint.LoadGPT2(ctx, "gpt2", checkpoint.Options{}) // or LoadLlama
 //	...
 //	err = checkpoint.Export(ctx, "my-model", model, checkpoint.ExportOptions{Tokenizer: tok})
 //
@@ -26,13 +26,15 @@ import (
 	"fmt"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/model/llama"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
-// Options configures [Open] and [LoadGPT2]. The zero value suits most programs.
+// Options configures [Open], [LoadGPT2] and [LoadLlama]. The zero value suits most programs.
 type Options struct {
 	// Threads is the number of threads that read weights; 0 means all CPUs.
 	Threads int
@@ -43,23 +45,32 @@ type Options struct {
 }
 
 // LoadGPT2 returns the named GPT-2 with its weights. The tokenizer is nil if
-// the model has none that package tokenizer knows; [Checkpoint.Tokenizer] says why.
+// the model has none that package tokenizer can use; [Checkpoint.Tokenizer] says why.
 func LoadGPT2(ctx context.Context, name string, options Options) (*gpt2.Model, *tokenizer.Tokenizer, error) {
+	return load[*gpt2.Model](ctx, name, "GPT-2", options)
+}
+
+// LoadLlama is [LoadGPT2] for a Llama, Qwen2 or Qwen3, such as "HuggingFaceTB/SmolLM2-135M".
+func LoadLlama(ctx context.Context, name string, options Options) (*llama.Model, *tokenizer.Tokenizer, error) {
+	return load[*llama.Model](ctx, name, "Llama", options)
+}
+
+func load[M Model](ctx context.Context, name, title string, options Options) (none M, _ *tokenizer.Tokenizer, _ error) {
 	c, err := Open(ctx, name, options)
 	if err != nil {
-		return nil, nil, err
+		return none, nil, err
 	}
 	defer c.Close()
-	built, err := c.file.Recipe.Build()
+	built, err := c.NewModel()
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", name, err)
+		return none, nil, fmt.Errorf("%s: %w", name, err)
 	}
-	model, ok := built.(*gpt2.Model)
+	model, ok := built.(M)
 	if !ok {
-		return nil, nil, fmt.Errorf("%s: it is a %s model, not a GPT-2; use checkpoint.Open", name, c.file.Recipe.Config.Kind())
+		return none, nil, fmt.Errorf("%s: it is a %s model, not a %s; use checkpoint.Open", name, c.file.Recipe.Config.Kind(), title)
 	}
 	if err := c.Load(ctx, model); err != nil {
-		return nil, nil, err
+		return none, nil, err
 	}
 	t, _ := c.Tokenizer()
 	return model, t, nil
@@ -78,8 +89,8 @@ func Open(ctx context.Context, name string, options Options) (*Checkpoint, error
 	return &Checkpoint{file}, nil
 }
 
-// Model is what a checkpoint can hold: a *gpt2.Model, whose MLP matrices may be
-// sparse, or a *gru.LanguageModel. Later releases may add kinds. Use a type switch
+// Model is what a checkpoint can hold: a *gpt2.Model or a *llama.Model, whose MLP
+// matrices may be sparse, or a *gru.LanguageModel. Later releases may add kinds. Use a type switch
 // for the rest of a kind's methods, such as NewDecoder.
 type Model interface {
 	// Forward maps int32 ids [rows, length] to the logits of each next token.
@@ -97,8 +108,9 @@ func (c *Checkpoint) NewModel() (Model, error) { return c.file.Recipe.Build() }
 // Load and keeps its own share. A failure may leave the model partly loaded.
 func (c *Checkpoint) Load(ctx context.Context, model Model) error { return c.file.Load(ctx, model) }
 
-// Tokenizer returns the model's tokenizer. Where the files name none, the size
-// of the vocabulary decides.
+// Tokenizer returns the model's tokenizer, which carries its template, special tokens and
+// generation settings. Where the files name none, a vocabulary of 256 means bytes, and for a
+// GPT-2 one of 50,257 to 50,304 means GPT-2's.
 func (c *Checkpoint) Tokenizer() (*tokenizer.Tokenizer, error) { return c.file.Tokenizer() }
 
 // String describes the model's kind and sizes.
@@ -112,8 +124,12 @@ func (c *Checkpoint) Close() error {
 
 // ExportOptions configures [Export].
 type ExportOptions struct {
-	// Tokenizer, if set, is written into a Hugging Face folder.
+	// Tokenizer, if set, is written with the files that it came with: template, special tokens
+	// and generation settings. llm.c's format has no place for it.
 	Tokenizer *tokenizer.Tokenizer
+	// TokenizerFrom, if set in place of Tokenizer, is a checkpoint whose tokenizer and files are written,
+	// even if they are of a kind that package tokenizer can't use. It may have been closed.
+	TokenizerFrom *Checkpoint
 	// BF16 rounds the weights to bfloat16, which halves their size.
 	BF16 bool
 	// Overwrite allows replacing a model, with all its tokenizer files and settings, but never
@@ -124,9 +140,21 @@ type ExportOptions struct {
 	Discard bool
 }
 
-// Export writes a model as an llm.c checkpoint if path ends in ".bin", and
+// Export writes a *gpt2.Model or a *llama.Model as an llm.c checkpoint if path ends in ".bin", and
 // otherwise as a Hugging Face folder. Sparse layers are written dense. It
 // refuses a model that the format cannot describe, and leaves no file half written.
-func Export(ctx context.Context, path string, model *gpt2.Model, options ExportOptions) error {
-	return modelfile.Export(ctx, builtin.Table(), path, builtin.GPT2(model.Config()), model, modelfile.ExportOptions(options))
+func Export(ctx context.Context, path string, model Model, options ExportOptions) error {
+	config, ok := builtin.ConfigOf(model)
+	module, isModule := model.(arch.Model)
+	if !ok || !isModule {
+		return fmt.Errorf("%s: only a *gpt2.Model or a *llama.Model can be exported, and this is nil or a %T; save it with nn.Save", path, model)
+	}
+	how := modelfile.ExportOptions{Tokenizer: options.Tokenizer, BF16: options.BF16, Overwrite: options.Overwrite, Discard: options.Discard}
+	if options.TokenizerFrom != nil {
+		if options.Tokenizer != nil {
+			return fmt.Errorf("%s: set Tokenizer or TokenizerFrom, not both", path)
+		}
+		how.Bundle = &options.TokenizerFrom.file.Bundle
+	}
+	return modelfile.Export(ctx, builtin.Table(), path, config, module, how)
 }

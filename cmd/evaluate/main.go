@@ -19,7 +19,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/progress"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/tensor"
-	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 const (
@@ -53,7 +52,7 @@ func command() cli.Command {
 			s := settings{flags: f}
 			f.Group("Model")
 			f.StringVar(&s.model, "ckpt", "", "read the weights from `MODEL`")
-			f.ChoiceVar(&s.tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "use the tokenizer `NAME`, not the model's own")
+			f.StringVar(&s.tokenizer, "tokenizer", "", "use the tokenizer `NAME`, not the model's own: "+modelarg.TokenizerHelp)
 			f.Group("Data")
 			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated")
 			s.data.Declare(f)
@@ -70,6 +69,8 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	switch {
 	case s.model == "":
 		return cli.Usagef("name a model with -ckpt, such as a run folder or gpt2")
+	case s.flags.Given("tokenizer") && s.tokenizer == "":
+		return cli.Usagef("-tokenizer is empty")
 	case len(s.inputs) == 0:
 		return cli.Usagef("name the text or token files with -data")
 	}
@@ -129,9 +130,9 @@ func checkMemory(file *modelfile.File, batch, seq int) error {
 
 // openData accepts token files even for a model whose tokenizer is not known.
 func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (*data.Corpus, error) {
-	t, unknown := file.Tokenizer()
-	if s.tokenizer != "" {
-		t, unknown = tokenizer.ByName(s.tokenizer)
+	t, unknown := modelarg.TokenizerOf(ctx, env, file, s.tokenizer)
+	if unknown != nil && s.tokenizer != "" {
+		return nil, unknown
 	}
 	options := s.data.Options(env, t)
 	options.Split = data.Validation

@@ -19,6 +19,7 @@ import (
 func main() { cli.Main(command()) }
 
 type settings struct {
+	flags              *cli.Flags
 	model, tokenizer   string
 	prompt, promptFile string
 	request            sampling.Request
@@ -29,23 +30,23 @@ func command() cli.Command {
 		Name:    "generate",
 		Summary: "Continue a text with a model, printing the continuation as it comes.",
 		Usage:   "-ckpt MODEL [-prompt TEXT] [flags]",
-		Details: modelarg.Help,
+		Details: "A model's generation_config.json gives the defaults of -temperature, -top-k and -top-p.\n\n" + modelarg.Help,
 		Examples: []string{
 			`generate -ckpt gpt2 -prompt "The capital of France is" -n 20 -temperature 0`,
 			`generate -ckpt runs/a -prompt ROMEO: -temperature 0.8 -top-p 0.95 -seed 2`,
 		},
 		MaxArgs: cli.Any, // for a better error than the usual one
 		Setup: func(f *cli.Flags) cli.Action {
-			var s settings
+			s := settings{flags: f}
 			f.Group("Input")
 			f.StringVar(&s.model, "ckpt", "", "read the weights from `MODEL`")
 			f.StringVar(&s.prompt, "prompt", "", "the `TEXT` to continue (default: the start of a document)")
 			f.StringVar(&s.promptFile, "prompt-file", "", "read the prompt from `FILE`; - is standard input")
-			f.ChoiceVar(&s.tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "use the tokenizer `NAME`, not the model's own")
+			f.StringVar(&s.tokenizer, "tokenizer", "", "use the tokenizer `NAME`, not the model's own: "+modelarg.TokenizerHelp)
 			f.Group("Length")
 			f.CountVar(&s.request.Tokens, "n", 100, 0, "generate at most `N` tokens")
 			f.StringsVar(&s.request.Stop, "stop", "end before `TEXT`; may be repeated")
-			f.BoolVar(&s.request.PastEnd, "ignore-eot", false, "go on after an end-of-text token")
+			f.BoolVar(&s.request.PastEnd, "ignore-eot", false, "go on after a token that ends the text")
 			f.Group("Sampling")
 			f.Float64Var(&s.request.Temperature, "temperature", 1, "divide the logits by `T`; 0 takes the likeliest token")
 			f.CountVar(&s.request.TopK, "top-k", 0, 0, "draw from the `K` likeliest tokens (default: all)")
@@ -64,6 +65,8 @@ func (s *settings) check(args []string) error {
 		return cli.Usagef("name a model with -ckpt, such as a run folder or gpt2")
 	case s.prompt != "" && s.promptFile != "":
 		return cli.Usagef("give -prompt or -prompt-file, not both")
+	case s.flags.Given("tokenizer") && s.tokenizer == "":
+		return cli.Usagef("-tokenizer is empty")
 	case r.Temperature < 0:
 		return cli.Usagef("-temperature must be 0 or more, not %v", r.Temperature)
 	case r.TopP <= 0 || r.TopP > 1:
@@ -93,8 +96,13 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 		return err
 	}
 	defer file.Close()
-	t, err := s.chooseTokenizer(file)
-	if err != nil {
+	t, err := modelarg.TokenizerOf(ctx, env, file, s.tokenizer)
+	if err != nil && s.tokenizer == "" {
+		return fmt.Errorf("%w; -tokenizer names another", err)
+	} else if err != nil {
+		return err
+	}
+	if err := s.takeDefaults(file); err != nil {
 		return err
 	}
 	s.request.Prompt, err = encodePrompt(env, s.prompt, t, file.Recipe)
@@ -122,15 +130,30 @@ func (s *settings) memory(file *modelfile.File) float64 {
 	return 4 * (float64(file.Parameters()) + tokens*float64(m.Width)*float64(2*m.Layers+16))
 }
 
-func (s *settings) chooseTokenizer(file *modelfile.File) (*tokenizer.Tokenizer, error) {
-	if s.tokenizer != "" {
-		return tokenizer.ByName(s.tokenizer)
+// takeDefaults gives the model's own sampling settings to the flags that were not given.
+func (s *settings) takeDefaults(file *modelfile.File) error {
+	r, given := &s.request, s.flags.Given
+	if given("temperature") && (r.Temperature == 0 || given("top-k") && given("top-p")) {
+		return nil
 	}
-	t, err := file.Tokenizer()
+	own, err := file.Bundle.Sampling()
 	if err != nil {
-		return nil, fmt.Errorf("%w; if it was trained with one of ours, name that with -tokenizer", err)
+		return fmt.Errorf("%s: %w", file.Name, err)
 	}
-	return t, nil
+	if own.Temperature != nil && !given("temperature") {
+		r.Temperature = *own.Temperature
+	}
+	if own.TopK != nil && !given("top-k") {
+		r.TopK = *own.TopK
+	}
+	if own.TopP != nil && !given("top-p") {
+		r.TopP = *own.TopP
+	}
+	// Any flag of sampling asks for it.
+	if own.Sample != nil && !*own.Sample && !slices.ContainsFunc([]string{"temperature", "top-k", "top-p", "seed"}, given) {
+		r.Temperature = 0
+	}
+	return nil
 }
 
 func (s *settings) stream(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t *tokenizer.Tokenizer) error {

@@ -44,8 +44,10 @@ func readPrompt(path string, stdin io.Reader) (string, error) {
 }
 
 func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model arch.Recipe) ([]int32, error) {
-	ids := t.Encode(prompt)
-	if len(ids) == 0 {
+	ids := t.EncodePrompt(prompt)
+	if len(ids) == 0 && t.EndOfText() < 0 {
+		return nil, cli.Usagef("the tokenizer has no token that starts a text: give -prompt")
+	} else if len(ids) == 0 {
 		ids = []int32{t.EndOfText()}
 	}
 	sizes := model.Sizes()

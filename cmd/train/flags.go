@@ -7,6 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 )
 
 // options are the flags' values. A default here is for the help: package trainjob chooses the real ones.
@@ -42,7 +43,7 @@ func (o *options) declareModel(f *cli.Flags) {
 	f.CountVar(&o.Heads, "heads", 0, 1, "give a new model `N` attention heads (tiny has 4)")
 	f.CountVar(&o.Width, "width", 0, 1, "give a new model `N` channels (tiny has 128)")
 	f.CountVar(&o.Context, "context", 0, 1, "give a new model a context of `N` tokens (tiny has 64)")
-	f.ChoiceVar(&o.Tokenizer, "tokenizer", "", []string{"gpt2", "bytes"}, "the tokenizer's `NAME`, in place of the model's")
+	f.StringVar(&o.Tokenizer, "tokenizer", "", "the tokenizer's `NAME`, in place of the model's: "+modelarg.TokenizerHelp)
 	f.Float64Var(&o.Density, "density", 1, "store only this `SHARE` of the MLP matrices")
 	f.CountVar(&o.Block, "block", arch.DefaultBlock, 1, "store sparse matrices in `N`×N blocks")
 	f.CountVar(&o.Given.RegrowEvery, "regrow-every", 100, 0, "prune and regrow sparse matrices every `N` updates; 0 never")

@@ -15,6 +15,8 @@ import (
 // kind, the config's keys, and the rest.
 //
 //	{"kind":"gpt2","layers":4,"heads":4,"width":128,"vocab":256,"context":64,"tokenizer":"bytes"}
+//
+// A save may add "tokenizer_keys", which is for package modelfile.
 type (
 	kindKey struct {
 		Kind string `json:"kind"`
@@ -89,7 +91,7 @@ func decodeConfig(entry Config, text []byte) (Config, error) {
 		return nil, err
 	}
 	maps.DeleteFunc(values, func(key string, _ json.RawMessage) bool {
-		return slices.Contains([]string{"kind", "density", "block", "tokenizer"}, strings.ToLower(key))
+		return slices.Contains([]string{"kind", "density", "block", "tokenizer", "tokenizer_keys"}, strings.ToLower(key))
 	})
 	rest, err := json.Marshal(values)
 	if err != nil {

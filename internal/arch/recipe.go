@@ -2,6 +2,7 @@ package arch
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -15,7 +16,7 @@ type Recipe struct {
 	Density float64 // the stored share of the MLP matrices
 	Block   int     // the side of their square blocks
 
-	// Tokenizer is a name for tokenizer.ByName, or "" if it is not known. The vocabulary may differ from its size.
+	// Tokenizer is the tokenizer's name, or "" if there is none that can be used. The vocabulary may differ from its size.
 	Tokenizer string
 }
 
@@ -51,7 +52,7 @@ func (r Recipe) WithTokenizer(t *tokenizer.Tokenizer) Recipe {
 
 // Validate reports a recipe that makes no model.
 func (r Recipe) Validate() error {
-	if r.Tokenizer != "" {
+	if r.Tokenizer != "" && !strings.HasPrefix(r.Tokenizer, "bpe-") {
 		if _, err := tokenizer.ByName(r.Tokenizer); err != nil {
 			return err
 		}

@@ -27,8 +27,19 @@ const Help = "A MODEL is an llm.c .bin file, a Hugging Face folder or .safetenso
 func Open(ctx context.Context, env *cli.Env, name string) (*modelfile.File, error) {
 	bar := progress.New(env.Stderr)
 	defer bar.Clear()
+	options := optionsFor(env, bar)
+	if hubName := published(name); hubName != "" && isMissing(name) {
+		env.Notef("there is no %s here, so it is being written from OpenAI's weights (%s)", name, hubName)
+		if err := create(ctx, name, hubName, options); err != nil {
+			return nil, err
+		}
+	}
+	return modelfile.Open(ctx, builtin.Table(), name, options)
+}
+
+func optionsFor(env *cli.Env, bar *progress.Bar) modelfile.Options {
 	downloading := ""
-	options := modelfile.Options{
+	return modelfile.Options{
 		Threads: env.Threads,
 		Warn:    func(message string) { bar.Above(func() { env.Warn(message) }) },
 		Progress: func(file string, done, total int64) {
@@ -42,13 +53,6 @@ func Open(ctx context.Context, env *cli.Env, name string) (*modelfile.File, erro
 			bar.Bytes(file, done, total)
 		},
 	}
-	if hubName := published(name); hubName != "" && isMissing(name) {
-		env.Notef("there is no %s here, so it is being written from OpenAI's weights (%s)", name, hubName)
-		if err := create(ctx, name, hubName, options); err != nil {
-			return nil, err
-		}
-	}
-	return modelfile.Open(ctx, builtin.Table(), name, options)
 }
 
 // published returns the hub's name for one of the files that llm.c's scripts write, or "".

@@ -13,7 +13,6 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/format/filekind"
 	"github.com/gradus-ml/gradus/internal/format/numio"
-	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 // ModelType returns the model_type of a config.json, or "". It refuses what no architecture could
@@ -37,14 +36,14 @@ func ModelType(text []byte) (string, error) {
 
 // DecodeConfig reads a config.json into keys, which points to a struct that holds the defaults.
 func DecodeConfig(text []byte, keys any) error {
-	return cmp.Or(parseJSON(text, keys), checkKeys(text, reflect.TypeOf(keys).Elem()))
+	return cmp.Or(ParseJSON(text, keys), checkKeys(text, reflect.TypeOf(keys).Elem()))
 }
 
 // checkKeys refuses what encoding/json would read differently from transformers: a key in
 // another case, which transformers passes over, and a null, which does not mean the default.
 func checkKeys(text []byte, fields reflect.Type) error {
 	var values map[string]json.RawMessage
-	if err := parseJSON(text, &values); err != nil {
+	if err := ParseJSON(text, &values); err != nil {
 		return err
 	}
 	keys := slices.Sorted(maps.Keys(values))
@@ -67,7 +66,7 @@ func checkKeys(text []byte, fields reflect.Type) error {
 // is empty or damaged JSON, which could be either.
 func IsModelConfig(text []byte) (isModel, known bool) {
 	var keys map[string]json.RawMessage
-	if parseJSON(text, &keys) == nil {
+	if ParseJSON(text, &keys) == nil {
 		return keys["model_type"] != nil || keys["architectures"] != nil || keys["n_layer"] != nil, true
 	}
 	kind := filekind.Of(text)
@@ -76,21 +75,40 @@ func IsModelConfig(text []byte) (isModel, known bool) {
 
 // CommonKeys are the keys of a written config.json that don't depend on the architecture.
 type CommonKeys struct {
-	Begin *int32 `json:"bos_token_id"`
-	End   *int32 `json:"eos_token_id"`
+	// These are an id or a list. Without a null, transformers would take its own defaults.
+	Begin any    `json:"bos_token_id"`
+	End   any    `json:"eos_token_id"`
+	Pad   any    `json:"pad_token_id,omitempty"`
 	DType string `json:"dtype"`
+
+	// OtherTokenizer says that the folder lacks its tokenizer, which the vocabulary's size doesn't tell.
+	OtherTokenizer bool `json:"gradus_other_tokenizer,omitempty"`
 }
 
-// NewCommonKeys describes F32 or BF16 weights, and a tokenizer that may be nil.
-func NewCommonKeys(t *tokenizer.Tokenizer, encoding numio.Encoding) CommonKeys {
-	keys := CommonKeys{DType: "float32"}
+// NewCommonKeys describes F32 or BF16 weights, and the ids of special tokens.
+func NewCommonKeys(begin, end, pad []int32, encoding numio.Encoding) CommonKeys {
+	first := func(ids []int32) any {
+		if len(ids) == 0 {
+			return nil
+		}
+		return ids[0]
+	}
+	keys := CommonKeys{Begin: first(begin), End: first(end), Pad: first(pad), DType: "float32"}
+	if len(end) > 1 {
+		keys.End = end
+	}
 	if encoding == numio.BF16 {
 		keys.DType = "bfloat16"
 	}
-	if t != nil {
-		keys.Begin, keys.End = new(t.EndOfText()), new(t.EndOfText())
-	}
 	return keys
+}
+
+// HasOtherTokenizer reads CommonKeys.OtherTokenizer from a config.json.
+func HasOtherTokenizer(text []byte) bool {
+	var keys struct {
+		Other bool `json:"gradus_other_tokenizer"`
+	}
+	return ParseJSON(text, &keys) == nil && keys.Other
 }
 
 // Float is written with a point even when it is whole, since transformers checks the types of some keys.
@@ -105,8 +123,12 @@ func (f Float) MarshalJSON() ([]byte, error) {
 	return text, err
 }
 
-// EncodeConfig returns the config.json that has the fields of a struct.
-func EncodeConfig(keys any) (File, error) {
-	text, err := json.MarshalIndent(keys, "", "  ")
-	return File{ConfigFile, append(text, '\n')}, err
+// EncodeConfig returns a file of settings that has the fields of a struct or a map.
+func EncodeConfig(keys any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(keys)
+	return text.Bytes(), err
 }

@@ -1,6 +1,6 @@
-// Package huggingface reads and writes the files of a Hugging Face model folder: config.json, the
-// safetensors shards and their index, and the tokenizer. What an architecture's keys and tensors
-// mean is for its entry in package arch.
+// Package huggingface reads and writes the files of a Hugging Face model folder: config.json, and the
+// safetensors shards and their index. What an architecture's keys and tensors mean is for its entry
+// in package arch, and the tokenizer is for package hftokenizer.
 package huggingface
 
 import (
@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
@@ -57,7 +58,7 @@ func parseIndex(text []byte) ([]string, error) {
 	var index struct {
 		Files map[string]string `json:"weight_map"`
 	}
-	if err := parseJSON(text, &index); err != nil {
+	if err := ParseJSON(text, &index); err != nil {
 		return nil, err
 	}
 	shards := slices.Compact(slices.Sorted(maps.Values(index.Files)))
@@ -76,12 +77,7 @@ func parseIndex(text []byte) ([]string, error) {
 // A copy such as model-old.safetensors is the user's.
 var (
 	weightsPattern = regexp.MustCompile(`^(|pytorch_|tf_|flax_|rust_|adapter_)model(\.(fp16|bf16|fp32))?(-\d+-of-\d+)?\.(safetensors|bin|h5|msgpack|ot)(\.index\.json)?$`)
-	settingsNames  = []string{
-		ConfigFile, "generation_config.json", AdapterConfigFile,
-		TokenizerFile, TokenizerConfigFile, VocabFile, MergesFile,
-		"added_tokens.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
-		"spiece.model", "tokenizer.model", "sentencepiece.bpe.model",
-	}
+	settingsNames  = append(hftokenizer.Names(), ConfigFile, AdapterConfigFile)
 )
 
 // ModelFiles lists what in dir would be taken for part of a model. The weights come first, so that

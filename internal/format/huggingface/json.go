@@ -42,8 +42,8 @@ func ReadJSON(path string) ([]byte, error) {
 	return text, nil
 }
 
-// parseJSON words its errors for the file's reader, not for a Go programmer.
-func parseJSON(text []byte, v any) error {
+// ParseJSON words its errors for the file's reader, not for a Go programmer.
+func ParseJSON(text []byte, v any) error {
 	if decoded, err := textio.Decode(text); err == nil && !textio.IsBinary(decoded) {
 		text = decoded
 	}

@@ -49,6 +49,11 @@ func (r *Repo) Cached(file string) bool {
 	return r.commit != "" && IsFileName(file) && disk.Exists(filepath.Join(r.Dir(), file))
 }
 
+// Known reports whether the cache has the file, or knows that the model lacks it.
+func (r *Repo) Known(file string) bool {
+	return r.Cached(file) || r.commit != "" && IsFileName(file) && disk.Exists(r.path(".no_exist", r.commit, file))
+}
+
 // Fetch returns the path of one of the model's files, after downloading it if
 // it is not in the cache. It refuses a file of more than limit bytes. If the
 // model has no such file, the error is [fs.ErrNotExist].
@@ -67,7 +72,7 @@ func (r *Repo) fetch(ctx context.Context, file string, limit int64, attempts int
 		return "", fmt.Errorf("%.100q is not a plain file name", file)
 	case r.Cached(file):
 		return filepath.Join(r.Dir(), file), nil
-	case r.commit != "" && disk.Exists(r.path(".no_exist", r.commit, file)):
+	case r.Known(file):
 		return "", missingFile(file)
 	case r.client.Offline:
 		return "", fmt.Errorf("it is not in the cache %s, and HF_HUB_OFFLINE forbids fetching %s", r.client.CacheDir, file)

@@ -44,10 +44,15 @@ func (r *Repo) cachedCommit() string {
 	return commit
 }
 
+// MayBeStale reports whether [Repo.Update] would ask the hub.
+func (r *Repo) MayBeStale() bool {
+	return r.commit != "" && r.commit != r.revision && !r.client.Offline
+}
+
 // Update moves a cached model on to the commit that its revision is at now, by asking about one of
 // its files. It asks once, and waits only for CheckTimeout. After an error the cached commit stays in use.
 func (r *Repo) Update(ctx context.Context, file string) error {
-	if r.commit == "" || r.commit == r.revision || r.client.Offline {
+	if !r.MayBeStale() {
 		return nil
 	}
 	wait := min(r.client.CheckTimeout, r.client.Timeout)

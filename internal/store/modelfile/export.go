@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
@@ -16,7 +18,8 @@ import (
 
 // ExportOptions configures [Export] and [File.Convert].
 type ExportOptions struct {
-	Tokenizer *tokenizer.Tokenizer // for a Hugging Face folder; may be nil
+	Tokenizer *tokenizer.Tokenizer // with its files; may be nil
+	Bundle    *Bundle              // if set, in place of Tokenizer
 	BF16      bool
 	Overwrite bool // or else a model at the path is an error that is [ErrModelExists]
 	Discard   bool // read the weights and write nothing, as all replicas but one must
@@ -29,6 +32,7 @@ type export struct {
 	config      arch.Config
 	paddedVocab int // 0 for llm.c's usual
 	sources     map[string]weightio.Source
+	bundle      Bundle   // from Bundle or Tokenizer
 	inputs      []string // the files and folders that a conversion reads
 }
 
@@ -53,18 +57,22 @@ func (f *File) Convert(ctx context.Context, path string, options ExportOptions) 
 	if err != nil {
 		return err
 	}
-	options.Tokenizer, _ = f.Tokenizer() // If there is none, a warning follows.
-	e := export{options, f.table, config, f.paddedVocab, sources, []string{f.folder}}
+	options.Bundle = &f.Bundle
+	e := export{ExportOptions: options, table: f.table, config: config, paddedVocab: f.paddedVocab, sources: sources, inputs: []string{f.folder}}
 	for _, file := range f.open {
 		e.inputs = append(e.inputs, file.Name())
 	}
 	if err := e.write(ctx, path); err != nil {
 		return err
 	}
-	if f.noTokenizer != nil {
-		f.warnf("its tokenizer is not carried over: %v", f.noTokenizer)
-	} else if FormatOf(path) == LLMC && arch.NewRecipe(config).Tokenizer != f.Recipe.Tokenizer {
-		f.warnf("llm.c's format has no place for its tokenizer, and the size of this vocabulary does not tell it")
+	switch b := f.Bundle; {
+	case b.unusable != nil && !b.Files.HasTokenizer():
+		f.warnf("its tokenizer is not carried over: %v", b.unusable)
+	case FormatOf(path) != LLMC:
+	case guessTokenizer(config) != b.Name() || b.unusable != nil:
+		f.warnf("llm.c's format has no place for its tokenizer: to read text with %s, give -tokenizer", path)
+	case b.tokenizer != nil && ((*tokens.Tokenizer)(b.tokenizer).ChatTemplate() != "" || !slices.Equal(b.tokenizer.EndIDs(), []int32{b.tokenizer.EndOfText()})):
+		f.warnf("llm.c's format has no place for its template and end tokens")
 	}
 	return nil
 }
@@ -88,6 +96,11 @@ func (f *File) sources(ctx context.Context) (map[string]weightio.Source, error) 
 func (e export) write(ctx context.Context, path string) error {
 	if path == "" {
 		return errors.New("the name to write the model to is empty")
+	}
+	if e.Bundle != nil {
+		e.bundle, e.Tokenizer = *e.Bundle, e.Bundle.tokenizer
+	} else {
+		e.bundle = BundleOf(e.Tokenizer)
 	}
 	return formatFor(path).write(e, ctx, path)
 }

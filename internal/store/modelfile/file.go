@@ -29,6 +29,7 @@ type File struct {
 	Commit  string   // of a model on the hub
 
 	Recipe arch.Recipe
+	Bundle Bundle
 
 	table       arch.Table
 	options     Options
@@ -36,7 +37,6 @@ type File struct {
 	save        *runstore.Save             // of a run
 	folder      string                     // whose config.json is read, if any
 	paddedVocab int                        // of an llm.c file that has padding
-	noTokenizer error                      // why Recipe.Tokenizer is empty, if the model has one that we cannot use
 	open        []*os.File
 }
 
@@ -98,13 +98,11 @@ func (f *File) Close() {
 
 // Tokenizer returns the model's tokenizer, or says why it is not known.
 func (f *File) Tokenizer() (*tokenizer.Tokenizer, error) {
-	switch {
-	case f.Recipe.Tokenizer != "":
-		return tokenizer.ByName(f.Recipe.Tokenizer)
-	case f.noTokenizer != nil:
-		return nil, fmt.Errorf("%s: its tokenizer cannot be used: %w", f.Name, f.noTokenizer)
+	t, err := f.Bundle.Tokenizer()
+	if errors.Is(err, errNoTokenizer) {
+		err = fmt.Errorf("%w, and its vocabulary of %d does not tell which it needs", err, f.Recipe.Sizes().Vocab)
 	}
-	return nil, fmt.Errorf("%s: it has no tokenizer, and a vocabulary of %d is neither GPT-2's nor that of bytes", f.Name, f.Recipe.Sizes().Vocab)
+	return t, withPath(f.Name, err)
 }
 
 // Model builds the model and loads its weights.

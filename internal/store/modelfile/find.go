@@ -17,11 +17,8 @@ import (
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
-// Limits on downloads, in bytes.
-const (
-	maxWeightsSize   = 1 << 40
-	maxTokenizerSize = 64 << 20
-)
+// maxWeightsSize limits a download, in bytes.
+const maxWeightsSize = 1 << 40
 
 // location is where a model's name leads.
 type location struct {
@@ -52,59 +49,70 @@ func (f *File) find(ctx context.Context) (location, error) {
 
 // download is a commit of a model on the hub, whose files are in the cache.
 type download struct {
-	name           string
-	repo           *hub.Repo
-	replaces       string // the commit that was cached before, if this is a newer one
-	skipsTokenizer bool   // its files were not fetched
+	name     string
+	repo     *hub.Repo
+	replaces string // the commit that was cached before, if this is a newer one
+
+	// The check of a cached model for a newer commit:
+	reached   bool  // it was made, and answered
+	unreached error // it failed, so the hub is asked no more for what the model can do without
+
+	original   bool  // the tokenizer is the one that is compiled in, and was not fetched
+	incomplete error // why the cache may lack files of the bundle
 }
 
 func (f *File) findOnHub(ctx context.Context) (location, error) {
-	client := hub.FromEnv()
-	client.Progress = f.options.Progress
-	repo, err := client.Repo(f.Name, huggingface.WeightsFile, huggingface.IndexFile)
+	d, err := f.startDownload(ctx, huggingface.WeightsFile, huggingface.IndexFile)
 	if err != nil {
 		return location{}, err
-	}
-	cached := repo.Commit()
-	err = repo.Update(ctx, huggingface.ConfigFile)
-	if ctx.Err() != nil {
-		return location{}, ctx.Err()
-	}
-	if err != nil {
-		f.warnf("using the cached commit %.7s, as the check for a newer one failed (HF_HUB_OFFLINE=1 skips it): %v", cached, err)
-	}
-	d := &download{name: f.Name, repo: repo}
-	if cached != repo.Commit() {
-		d.replaces = cached
 	}
 	if err := f.fetch(ctx, d); err != nil {
 		return location{}, d.finish(withPath(f.Name, err))
 	}
-	f.Commit = repo.Commit()
-	return location{path: repo.Dir(), isDir: true, download: d}, nil
+	f.Commit = d.repo.Commit()
+	return location{path: d.repo.Dir(), isDir: true, download: d}, nil
 }
 
-// fetch gets what the cache lacks. It refuses a bad config before it fetches the weights.
+// startDownload settles the commit. The model counts as cached if one of the files in anyOf is.
+func (f *File) startDownload(ctx context.Context, anyOf ...string) (*download, error) {
+	client := hub.FromEnv()
+	client.Progress = f.options.Progress
+	repo, err := client.Repo(f.Name, anyOf...)
+	if err != nil {
+		return nil, err
+	}
+	cached, asks, probe := repo.Commit(), repo.MayBeStale(), huggingface.ConfigFile
+	if i := slices.IndexFunc(anyOf, repo.Cached); i >= 0 && !repo.Cached(probe) {
+		probe = anyOf[i]
+	}
+	err = repo.Update(ctx, probe)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		f.warnf("using the cached commit %.7s, as the check for a newer one failed (HF_HUB_OFFLINE=1 skips it): %v", cached, err)
+	}
+	d := &download{name: f.Name, repo: repo, reached: asks && err == nil, unreached: err}
+	if cached != repo.Commit() {
+		d.replaces = cached
+	}
+	return d, nil
+}
+
+// fetch gets what the cache lacks. The weights come last: a bad config is refused before them, and a cache that has them has the rest.
 func (f *File) fetch(ctx context.Context, d *download) error {
 	config, err := fetchConfig(ctx, d.repo, f.table)
 	if err != nil {
 		return err
 	}
-	if err := fetchWeights(ctx, d.repo); err != nil {
-		return err
-	}
 	model, _ := hub.SplitName(f.Name)
-	if hub.IsOriginal(model) && arch.NewRecipe(config).Tokenizer != "" {
-		d.skipsTokenizer = true // It is the one that is compiled in.
-		return nil
+	d.original = hub.IsOriginal(model) && guessTokenizer(config) != ""
+	if !d.original {
+		if err := f.fetchBundle(ctx, d, d.repo.Cached(huggingface.WeightsFile) || d.repo.Cached(huggingface.IndexFile)); err != nil {
+			return err
+		}
 	}
-	err = fetchTokenizer(ctx, d.repo)
-	if err == nil || d.replaces != "" || ctx.Err() != nil { // Only a whole model may replace a cached one.
-		return err
-	}
-	f.warnf("its tokenizer is guessed from the size of its vocabulary: %v", err)
-	d.skipsTokenizer = true
-	return nil
+	return fetchWeights(ctx, d.repo)
 }
 
 // finish takes the outcome of opening the model. Only a commit that opens becomes the cached one.
@@ -166,20 +174,4 @@ func fetchWeights(ctx context.Context, repo *hub.Repo) error {
 		}
 	}
 	return err
-}
-
-// fetchTokenizer fetches either form of tokenizer. A model may have neither.
-func fetchTokenizer(ctx context.Context, repo *hub.Repo) error {
-	if repo.Cached(huggingface.VocabFile) && repo.Cached(huggingface.MergesFile) {
-		return nil
-	}
-	if _, err := repo.TryFetch(ctx, huggingface.TokenizerFile, maxTokenizerSize); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for _, file := range []string{huggingface.VocabFile, huggingface.MergesFile} {
-		if _, err := repo.TryFetch(ctx, file, maxTokenizerSize); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
 }

@@ -110,7 +110,7 @@ func TestACachedModelFollowsTheHubAndOutlivesIt(t *testing.T) {
 	open(t, "owner/model")
 	server.Push("main", newerCommit, readFolder(t, "testdata/unusual"))
 
-	for _, refused := range []string{huggingface.WeightsFile, "tokenizer.json"} {
+	for _, refused := range []string{"tokenizer.json", huggingface.WeightsFile} {
 		fault.Store(refused)
 		_, err := Open(t.Context(), builtin.Table(), "owner/model", Options{})
 		expectError(t, err, "owner/model@"+hubtest.Commit)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,11 +61,8 @@ func (r *hfReader) recipe() (arch.Recipe, error) {
 			return arch.Recipe{}, err
 		}
 	}
-	recipe := arch.NewRecipe(r.config)
-	if d := r.at.download; d == nil || !d.skipsTokenizer {
-		recipe.Tokenizer, r.noTokenizer = folderTokenizer(r.dir, recipe)
-	}
-	return recipe, nil
+	r.Bundle = r.bundle()
+	return arch.Recipe{Config: r.config, Tokenizer: r.Bundle.Name()}, nil
 }
 
 func (r *hfReader) readConfig() (err error) {
@@ -140,21 +136,6 @@ func (r *hfReader) untieHead() error {
 		r.warnf("tie_word_embeddings is true, but %s differs from %s, so they stay apart", names.Head, names.Embedding)
 	}
 	return nil
-}
-
-// folderTokenizer returns the name of the folder's tokenizer, or without one the recipe's guess.
-// A model whose tokenizer we cannot use is still good for token files and converting.
-func folderTokenizer(dir string, recipe arch.Recipe) (string, error) {
-	t, err := huggingface.RecogniseTokenizer(os.DirFS(dir))
-	switch vocab := recipe.Sizes().Vocab; {
-	case err != nil:
-		return "", err
-	case t == nil:
-		return recipe.Tokenizer, nil
-	case t.VocabSize() > vocab:
-		return "", fmt.Errorf("it has %d tokens, and the model only %d", t.VocabSize(), vocab)
-	}
-	return t.Name(), nil
 }
 
 func (r *hfReader) tensors() (map[string]weightio.Stored, error) {

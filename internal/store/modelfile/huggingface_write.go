@@ -12,7 +12,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/safetensors"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
-	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 func (e export) writeHuggingFace(ctx context.Context, dir string) error {
@@ -28,7 +27,7 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 	if e.Discard {
 		return weights(io.Discard)
 	}
-	files, err := smallFiles(config, e.Tokenizer, encoding)
+	files, err := e.smallFiles(config, encoding)
 	if err != nil {
 		return withPath(dir, err)
 	}
@@ -41,8 +40,8 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 		return err
 	}
 	return disk.WriteInto(dir, func(temp string) error {
-		for _, file := range files {
-			if err := disk.WriteBytes(filepath.Join(temp, file.Name), file.Data); err != nil {
+		for name, data := range files {
+			if err := disk.WriteBytes(filepath.Join(temp, name), data); err != nil {
 				return err
 			}
 		}
@@ -51,20 +50,6 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 		}
 		return removeModel(old)
 	})
-}
-
-// smallFiles returns config.json and, unless t is nil, the tokenizer's files.
-func smallFiles(config arch.HuggingFace, t *tokenizer.Tokenizer, encoding numio.Encoding) ([]huggingface.File, error) {
-	configFile, err := huggingface.EncodeConfig(config.ConfigJSON(huggingface.NewCommonKeys(t, encoding)))
-	files := []huggingface.File{configFile}
-	if err != nil || t == nil {
-		return files, err
-	}
-	sizes := config.Sizes()
-	if t.VocabSize() > sizes.Vocab {
-		return nil, fmt.Errorf("the %s tokenizer has %d tokens, and the model only %d", t.Name(), t.VocabSize(), sizes.Vocab)
-	}
-	return append(files, huggingface.TokenizerFiles(t, sizes.Context)...), nil
 }
 
 func writeSafetensors(ctx context.Context, w io.Writer, config arch.HuggingFace, encoding numio.Encoding, sources map[string]weightio.Source) error {

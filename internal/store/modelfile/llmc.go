@@ -10,6 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 )
 
 // OpenLLMC opens an llm.c checkpoint that is not in a file of its own.
@@ -56,6 +57,10 @@ func (r llmcReader) recipe() (arch.Recipe, error) {
 	if err == nil {
 		err = recipe.Validate()
 	}
+	r.Bundle = parseBundle(nil, tokens.ModelKeys{}, recipe.Tokenizer)
+	if r.header.OtherTokenizer {
+		recipe.Tokenizer, r.Bundle = "", Bundle{unusable: errLeftBehind}
+	}
 	return recipe, withPath(r.Name, err)
 }
 
@@ -92,7 +97,7 @@ func (e export) writeLLMC(ctx context.Context, path string) error {
 	if err != nil {
 		return withPath(path, err)
 	}
-	header := llmc.Checkpoint{Version: llmc.VersionFloat32, Shape: shape}
+	header := llmc.Checkpoint{Version: llmc.VersionFloat32, Shape: shape, OtherTokenizer: e.wouldBeMisread()}
 	if e.BF16 {
 		header.Version = llmc.VersionBF16
 	}

@@ -15,9 +15,11 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/format/numio"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -77,7 +79,7 @@ func TestBadFoldersAreRefusedByName(t *testing.T) {
 	plain, sharded := readFolder(t, "testdata/plain"), readFolder(t, "testdata/sharded-bf16")
 	weights := plain[huggingface.WeightsFile]
 	for want, f := range map[string]folder{
-		`model_type is "llama"`:            plain.withSetting(t, "model_type", "llama").withSetting(t, "n_inner", "many"),
+		`model_type is "bert"`:             plain.withSetting(t, "model_type", "bert").withSetting(t, "n_inner", "many"),
 		"no model_type":                    plain.with(huggingface.ConfigFile, []byte("{}")),
 		`activation_function "relu"`:       plain.withSetting(t, "activation_function", "relu"),
 		"add_cross_attention":              plain.withSetting(t, "add_cross_attention", true),
@@ -172,8 +174,8 @@ func TestTokenizerComesFromTheFolder(t *testing.T) {
 	if tok, err := open(t, files.write(t)).Tokenizer(); err != nil || tok.Name() != "bytes" {
 		t.Errorf("got %v, %v", tok, err)
 	}
-	_, err := open(t, files.with(huggingface.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)).Tokenizer()
-	if !errors.Is(err, huggingface.ErrForeignTokenizer) {
+	_, err := open(t, files.with(hftokenizer.TokenizerFile, []byte(`{"model":{"type":"Unigram","vocab":[["a",0]]}}`)).write(t)).Tokenizer()
+	if !errors.Is(err, tokens.ErrUnsupported) {
 		t.Errorf("got %v", err)
 	}
 	_, err = open(t, "testdata/plain").Tokenizer()
@@ -197,9 +199,9 @@ func FuzzConfig(f *testing.F) {
 			expectReadable(t, err)
 			return
 		}
-		files, err := smallFiles(config, nil, numio.F32)
+		files, err := export{config: config}.smallFiles(config, numio.F32)
 		check(t, err)
-		if again, err := builtin.Table().FromConfigJSON(files[0].Data); err != nil || again != config {
+		if again, err := builtin.Table().FromConfigJSON(files[huggingface.ConfigFile]); err != nil || again != config {
 			t.Errorf("%+v came back as %+v, %v", config, again, err)
 		}
 	})

@@ -1,7 +1,6 @@
 package modelfile
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
+	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 // ErrModelExists is the [fs.ErrExist] that ExportOptions.Overwrite lifts.
@@ -91,7 +91,7 @@ func (e export) checkFolder(dir string) ([]string, error) {
 	case !e.Overwrite:
 		return nil, withPath(occupied, ErrModelExists)
 	case e.dropsTokenizer(dir):
-		return nil, refusal{dir, "its tokenizer is not one that gradus can write again, and replacing the model would delete it; name another folder"}
+		return nil, refusal{dir, "it has a tokenizer of its own, and replacing the model would delete it; export with that tokenizer, or name another folder"}
 	}
 	return old, nil
 }
@@ -105,15 +105,16 @@ func (e export) reads(info fs.FileInfo) bool {
 
 // dropsTokenizer guards a program that writes a model back to the folder that it came from.
 func (e export) dropsTokenizer(dir string) bool {
-	if e.inputs != nil || e.Tokenizer != nil {
+	if e.Bundle != nil || e.Tokenizer != nil {
 		return false
 	}
 	old, err := readConfig(e.table, dir)
 	if err != nil || old.Sizes().Vocab != e.config.Sizes().Vocab {
 		return false
 	}
-	_, err = huggingface.RecogniseTokenizer(os.DirFS(dir))
-	return errors.Is(err, huggingface.ErrForeignTokenizer)
+	b := readBundle(dir, "")
+	_, err = tokenizer.ByName(b.Name())
+	return b.Files.HasTokenizer() && err != nil
 }
 
 // holdsModel tells a model, even a damaged one, from other files that have a model's names.

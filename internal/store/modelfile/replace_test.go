@@ -11,6 +11,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
@@ -114,6 +115,6 @@ func TestNothingIsWrittenIntoASave(t *testing.T) {
 }
 
 func TestExportKeepsATokenizerThatItCannotWrite(t *testing.T) {
-	dir := byteModel(t).with(huggingface.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)
+	dir := byteModel(t).with(hftokenizer.TokenizerFile, []byte(`{"normalizer":{}}`)).write(t)
 	expectError(t, exportGPT2(t, dir, load(t, dir).(*gpt2.Model), overwrite), "would delete it")
 }

@@ -40,7 +40,11 @@ func openRun(f *File, at location) (reader, error) {
 
 func (r runReader) recipe() (arch.Recipe, error) {
 	recipe, err := r.table.Parse(r.save.Model)
-	return recipe, withPath(r.Path, err)
+	if err != nil {
+		return recipe, withPath(r.Path, err)
+	}
+	r.Bundle, err = SavedBundle(r.save, recipe)
+	return recipe, err
 }
 
 func (r runReader) tensors() (map[string]weightio.Stored, error) {

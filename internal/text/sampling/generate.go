@@ -14,8 +14,10 @@ package sampling
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // A Decoder is a model reading one text.
@@ -27,7 +29,8 @@ type Decoder interface {
 // A Vocabulary is the part of a tokenizer that generating needs.
 type Vocabulary interface {
 	Decode(ids []int32) ([]byte, error)
-	EndOfText() int32
+	EndOfText() int32 // negative if there is none
+	EndIDs() []int32
 	VocabSize() int
 }
 
@@ -38,7 +41,7 @@ type Request struct {
 	Tokens int      // the most to generate
 	Stop   []string // the text ends before the first of these to appear in it
 
-	// PastEnd goes on after an end-of-text token, which then shows as "<|endoftext|>".
+	// PastEnd goes on after a token that would end the text, which then shows by its spelling.
 	PastEnd bool
 	// Stream, if set, gets the text as it comes, in whole characters. An error ends the work.
 	Stream func(text string) error
@@ -103,20 +106,25 @@ func (g *generation) run(ctx context.Context) (Reason, error) {
 	if len(unread) == 0 {
 		unread = []int32{g.vocabulary.EndOfText()}
 	}
+	if unread[0] < 0 {
+		return "", errors.New("the tokenizer has no token that starts a text, so there must be a prompt")
+	}
+	ends := g.vocabulary.EndIDs()
 	for range g.Tokens {
 		id, err := g.choose(ctx, unread)
 		if err != nil {
 			return "", err
 		}
 		unread = []int32{id}
-		piece := []byte("<|endoftext|>")
-		if id != g.vocabulary.EndOfText() {
-			piece, err = g.vocabulary.Decode(unread)
-			if err != nil {
-				return "", err
-			}
-		} else if !g.PastEnd {
+		if !g.PastEnd && slices.Contains(ends, id) {
 			return EndOfText, nil
+		}
+		piece, err := g.vocabulary.Decode(unread)
+		if err != nil {
+			return "", err
+		}
+		if id == g.vocabulary.EndOfText() && !utf8.Valid(piece) { // the byte tokenizer's
+			piece = []byte("<|endoftext|>")
 		}
 		text, stopped := g.stream.add(piece)
 		if err := g.emit(text); err != nil || stopped {

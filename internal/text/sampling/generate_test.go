@@ -31,9 +31,12 @@ func (s *script) Next(_ context.Context, ids []int32) ([]float32, error) {
 	return logits, nil
 }
 
-func (s *script) Decode(ids []int32) ([]byte, error) { return []byte(s.pieces[ids[0]]), nil }
-func (s *script) EndOfText() int32                   { return int32(len(s.pieces)) }
-func (s *script) VocabSize() int                     { return len(s.pieces) + 1 }
+func (s *script) Decode(ids []int32) ([]byte, error) {
+	return []byte(append(s.pieces, "\xff")[ids[0]]), nil
+}
+func (s *script) EndIDs() []int32  { return []int32{s.EndOfText()} }
+func (s *script) EndOfText() int32 { return int32(len(s.pieces)) }
+func (s *script) VocabSize() int   { return len(s.pieces) + 1 }
 
 func say(ctx context.Context, r Request, pieces ...string) (Result, error) {
 	s := &script{pieces: pieces}

@@ -12,7 +12,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/internal/text/stories"
-	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 const standardInput = "-"
@@ -20,9 +19,7 @@ const standardInput = "-"
 // openData reads the data, and settles what depends on it.
 func (j *job) openData(ctx context.Context) error {
 	s := &j.settings
-	if j.model.Tokenizer != "" {
-		j.tokenizer, _ = tokenizer.ByName(j.model.Tokenizer) // The recipe is valid.
-	}
+	j.tokenizer, _ = j.bundle.Tokenizer() // Token files need none.
 	if j.ranks > 1 && slices.Contains(slices.Concat(s.Data, s.ValData), standardInput) {
 		return cli.Usagef("under MPI only one rank has a standard input: put the data in a file")
 	}
@@ -159,8 +156,7 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split,
 	}
 	j.corpora = append(j.corpora, corpus)
 	if j.tokenizer == nil && (len(inputs) == 0 || dataflags.HasText(corpus)) {
-		return nil, fmt.Errorf("the model, with its vocabulary of %d, has no tokenizer that gradus knows: "+
-			"give .bin token files as -data, or name a -tokenizer", j.model.Sizes().Vocab)
+		return nil, j.textError()
 	}
 	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Sizes().Vocab))
 }

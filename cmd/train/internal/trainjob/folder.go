@@ -16,13 +16,17 @@ import (
 const runsDir = "runs"
 
 func (r *replica) openFolder(ctx context.Context) (*trainer.Folder, error) {
+	description, err := r.bundle.Description(r.model)
+	if err != nil {
+		return nil, err
+	}
 	options := func(dir string) trainer.FolderOptions {
 		return trainer.FolderOptions{
-			Description: r.model, Settings: r.settings.storedIn(dir), Keep: r.settings.keep(), Replica: r.member, Warn: r.warnOnce,
+			Description: description, Files: r.bundle.Files, Settings: r.settings.storedIn(dir),
+			Keep: r.settings.keep(), Replica: r.member, Warn: r.warnOnce,
 		}
 	}
 	dir := r.Out
-	var err error
 	switch {
 	case r.saved == nil && r.NoSave:
 		return nil, nil

@@ -112,7 +112,8 @@ type job struct {
 
 	model      arch.Recipe
 	params     int64
-	source     *modelfile.File // the weights to start from, or nil
+	bundle     modelfile.Bundle // what goes into saves beside the weights
+	source     *modelfile.File  // the weights to start from, or nil
 	settings   Settings
 	saved      *Settings // of the run that is resumed, or nil
 	savedAs    string    // the folder of its save

@@ -2,8 +2,10 @@ package trainjob
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/gradus-ml/gradus/data"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 )
 
 // choosePrompt takes the start of a line from the data. Many corpora have a single end-of-text
@@ -32,4 +34,13 @@ func (j *job) choosePrompt(corpus *data.Corpus) error {
 	}
 	j.prompt = ids[start:min(start+length, len(ids))]
 	return nil
+}
+
+// samplePrompt is the prompt as generate would give it, after any token that must start a text.
+func (j *job) samplePrompt() []int32 {
+	start := (*tokens.Tokenizer)(j.tokenizer).StartIDs()
+	if len(j.prompt) >= len(start) && slices.Equal(j.prompt[:len(start)], start) {
+		return j.prompt
+	}
+	return append(start, j.prompt...)
 }

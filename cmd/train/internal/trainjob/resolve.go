@@ -14,10 +14,10 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/nn"
-	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 func (j *job) given(flag string) bool { return j.Flags.Given(flag) }
@@ -29,7 +29,7 @@ func (j *job) checkFlags() error {
 			return cli.Usagef("give -%s or -%s, not both", pair[0], pair[1])
 		}
 	}
-	for flag, value := range map[string]string{"ckpt": j.Checkpoint, "resume": j.Resume, "out": j.Out} {
+	for flag, value := range map[string]string{"ckpt": j.Checkpoint, "resume": j.Resume, "out": j.Out, "tokenizer": j.Tokenizer} {
 		if j.given(flag) && value == "" {
 			return cli.Usagef("-%s is empty", flag)
 		}
@@ -130,7 +130,7 @@ func (j *job) divideRows() error {
 // startingPoint sets the model, and returns the settings that the flags then change.
 func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 	if j.Resume != "" {
-		err = j.readSave()
+		err = j.readSave(ctx)
 	} else {
 		err = j.chooseModel(ctx)
 	}
@@ -159,7 +159,7 @@ func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 }
 
 // readSave takes the model and the settings of the run to resume.
-func (j *job) readSave() error {
+func (j *job) readSave(ctx context.Context) error {
 	save, err := runstore.Open(j.Resume)
 	if errors.Is(err, runstore.ErrNotRun) {
 		return fmt.Errorf("%w; to start from a model's weights, use -ckpt", err)
@@ -184,6 +184,10 @@ func (j *job) readSave() error {
 	if err != nil {
 		return fmt.Errorf("%s is not a run that train can resume: %s", save.Dir, err.Error())
 	}
+	j.bundle, err = modelfile.SavedBundle(save, j.model)
+	if err != nil {
+		return err
+	}
 
 	// The flags that began the run may be given again, as a batch job's script does.
 	asked := j.model
@@ -201,8 +205,12 @@ func (j *job) readSave() error {
 			}
 		})
 	}
+	asked, err = j.askedTokenizer(ctx, asked)
+	if err != nil {
+		return err
+	}
 	switch {
-	case j.reshape(asked, j.saved.Origin == "") != j.model || j.given("ckpt") && j.Checkpoint != j.saved.Origin:
+	case j.reshape(asked) != j.model || j.given("ckpt") && j.Checkpoint != j.saved.Origin:
 		return cli.Usagef("a resumed run keeps its model (%v): leave out the flags that change it, or start a new run with -ckpt %s",
 			j.model, cli.Quote(j.Resume))
 	case j.given("preset") && j.Given.Preset != j.saved.Preset:
@@ -236,7 +244,14 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 	if j.source != nil {
 		j.model = j.source.Recipe
 	}
-	j.model = j.reshape(j.model, j.source == nil)
+	if _, ok := j.model.Config.(arch.LLMC); !ok && j.source != nil && j.Given.Preset == PresetLLMC && isHuggingFace(j.model) {
+		return cli.Usagef("-preset llmc follows llm.c, which trains only %s, and %s is a %s: leave out -preset",
+			arch.Titles[arch.LLMC](builtin.Table()), j.Checkpoint, j.model.Config.Title())
+	}
+	if err := j.chooseTokenizer(ctx); err != nil {
+		return err
+	}
+	j.model = j.reshape(j.model)
 	switch err := j.model.Validate(); {
 	case err != nil:
 		return cli.Usagef("%v", err)
@@ -246,17 +261,12 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 	return nil
 }
 
-// reshape applies the flags that describe a model. Only a new one gets its tokenizer's vocabulary.
-func (j *job) reshape(r arch.Recipe, isNew bool) arch.Recipe {
+// reshape applies the flags that describe a model, but for -tokenizer.
+func (j *job) reshape(r arch.Recipe) arch.Recipe {
 	r = r.Resize(func(s *arch.Sizes) {
 		s.Layers, s.Heads = cmp.Or(j.Layers, s.Layers), cmp.Or(j.Heads, s.Heads)
 		s.Width, s.Context = cmp.Or(j.Width, s.Width), cmp.Or(j.Context, s.Context)
 	})
-	if t, err := tokenizer.ByName(j.Tokenizer); err == nil && isNew {
-		r = r.WithTokenizer(t)
-	} else if err == nil {
-		r.Tokenizer = t.Name()
-	}
 	density, block := cmp.Or(r.Density, 1), cmp.Or(r.Block, j.Block)
 	if j.given("density") {
 		density = j.Density
@@ -265,6 +275,11 @@ func (j *job) reshape(r arch.Recipe, isNew bool) arch.Recipe {
 		block = j.Block
 	}
 	return r.WithDensity(density, block)
+}
+
+func isHuggingFace(r arch.Recipe) bool {
+	_, ok := r.Config.(arch.HuggingFace)
+	return ok
 }
 
 func sameFile(a, b string) bool {
