@@ -23,6 +23,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = shlex.quote(sys.executable)
+LLAMA_BENCH = shlex.quote(str(Path(sys.executable).parent / "llama-bench"))
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
 Lines = list[dict]
 
 
@@ -36,6 +38,7 @@ class Run:
 class Workload:
     ours: Run
     peers: dict[str, Run]  # "compiled" is an alternative to "eager"; any others are each compared
+    prepare: str = ""  # a command that runs once, first
 
 
 def field(*names: str) -> Callable[[Lines], float]:
@@ -92,6 +95,16 @@ WORKLOADS = {
         Run("{bin}/generate -ckpt gpt2 -prompt Once -n 128 -temperature 0 -json", field("token_ms")),
         {"transformers": peer("generate --seq 128 --warmup 1 --steps 1", "token_ms")},
     ),
+    "smollm2": Workload(
+        train(f"-ckpt {SMOLLM2} -batch 2 -seq 256", 2, 3),
+        {"transformers": peer(f"finetune --model {SMOLLM2} --batch 2 --seq 256 --warmup 2 --steps 3")},
+    ),
+    "smollm2-decode": Workload(
+        Run(f"{{bin}}/generate -ckpt {SMOLLM2} -prompt Once -n 128 -temperature 0 -ignore-eot -json", field("token_ms")),
+        {"llama.cpp": Run(f"{LLAMA_BENCH} -m {{bin}}/q8_0.gguf -p 0 -n 128 -r 3 -t {os.cpu_count()} -o jsonl",
+                          lambda lines: statistics.median(lines[-1]["samples_ns"]) / 128e6)},
+        prepare=f"{{bin}}/ckpt convert -force -quantize q8_0 {SMOLLM2} {{bin}}/q8_0.gguf",
+    ),
     "llama": Workload(
         Run("{bin}/llama -steps 70 -json", field("step_ms")),
         both_modes(Run(f"{PYTHON} examples/llama/reference.py time --steps 60 --warmup 10", field("step_ms"))),
@@ -141,6 +154,8 @@ def measure(runs: dict[str, Run], binaries: str) -> dict[str, Result]:
 def compare(name: str, rounds: int, compile_too: bool, binaries: str) -> None:
     workload = WORKLOADS[name]
     runs = {"gradus": workload.ours} | {k: v for k, v in workload.peers.items() if compile_too or k != "compiled"}
+    if workload.prepare:
+        execute(workload.prepare.format(bin=shlex.quote(binaries)))
     results = []
     for number in range(1, rounds + 1):
         results.append(measure(runs, binaries))
