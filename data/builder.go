@@ -18,6 +18,8 @@ type builder struct {
 	field    string
 	encoding textio.Encoding // of text that does not show its own
 
+	tokenizerGiven bool // the options' is not merely the default
+
 	corpus  *Corpus
 	sources []*Source // the encoder counts into them as its jobs end
 	store   *store
@@ -100,7 +102,7 @@ func (b *builder) extend(s *shard, raw []byte) error {
 // describe makes an error name its input.
 func (b *builder) describe(name string, err error) error {
 	switch e := err.(type) { //nolint:errorlint // these are never wrapped
-	case nil, storeError, *FormatError:
+	case nil, storeError, *FormatError, *TokenizerError:
 		return err
 	case *EncodingError:
 		e.Path = name

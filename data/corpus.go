@@ -17,6 +17,9 @@ import (
 // scanTokens is how many tokens a pass over a corpus reads at a time.
 const scanTokens = 64 << 10
 
+// maxNarrowID is the largest id that two bytes hold.
+const maxNarrowID = math.MaxUint16
+
 // A Corpus is a sequence of token ids with random access. It is safe for concurrent use.
 type Corpus struct {
 	shards      []shard
@@ -25,6 +28,8 @@ type Corpus struct {
 	sources     []Source
 	skipped     []Skip
 	closers     []io.Closer
+	tokenizer   string // the name of the one that made every token, if that is known
+	wide        bool   // its token files need four bytes an id
 }
 
 // A shard is all or part of one token file, or of the tokens of consecutive texts.
@@ -44,7 +49,7 @@ func FromTokens(ids []int32) *Corpus {
 	raw := tokenfile.Append(nil, ids, 4)
 	var sum digest
 	_, _ = sum.Write(raw)
-	c := &Corpus{}
+	c := &Corpus{wide: tokenfile.Largest(raw, 4) > maxNarrowID}
 	c.add(shard{source: bytes.NewReader(raw), width: 4, count: int64(len(ids)), largest: tokenfile.Largest(raw, 4)})
 	c.fingerprint = sum.fingerprint(c.shards)
 	return c
@@ -81,7 +86,10 @@ func (c *Corpus) Slice(start, end int64) *Corpus {
 	if start < 0 || end < start || end > c.length {
 		panic(fmt.Sprintf("data: slice [%d:%d] of a corpus of %d tokens", start, end, c.length))
 	}
-	part := &Corpus{fingerprint: fmt.Sprintf("%s[%d:%d]", c.fingerprint, start, end), sources: c.sources, skipped: c.skipped}
+	part := &Corpus{
+		fingerprint: fmt.Sprintf("%s[%d:%d]", c.fingerprint, start, end),
+		sources:     c.sources, skipped: c.skipped, tokenizer: c.tokenizer, wide: c.wide,
+	}
 	for _, s := range c.shards {
 		skip := max(0, start-s.start)
 		s.count = min(s.count, end-s.start) - skip
@@ -152,24 +160,29 @@ func (c *Corpus) CheckVocab(ctx context.Context, vocab int) error {
 	return nil
 }
 
-// WriteTokens writes the corpus as one of llm.c's GPT-2 token files, which holds fewer than 2³¹
-// tokens, each below 65,536. Write a larger corpus as slices.
+// WriteTokens writes the corpus as one of llm.c's token files: GPT-2's, of two bytes an id, or Llama 3's,
+// of four, if the tokenizer or the ids need that. The header records the tokenizer, if it is known.
+// A file holds fewer than 2³¹ tokens, so write a larger corpus as slices.
 func (c *Corpus) WriteTokens(ctx context.Context, w io.Writer) error {
 	if c.length > tokenfile.MaxCount {
 		return fmt.Errorf("a token file holds at most %d tokens, not %d; write several", tokenfile.MaxCount, c.length)
 	}
-	if err := c.CheckVocab(ctx, math.MaxUint16+1); err != nil {
-		if wide, ok := errors.AsType[*VocabError](err); ok {
-			return fmt.Errorf("%s has id %d, which does not fit in a token file's 16 bits", orData(wide.Path), wide.ID)
+	if err := c.CheckVocab(ctx, math.MaxInt32); err != nil {
+		if bad, ok := errors.AsType[*VocabError](err); ok {
+			return fmt.Errorf("%s has id %d, which no tokenizer gives", orData(bad.Path), bad.ID)
 		}
 		return err
 	}
-	raw := tokenfile.Header(c.length)
+	width := 2
+	if c.wide {
+		width = 4
+	}
+	raw := tokenfile.Header(c.length, width, c.tokenizer)
 	if _, err := w.Write(raw); err != nil {
 		return err
 	}
 	return c.scan(ctx, 0, c.length, func(_ int64, ids []int32) error {
-		raw = tokenfile.Append(raw[:0], ids, 2)
+		raw = tokenfile.Append(raw[:0], ids, width)
 		_, err := w.Write(raw)
 		return err
 	})

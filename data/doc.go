@@ -1,8 +1,8 @@
 // Package data turns files into batches of tokens.
 //
 // [Open] reads text, records (JSON, CSV or Parquet) and token files into a [Corpus]: one long
-// sequence of token ids, with an end-of-text id before each document. A corpus stays on disk, so it
-// may be far larger than memory.
+// sequence of token ids, with an end-of-text id, and BOS if the model has one, before each document.
+// A corpus stays on disk, so it may be far larger than memory.
 //
 // A corpus is cut into [Rows] of one length, which come in a fixed order: [Corpus.Shuffled] for
 // training, [Corpus.InOrder] for evaluation, or [Corpus.LLMC] to follow llm.c. A batch is a run of

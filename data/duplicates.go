@@ -212,23 +212,20 @@ func (b *builder) dropTokensOfTexts(sources []source) ([]source, error) {
 // markTokensOf marks the token files that hold just the texts, or just the one of their own name, and returns the others.
 func (b *builder) markTokensOf(texts, tokens []source, copies map[string]bool) (others []source, err error) {
 	type key struct {
-		stem  string
-		bytes bool
+		stem      string
+		tokenizer string
 	}
 	sums := map[key]digest{}
 	for _, group := range groupShards(tokens) {
-		want, largest, err := b.sumTokens(group, b.options.Tokenizer)
+		want, made, err := b.sumTokens(group, b.options.Tokenizer)
 		if err != nil {
 			return nil, err
 		}
-		t, name := tokenizer.GPT2(), stem(group[0].path)
-		if largest < int64(tokenizer.Bytes().VocabSize()) {
-			t = tokenizer.Bytes()
-		}
+		t, name := b.likelyTokenizer(made), stem(group[0].path)
 		candidates := map[string][]source{name: slices.DeleteFunc(slices.Clone(texts), func(s source) bool { return stem(s.path) != name }), "": texts}
 		same := false
 		for _, of := range []string{name, ""} {
-			k := key{of, t == tokenizer.Bytes()}
+			k := key{of, t.Name()}
 			if _, known := sums[k]; !known && !same {
 				sums[k], _, err = b.sumTokens(candidates[of], t)
 			}
@@ -247,8 +244,22 @@ func (b *builder) markTokensOf(texts, tokens []source, copies map[string]bool) (
 	return others, nil
 }
 
-// sumTokens reads sources only for the checksum of their tokens, and their largest id.
-func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum digest, largest int64, err error) {
+// likelyTokenizer returns the one to tokenize texts with, to see whether they give these token files.
+func (b *builder) likelyTokenizer(files []Source) *tokenizer.Tokenizer {
+	if t, err := tokenizer.ByName(files[0].Tokenizer); err == nil {
+		return t
+	}
+	switch {
+	case files[0].Tokenizer != "":
+		return b.options.Tokenizer
+	case slices.ContainsFunc(files, func(s Source) bool { return s.LargestID >= int64(tokenizer.Bytes().VocabSize()) }):
+		return tokenizer.GPT2()
+	}
+	return tokenizer.Bytes()
+}
+
+// sumTokens reads sources only for the checksum of their tokens, and what is learned of each.
+func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum digest, read []Source, err error) {
 	options := b.options
 	options.Tokenizer, options.NoSeparators, options.Warn, options.Progress = t, false, nil, nil
 	corpus, err := build(b.ctx, options, func(inner *builder) error {
@@ -258,10 +269,7 @@ func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum diges
 		return err
 	})
 	if err != nil {
-		return sum, 0, err
+		return sum, nil, err
 	}
-	for _, s := range corpus.sources {
-		largest = max(largest, s.LargestID)
-	}
-	return sum, largest, corpus.Close()
+	return sum, corpus.sources, corpus.Close()
 }

@@ -31,6 +31,16 @@ func (e *VocabError) Error() string {
 		orData(e.Path), e.ID, e.Position, e.Vocab)
 }
 
+// TokenizerError reports a token file that another tokenizer made. Both are given by name.
+type TokenizerError struct {
+	Path             string
+	Recorded, Wanted string
+}
+
+func (e *TokenizerError) Error() string {
+	return fmt.Sprintf("%s was made with the %s tokenizer, not with %s", e.Path, e.Recorded, e.Wanted)
+}
+
 // EncodingError reports bytes that are not text in the encoding that the file was read with.
 // [Options.Encoding] names another.
 type EncodingError struct {

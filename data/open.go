@@ -16,7 +16,9 @@ import (
 
 // Options says how to read data. The zero value suits UTF-8 text and GPT-2.
 type Options struct {
-	Tokenizer *tokenizer.Tokenizer // nil means GPT-2's
+	// Tokenizer reads text, and a token file that records another is refused with a [*TokenizerError].
+	// nil means GPT-2's for text; token files alone may then be of any one tokenizer.
+	Tokenizer *tokenizer.Tokenizer
 	Format    Format
 	// Field is the field or column of records that holds the text; "" means "text". If it is given,
 	// a file or pipe that starts with a header that has it is read as [CSV], whatever its name.
@@ -31,9 +33,9 @@ type Options struct {
 	// Encoding, such as "windows-1252", is for files that are not valid UTF-8 and have no
 	// byte-order mark. Without it they are refused with an [*EncodingError].
 	Encoding string
-	// LiteralEndOfText reads "<|endoftext|>" in a text as ordinary characters, not as the end-of-text id.
+	// LiteralEndOfText reads "<|endoftext|>" and other special tokens in a text as ordinary characters, not as their ids.
 	LiteralEndOfText bool
-	// NoSeparators leaves out the end-of-text id before each document.
+	// NoSeparators leaves out the end-of-text id, and any BOS, before each document.
 	NoSeparators bool
 
 	Stdin      io.Reader // what the input "-" reads; nil means os.Stdin
@@ -51,8 +53,8 @@ type Options struct {
 // is any number of folders), or "-" for standard input. No file is read twice. Of a folder or glob
 // only the data is read, and only one split; [Corpus.Skipped] lists the rest.
 //
-// Text is tokenized in parallel into a scratch file of two bytes a token, which vanishes with the
-// process. A byte-order mark, UTF-16 and CRLF give the same tokens as plain UTF-8 with LF. Token
+// Text is tokenized in parallel into a scratch file of two or four bytes a token, which vanishes with
+// the process. A byte-order mark, UTF-16 and CRLF give the same tokens as plain UTF-8 with LF. Token
 // files are read through once, for the fingerprint, and then in place.
 func Open(ctx context.Context, names []string, options Options) (*Corpus, error) {
 	return build(ctx, options, func(b *builder) error {
@@ -83,13 +85,12 @@ func build(ctx context.Context, options Options, read func(*builder) error) (*Co
 	if err == nil {
 		err = b.endText()
 	}
-	err = cmp.Or(ctx.Err(), err)
-	if err != nil {
-		b.corpus.Close()
-		return nil, err
-	}
 	for _, s := range b.sources {
 		b.corpus.sources = append(b.corpus.sources, *s)
+	}
+	if err := cmp.Or(ctx.Err(), err, b.settleTokenizer()); err != nil {
+		b.corpus.Close()
+		return nil, err
 	}
 	b.warnOfSkips()
 	b.corpus.fingerprint = b.sum.fingerprint(b.corpus.shards)
@@ -107,6 +108,7 @@ func newBuilder(ctx context.Context, options Options) (*builder, error) {
 	if err != nil {
 		return nil, err
 	}
+	given := options.Tokenizer != nil
 	options.Tokenizer = cmp.Or(options.Tokenizer, tokenizer.GPT2())
 	if options.Threads <= 0 {
 		options.Threads = runtime.GOMAXPROCS(0)
@@ -117,7 +119,7 @@ func newBuilder(ctx context.Context, options Options) (*builder, error) {
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
-	b := &builder{ctx: ctx, options: options, field: cmp.Or(options.Field, "text"), encoding: encoding}
+	b := &builder{ctx: ctx, options: options, field: cmp.Or(options.Field, "text"), encoding: encoding, tokenizerGiven: given}
 	b.store = &store{dir: options.ScratchDir, warn: options.Warn}
 	b.corpus = &Corpus{closers: []io.Closer{b.store}}
 	b.encoder = newEncoder(&b.options, b.emitText)

@@ -16,6 +16,11 @@ func (b *builder) readTokens(in *input) error {
 	if err != nil {
 		return err
 	}
+	if b.encoder.source.Tokenizer = layout.Tokenizer; b.tokenizerGiven {
+		if err := b.checkRecorded(in.name, layout.Tokenizer); err != nil {
+			return err
+		}
+	}
 	if err := b.endText(); err != nil {
 		return err
 	}

@@ -8,6 +8,9 @@ type Source struct {
 	Format Format // never Auto
 	Split  Split  // "" unless it is in a folder or glob that has splits
 
+	// Tokenizer is the name of the one that a token file records, or "".
+	Tokenizer string
+
 	Documents int64 // those that are not empty; 0 for token files
 	Tokens    int64
 	LargestID int64

@@ -57,7 +57,7 @@ func (s *Settings) Declare(f *cli.Flags) {
 	f.Var(&singleValue{target: &s.Format, choices: formats}, "data-format", "read the data as this `FORMAT`: "+strings.Join(formats, ", "))
 	f.Var(&singleValue{target: &s.Field}, "field", "the field or column `NAME` that holds the text of a record (default: text)")
 	f.Var(&singleValue{target: &s.Encoding}, "encoding", "the encoding `NAME` of text that is not UTF-8, such as windows-1252")
-	f.BoolVar(&s.LiteralEOT, "literal-eot", s.LiteralEOT, "read <|endoftext|> in a text as characters, not as the end-of-text token")
+	f.BoolVar(&s.LiteralEOT, "literal-eot", s.LiteralEOT, "read <|endoftext|> and other special tokens in a text as characters")
 	f.StringVar(&s.Scratch, "scratch", s.Scratch, "keep tokenized text in `DIR` while running (default: the user's cache folder)")
 }
 
@@ -140,6 +140,12 @@ func Explain(err error) error {
 	}
 	if _, ok := errors.AsType[*data.VocabError](err); ok {
 		remedy = "the data and the model need the same tokenizer: change -tokenizer, -ckpt or -data"
+	}
+	if e, ok := errors.AsType[*data.TokenizerError](err); ok {
+		remedy = "give the text itself, or tokenize it again with the same -tokenizer"
+		if _, err := tokenizer.ByName(e.Recorded); err == nil {
+			remedy += "; to train a new model on these ids, give -tokenizer " + e.Recorded
+		}
 	}
 	if _, ok := errors.AsType[*data.TooSmallError](err); ok {
 		remedy = "give more data, or lower -batch or -seq"

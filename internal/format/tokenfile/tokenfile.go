@@ -27,6 +27,8 @@ type Layout struct {
 	Width int   // 2 or 4 bytes each
 	Count int64 // -1 without a header
 
+	Tokenizer string // the name that the file records, or ""
+
 	// Stored, if not nil, is the type that the ids have in the file. They are then read through [Layout.Reader].
 	Stored *Integer
 }
@@ -59,7 +61,9 @@ func Parse(head []byte) (Layout, error) {
 	if layout.Count < 0 {
 		return Layout{}, fmt.Errorf("the token file's header counts %d tokens; copy or make it again", layout.Count)
 	}
-	return layout, nil
+	var err error
+	layout.Tokenizer, err = parseRecord(head)
+	return layout, err
 }
 
 // CheckSize returns an error unless the layout fits a file with so many bytes after the header.
@@ -78,9 +82,16 @@ func (l Layout) CheckSize(body int64) error {
 	return nil
 }
 
-// Header returns the header of a file of count two-byte tokens, at most MaxCount.
-func Header(count int64) []byte {
-	header := Append(nil, []int32{gpt2Magic, gpt2Version, int32(count)}, 4)
+// Header returns the header of a file of count tokens, at most MaxCount. It records the tokenizer unless that is "".
+func Header(count int64, width int, tokenizer string) []byte {
+	words := []int32{gpt2Magic, gpt2Version, int32(count)}
+	if width == 4 {
+		words[0], words[1] = llamaMagic, llamaVersion
+	}
+	header := Append(nil, words, 4)
+	if tokenizer != "" {
+		header = appendRecord(header, tokenizer)
+	}
 	return append(header, make([]byte, HeaderSize-len(header))...)
 }
 

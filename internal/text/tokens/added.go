@@ -85,8 +85,8 @@ func (f *finder) split(text string, literal bool, token func(id int32), piece fu
 		if literal && found.Special || found.SingleWord && touchesWord(text[:start], text[end:]) {
 			continue
 		}
-		if found.LeftStrip && done < start {
-			start = done + len(strings.TrimRightFunc(text[done:start], unicode.IsSpace))
+		if found.LeftStrip {
+			start = done + len(strings.TrimRightFunc(text[done:max(done, start)], unicode.IsSpace))
 		}
 		if found.RightStrip {
 			if end > spacesEnd { // or a token of spaces would search a long run of them again and again
@@ -97,7 +97,9 @@ func (f *finder) split(text string, literal bool, token func(id int32), piece fu
 		if done < start {
 			piece(text[done:start])
 		}
-		token(found.ID)
+		if start < end { // or it is all spaces that the last token took
+			token(found.ID)
+		}
 		done = end
 	}
 	if done < len(text) {

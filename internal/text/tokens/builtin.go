@@ -15,8 +15,8 @@ const (
 
 // builtinNames has the names that they would otherwise get, so that reading a folder need not unpack GPT-2's.
 var builtinNames = map[string]string{
-	"bpe-46d55ce755688267": GPT2Name,
-	"bpe-d74631374acb4a60": BytesName,
+	"bpe-efff5c2f75a140fd": GPT2Name,
+	"bpe-34214f2d1f507456": BytesName,
 }
 
 var (
@@ -46,7 +46,7 @@ func newBuiltin(name string, size int, unpack func() *bpe.Model) *Tokenizer {
 		Unknown:       None,
 		Settings:      hftokenizer.Settings{BOS: end, EOS: end, Unk: end, Pad: None, Ends: []int32{end}},
 	}
-	s := &state{name: name, size: size, endOfText: end, settings: common.Settings, added: common.Added}
+	s := &state{name: name, size: size, endOfText: end, settings: common.Settings, identity: identity{added: common.Added}}
 	s.pipeline = sync.OnceValue(func() *pipeline {
 		p, _ := newPipeline(&common, unpack()) // it knows these steps
 		if name == BytesName {

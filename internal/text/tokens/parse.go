@@ -25,10 +25,9 @@ func Parse(files hftokenizer.Files, model ModelKeys) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	joinStages(d)
-	s := &state{name: hashName(d), size: d.Size(), endOfText: separator(d), before: d.Before, after: d.After, settings: d.Settings, added: d.Added}
-	if name, ok := builtinNames[s.name]; ok {
-		s.name, s.endOfText = name, int32(s.size-1)
+	s := &state{identity: identify(d), size: d.Size(), endOfText: separator(d), before: d.Before, after: d.After, settings: d.Settings}
+	if s.name = s.identity.name(); s.name == GPT2Name || s.name == BytesName {
+		s.endOfText = int32(s.size - 1)
 	}
 	if s.settings.EOS == None {
 		s.settings.EOS = s.endOfText
@@ -51,16 +50,6 @@ func Parse(files hftokenizer.Files, model ModelKeys) (*Tokenizer, error) {
 	}
 	s.pipeline = func() *pipeline { return p }
 	return &Tokenizer{s}, nil
-}
-
-// joinStages drops a difference that can't change an id: when the added tokens are found, if all are found at once in the same text.
-func joinStages(d *hftokenizer.Description) {
-	if len(d.Normalizers) > 0 || slices.ContainsFunc(d.Added, func(token hftokenizer.Added) bool { return !token.Normalized }) {
-		return
-	}
-	for i := range d.Added {
-		d.Added[i].Normalized = false
-	}
 }
 
 // separator picks the token between documents. A chat model's end token is its turn's, so the token of its

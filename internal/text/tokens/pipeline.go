@@ -23,8 +23,9 @@ func newPipeline(d *hftokenizer.Description, model *bpe.Model) (*pipeline, error
 		return nil, err
 	}
 	p := &pipeline{raw: newFinder(), normalized: newFinder(), normalizer: normalizer, splitter: splitter, model: model}
+	atOnce := foundAtOnce(d.Added, len(normalizer) > 0)
 	for _, token := range d.Added {
-		if token.Normalized {
+		if token.Normalized && !atOnce {
 			p.normalized.add(normalizer.Apply(token.Content, false), token)
 		} else {
 			p.raw.add(token.Content, token)

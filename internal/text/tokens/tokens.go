@@ -22,7 +22,7 @@ type state struct {
 	endOfText     int32
 	before, after []int32 // what is put around a prompt
 	settings      hftokenizer.Settings
-	added         []hftokenizer.Added
+	identity      identity
 
 	// These are functions so that GPT-2's vocabulary is unpacked only when it is needed.
 	pipeline func() *pipeline
@@ -98,7 +98,7 @@ func (t *Tokenizer) Decode(ids []int32) ([]byte, error) {
 
 // Marker returns the text that stands for id, if that is a special token, or else "".
 func (t *Tokenizer) Marker(id int32) string {
-	for _, token := range t.added {
+	for _, token := range t.identity.added {
 		if token.ID == id && token.Special {
 			return token.Content
 		}
