@@ -118,8 +118,12 @@ func TestWideTokenFiles(t *testing.T) {
 	if got := all(t, c); !slices.Equal(got, slices.Concat(old, llama)) {
 		t.Errorf("got %v", got)
 	}
-	if err := c.WriteTokens(t.Context(), io.Discard); err == nil || !strings.Contains(err.Error(), "128000") {
-		t.Errorf("writing an id above 16 bits: %v", err)
+	var file strings.Builder
+	if err := c.Slice(19, 21).WriteTokens(t.Context(), &file); err != nil || file.String() != header(20240801, 7, 2)+littleEndian([]int32{7, 128000}) {
+		t.Errorf("writing an id above 16 bits: %v, %q", err, file.String())
+	}
+	if err := FromTokens([]int32{1, -100}).WriteTokens(t.Context(), io.Discard); err == nil || !strings.Contains(err.Error(), "-100") {
+		t.Errorf("writing a negative id: %v", err)
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/text/inputs"
-	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 func main() { cli.Main(command()) }
@@ -37,6 +37,7 @@ func command() cli.Command {
 		Examples: []string{
 			"tokenize -o books.bin books/",
 			"tokenize -o web.bin -shard-tokens 100000000 -field content 'crawl/*.jsonl.gz'",
+			"tokenize -tokenizer HuggingFaceTB/SmolLM2-135M -o books.bin books/",
 			"echo 'Hello, world' | tokenize -print -",
 		},
 		MaxArgs: cli.Any,
@@ -48,7 +49,7 @@ func command() cli.Command {
 			f.CountVar(&s.shardTokens, "shard-tokens", 0, 2, "write OUT_000000.bin, OUT_000001.bin... of at most `N` tokens each")
 			f.StringVar(&s.print, "print", "", "print the ids of `FILE`, separated by spaces, adding none")
 			f.Group("Input")
-			f.ChoiceVar(&s.tokenizer, "tokenizer", "gpt2", []string{"gpt2", "bytes"}, "the tokenizer's `NAME`")
+			f.StringVar(&s.tokenizer, "tokenizer", "gpt2", "the tokenizer's `NAME`: "+modelarg.TokenizerHelp)
 			s.data.Declare(f)
 			return s.run
 		},
@@ -72,11 +73,14 @@ func (s *settings) run(ctx context.Context, env *cli.Env, names []string) error 
 			return err
 		}
 	}
-	t, err := tokenizer.ByName(s.tokenizer)
+	t, err := modelarg.Tokenizer(ctx, env, s.tokenizer)
 	if err != nil {
 		return err
 	}
 	options := s.data.Options(env, t)
+	if !s.flags.Given("tokenizer") {
+		options.Tokenizer = nil // token files alone may then be of any
+	}
 	options.NoSeparators = s.print != ""
 	corpus, err := s.open(ctx, env, names, options)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 
 // A file that is accepted holds just the ids that its layout promises.
 func FuzzParse(f *testing.F) {
-	f.Add(Append(Header(3), []int32{0, 50256, 65535}, 2))
+	f.Add(Append(Header(3, 2, "gpt2"), []int32{0, 50256, 65535}, 2))
 	f.Add(Append(append(Append(nil, []int32{llamaMagic, llamaVersion, 1}, 4), make([]byte, HeaderSize-12)...), []int32{128000}, 4))
 	f.Add(Append(nil, slices.Repeat([]int32{7}, 16), 4))
 	f.Add([]byte{1, 0, 2})
