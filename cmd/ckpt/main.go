@@ -12,6 +12,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/format/gguf"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 )
 
@@ -32,12 +33,16 @@ func command() cli.Command {
 			Setup: func(*cli.Flags) cli.Action { return info },
 		}, {
 			Name:    "convert",
-			Summary: "Write a model as an llm.c checkpoint or a Hugging Face folder.",
+			Summary: "Write a model as a Hugging Face folder, a GGUF file or an llm.c checkpoint.",
 			Usage:   "[flags] MODEL OUT",
-			Details: "If OUT ends in .bin it is an llm.c checkpoint, and otherwise a Hugging Face folder. " +
-				"Sparse layers are written dense.\n\n" + modelarg.Help,
-			Examples: []string{"ckpt convert runs/mine my-model", "ckpt convert -bf16 gpt2 gpt2_124M_bf16.bin"},
-			MinArgs:  2, MaxArgs: 2,
+			Details: "If OUT ends in .gguf it is a file for llama.cpp and Ollama, if in .bin an llm.c checkpoint, " +
+				"and otherwise a Hugging Face folder. Sparse layers are written dense.\n\n" + modelarg.Help,
+			Examples: []string{
+				"ckpt convert runs/mine my-model",
+				"ckpt convert -quantize q8_0 runs/mine mine.gguf",
+				"ckpt convert -bf16 gpt2 gpt2_124M_bf16.bin",
+			},
+			MinArgs: 2, MaxArgs: 2,
 			Setup: setUpConvert,
 		}},
 	}
@@ -115,8 +120,17 @@ func setUpConvert(f *cli.Flags) cli.Action {
 	var options modelfile.ExportOptions
 	f.Group("Output")
 	f.BoolVar(&options.BF16, "bf16", false, "round the weights to bfloat16 (llm.c's version 5) instead of writing float32 (version 3)")
+	f.ChoiceVar(&options.Quantize, "quantize", gguf.F16.String(), gguf.TypeNames(), "how a GGUF file stores the matrices")
 	f.BoolVar(&options.Overwrite, "force", false, "replace a model that is already at OUT, with its tokenizer and settings")
 	return func(ctx context.Context, env *cli.Env, args []string) error {
+		out := args[1]
+		toGGUF := modelfile.FormatOf(out) == modelfile.GGUF
+		switch {
+		case toGGUF && options.BF16:
+			return cli.Usagef("-bf16 is not for a GGUF file; choose its type with -quantize")
+		case !toGGUF && f.Given("quantize"):
+			return cli.Usagef("-quantize is for a GGUF file, and %q does not end in .gguf", out)
+		}
 		file, err := modelarg.Open(ctx, env, args[0])
 		if err != nil {
 			return err
@@ -127,7 +141,6 @@ func setUpConvert(f *cli.Flags) cli.Action {
 				return err
 			}
 		}
-		out := args[1]
 		if err := file.Convert(ctx, out, options); errors.Is(err, modelfile.ErrModelExists) {
 			return fmt.Errorf("%w; choose another name, or replace it with -force", err)
 		} else if err != nil {

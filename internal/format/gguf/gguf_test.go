@@ -46,8 +46,8 @@ func TestFilesEqualThoseOfTheGGUFPackage(t *testing.T) {
 			t.Fatal(err)
 		}
 		metadata := ModelMetadata("toy", "né", fileType, Metadata{Uint32("block_count", 70000), Float32("attention.layer_norm_epsilon", 1e-5)})
-		metadata = append(metadata, boolean("yes", true), boolean("no", false),
-			stringArray("words", []string{"a", "", "猫"}), int32Array("numbers", []int32{1, -2}))
+		metadata = append(metadata, Bool("yes", true), Bool("no", false),
+			Strings("words", []string{"a", "", "猫"}), Int32s("numbers", []int32{1, -2}))
 		for _, length := range []int{1, 7, 32, 45, 1000} {
 			tensor := func(name string, values []float32, shape ...int) Tensor {
 				return Tensor{name, shape, fileType.For(shape), inPieces(values, length)}

@@ -46,16 +46,19 @@ func Float32(key string, x float64) Pair {
 // String is a pair for a text.
 func String(key, s string) Pair { return Pair{key, value{kindString, appendString(nil, s)}} }
 
-func boolean(key string, on bool) Pair {
+// Bool is a pair for a switch.
+func Bool(key string, on bool) Pair {
 	if on {
 		return Pair{key, value{kindBool, []byte{1}}}
 	}
 	return Pair{key, value{kindBool, []byte{0}}}
 }
 
-func stringArray(key string, items []string) Pair { return array(key, kindString, items, appendString) }
+// Strings is a pair for a list of texts.
+func Strings(key string, items []string) Pair { return array(key, kindString, items, appendString) }
 
-func int32Array(key string, items []int32) Pair {
+// Int32s is a pair for a list of numbers.
+func Int32s(key string, items []int32) Pair {
 	return array(key, kindInt32, items, func(b []byte, n int32) []byte { return binary.LittleEndian.AppendUint32(b, uint32(n)) })
 }
 

@@ -21,8 +21,9 @@ type ExportOptions struct {
 	Tokenizer *tokenizer.Tokenizer // with its files; may be nil
 	Bundle    *Bundle              // if set, in place of Tokenizer
 	BF16      bool
-	Overwrite bool // or else a model at the path is an error that is [ErrModelExists]
-	Discard   bool // read the weights and write nothing, as all replicas but one must
+	Quantize  string // the type of a GGUF file; empty means f16
+	Overwrite bool   // or else a model at the path is an error that is [ErrModelExists]
+	Discard   bool   // read the weights and write nothing, as all replicas but one must
 }
 
 // export is a dense model that is being written.

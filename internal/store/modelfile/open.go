@@ -1,6 +1,6 @@
 // Package modelfile opens and writes stored models: llm.c checkpoints, Hugging Face folders, files
-// and names, and our own run folders. It joins the formats to the architectures, and knows none of
-// the latter. Package checkpoint is its public face.
+// and names, our own run folders, and GGUF files. It joins the formats to the architectures, and
+// knows none of the latter. Package checkpoint is its public face.
 package modelfile
 
 import (
@@ -59,6 +59,7 @@ const (
 	LLMC        Format = "llm.c"
 	HuggingFace Format = "huggingface"
 	Run         Format = "run"
+	GGUF        Format = "gguf" // only written
 )
 
 type format struct {
@@ -75,6 +76,7 @@ func formats() []format {
 	return []format{
 		{name: Run, holds: isRun, open: openRun},
 		{name: HuggingFace, holds: isHuggingFace, open: openHuggingFace, write: export.writeHuggingFace},
+		{name: GGUF, holds: isGGUF, open: openGGUF, extension: ".gguf", write: export.writeGGUF},
 		{name: LLMC, holds: func(location) bool { return true }, open: openLLMC, extension: ".bin", write: export.writeLLMC},
 	}
 }

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Has llama.cpp run our GGUF files, and holds what it gives to transformers.
+set -euo pipefail
+root=$PWD
+cd "$WORK"
+
+# A sparse run on bytes, and the folder from which transformers reads it.
+"$BIN/train" -layers 2 -width 64 -steps 60 -density 0.5 -val-every 0 -sample-every 0 -out run >/dev/null
+"$BIN/ckpt" convert run run-folder
+"$PY" "$root/scripts/check_gguf.py" "$BIN" "$TEXT"
