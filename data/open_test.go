@@ -185,11 +185,12 @@ func TestBadInputs(t *testing.T) {
 }
 
 func TestIDsDoNotDependOnHowTheStreamIsCut(t *testing.T) {
-	bits := []string{"a", "word", " ", " ", "\n", "'", "'s", "ll", "7", "!", "語", "😀", "<|endoftext|>", "<|end", "|>"}
+	bits := []string{"a", "word", " ", " ", "\n", "'", "'s", "ll", "7", "!", "語", "😀", "<|endoftext|>", "<|end", "|>", "\u0301"}
+	tokenizers := []*tokenizer.Tokenizer{tokenizer.GPT2(), tokenizer.Bytes(), load(t, fixtures+"smollm"), load(t, fixtures+"qwen"), wideTokenizer(t)}
 	document := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(bits), 20, 120), func(s []string) string { return strings.Join(s, "") })
 	proptest.Check(t, func(t *rapid.T) {
 		options := Options{
-			Tokenizer:        rapid.SampledFrom([]*tokenizer.Tokenizer{tokenizer.GPT2(), tokenizer.Bytes()}).Draw(t, "tokenizer"),
+			Tokenizer:        rapid.SampledFrom(tokenizers).Draw(t, "tokenizer"),
 			LiteralEndOfText: rapid.Bool().Draw(t, "literal"),
 			Threads:          rapid.IntRange(1, 7).Draw(t, "threads"),
 			Format:           Text,

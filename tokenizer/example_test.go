@@ -21,3 +21,14 @@ func ExampleBytes() {
 	fmt.Println(tokenizer.Bytes().Encode("né<|endoftext|>"))
 	// Output: [110 195 169 255]
 }
+
+func ExampleLoad() {
+	t, err := tokenizer.Load("../internal/text/tokens/testdata/llama3") // or any model's folder
+	if err != nil {
+		panic(err)
+	}
+	prompt, _ := t.Decode(t.EncodePrompt("Hello"))
+	end, _ := t.Decode(t.EndIDs())
+	fmt.Println(string(prompt), string(end))
+	// Output: <s>Hello </s>
+}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# tokenize gives Python tiktoken's ids.
+# tokenize gives Python tiktoken's ids with GPT-2's tokenizer, and Hugging Face's with others.
 set -euo pipefail
 
 PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tokenizer/testdata "$PY" - "$BIN/tokenize" "$TEXT" <<'PYTHON'
@@ -22,3 +22,5 @@ for name, text in texts.items():
     printed = subprocess.run([tokenize, "-print", "-"], input=text.encode(), stdout=subprocess.PIPE, check=True).stdout
     assert list(map(int, printed.split())) == gpt2.encode(text, allowed_special="all"), name
 PYTHON
+
+PYTHONDONTWRITEBYTECODE=1 "$PY" scripts/check_tokenizer.py "$BIN" "$TEXT"

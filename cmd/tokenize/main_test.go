@@ -53,6 +53,21 @@ func TestWrite(t *testing.T) {
 	clitest.Run(t, command(), "-o", "out.bin", "*.bin").Fails(t, 1, "out.bin is also among the inputs")
 }
 
+func TestAModelsOwnTokenizer(t *testing.T) {
+	inFolder(t)
+	const own = `{"added_tokens":[{"content":"</s>","special":true},{"content":"<s>","special":true}],"pre_tokenizer":{"type":"ByteLevel"},
+		"post_processor":{"type":"RobertaProcessing","cls":["<s>",1],"sep":["</s>",0]},
+		"model":{"vocab":{"</s>":0,"<s>":1,"l":2,"ll":70000},"merges":["l l"]}}`
+	if err := os.WriteFile("own.json", []byte(own), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "70000 2\n", "-tokenizer", "own.json", "-print", "a.txt")
+	expect(t, "out.bin: 3 tokens\n", "-tokenizer", "own.json", "-o", "out.bin", "a.txt")
+	expect(t, "1 70000 2\n", "-print", "out.bin")
+	clitest.Run(t, command(), "-tokenizer", "bytes", "-print", "out.bin").Fails(t, 1, "tokenize it again")
+	clitest.Run(t, command(), "-o", "mixed.bin", "a.txt", "out.bin").Fails(t, 1, "not with gpt2")
+}
+
 func TestEachTokenIsGivenOnce(t *testing.T) {
 	inFolder(t)
 	save := func(text string) {
