@@ -79,7 +79,7 @@ func TestWeightsThatCannotBeStoredAreRefused(t *testing.T) {
 		values[40] = c.value
 		err := Write(io.Discard, nil, []Tensor{{"w", []int{2, 32}, c.as, inPieces(values, 9)}})
 		_, refused := errors.AsType[*ValueError](err)
-		if c.want == "" && err != nil || c.want != "" && !(refused && strings.Contains(err.Error(), c.want)) {
+		if c.want == "" && err != nil || c.want != "" && (!refused || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%v as %s: got %v", c.value, c.as, err)
 		}
 	}
