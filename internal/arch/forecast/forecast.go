@@ -15,9 +15,10 @@ type Workload struct {
 	Model             arch.Recipe
 	Batch, Seq, Accum int
 	Recompute         bool
-	Threads           int  // of each replica
-	Tokenizes         bool // it reads or writes text
-	Regrows           bool // a sparse model's patterns change
+	Threads           int   // of each replica
+	Tokenizes         bool  // it reads or writes text
+	TokenizerFiles    int64 // the bytes of the files that the model carries; 0 if its tokenizer is built in
+	Regrows           bool  // a sparse model's patterns change
 
 	Replicas, InProcess int // in the whole job, and in this process
 	Stage, ShardSize    int
@@ -49,10 +50,10 @@ const (
 	mebibyte   = 1 << 20
 	floatBytes = 4
 
-	programBytes   = 20 * mebibyte // code, the Go runtime and its garbage
-	tokenizerBytes = 8 * mebibyte  // GPT-2's tables
-	mpiBytes       = 16 * mebibyte
-	threadBytes    = mebibyte // packed panels and a stack
+	programBytes = 20 * mebibyte // code, the Go runtime and its garbage
+	tokenBytes   = 160           // a token's share of a tokenizer's tables
+	mpiBytes     = 16 * mebibyte
+	threadBytes  = mebibyte // packed panels and a stack
 
 	// A budget is a promise, so under one the estimate of all that can't be spilled counts this much more.
 	caution = 1.15
@@ -102,9 +103,10 @@ func Make(w Workload) (Memory, error) {
 
 func processBytes(w Workload) int64 {
 	bytes := int64(programBytes)
-	if w.Tokenizes && w.Model.Tokenizer == "gpt2" {
-		bytes += tokenizerBytes
+	if w.Model.Tokenizer != "" && (w.Tokenizes || w.TokenizerFiles > 0) { // Only a built-in one waits until it is used.
+		bytes += tokenBytes * int64(w.Model.Sizes().Vocab)
 	}
+	bytes += w.TokenizerFiles
 	if w.Replicas > w.InProcess {
 		bytes += mpiBytes
 	}

@@ -21,6 +21,9 @@ func (j *job) workload() forecast.Workload {
 		Replicas: s.World, InProcess: s.Replicas, Stage: s.Zero, ShardSize: s.ShardSize,
 	}
 	w.Tokenizes = s.SampleEvery > 0 || len(s.Data) == 0 || slices.ContainsFunc(slices.Concat(s.Data, s.ValData), mayBeText)
+	for _, file := range j.bundle.Files {
+		w.TokenizerFiles += int64(len(file))
+	}
 	w.Regrows = s.RegrowEvery > 0 && (s.Steps >= s.RegrowEvery || s.Steps == oneEpoch)
 	if j.prunes() {
 		w.PrunedFrom = &j.source.Recipe
