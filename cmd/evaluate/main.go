@@ -84,7 +84,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return err
 	}
 	defer file.Close()
-	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckWeightsFit(s.model, file.Parameters())); err != nil {
+	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckMemory(s.model, file.WeightBytes(), "use a smaller model")); err != nil {
 		return err
 	}
 	corpus, err := s.openData(ctx, env, file)
@@ -124,7 +124,7 @@ func (s *settings) checkSeq(model arch.Recipe) error {
 
 // checkMemory allows for the weights and for one pass.
 func checkMemory(file *modelfile.File, batch, seq int) error {
-	bytes := 4*float64(file.Parameters()) + float64(forecast.ScoringBytes(file.Recipe, batch, seq))
+	bytes := file.WeightBytes() + float64(forecast.ScoringBytes(file.Recipe, batch, seq))
 	return cli.CheckMemory(file.Name, bytes, "lower -seq or -batch")
 }
 

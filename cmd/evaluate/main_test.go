@@ -135,3 +135,16 @@ func TestActivationsCountAgainstMemory(t *testing.T) {
 		t.Errorf("got %v and %v", small, huge)
 	}
 }
+
+func TestStandardInputUsesTheModelsTokenizer(t *testing.T) {
+	c := recipetest.CopyCarried(t, "added")
+	args := []string{"-ckpt", c.Dir, "-json", "-scratch", t.TempDir(), "-data"}
+	for _, input := range []string{"-", writeFile(t, "a.txt", c.Text)} {
+		got := clitest.JSONLines[report](t, clitest.RunWithInput(t, command(), c.Text, append(args, input)...).OK(t))[0]
+		if got.Tokens != c.Tokens || math.Abs(got.Loss-c.Loss) > 1e-5 {
+			t.Errorf("%s: got %+v, and transformers %v over %d", input, got, c.Loss, c.Tokens)
+		}
+	}
+	c.MakeForeign(t)
+	clitest.RunWithInput(t, command(), c.Text, append(args, "-")...).Fails(t, cli.StatusFailure, "SentencePiece", "token files")
+}

@@ -127,7 +127,8 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 func (s *settings) memory(file *modelfile.File) float64 {
 	m := file.Recipe.Sizes()
 	tokens := min(float64(len(s.request.Prompt))+float64(s.request.Tokens), float64(m.Context))
-	return 4 * (float64(file.Parameters()) + tokens*float64(m.Width)*float64(2*m.Layers+16))
+	block := file.Recipe.Config.BlockCost(tokens, tokens)
+	return file.WeightBytes() + 4*(float64(m.Layers)*block.Cached+block.Saved)
 }
 
 // takeDefaults gives the model's own sampling settings to the flags that were not given.

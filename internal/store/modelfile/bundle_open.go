@@ -57,7 +57,10 @@ func (f *File) findBundle(ctx context.Context) (Bundle, error) {
 	default:
 		if kind, _ := kindOf(f.Name); kind != filekind.Checkpoint && kind != filekind.Safetensors {
 			t, err := tokenizer.Load(f.Name)
-			return BundleOf(t), err
+			if err != nil {
+				return Bundle{}, err
+			}
+			return Bundle{Files: (*tokens.Tokenizer)(t).Files(), tokenizer: t}, nil
 		}
 	}
 	model, err := Open(ctx, f.table, f.Name, f.options)

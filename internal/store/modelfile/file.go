@@ -13,6 +13,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/param"
+	"github.com/gradus-ml/gradus/internal/format/numio"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -46,6 +47,18 @@ func (f *File) Parameters() (count int64) {
 		count += int64(array.Size(t.Shape))
 	}
 	return count
+}
+
+// WeightBytes returns the memory that the weights take in a model that is not trained, where bfloat16 matrices stay so.
+func (f *File) WeightBytes() (bytes float64) {
+	for _, t := range f.tensors {
+		size := 4
+		if t.Encoding == numio.BF16 && len(t.Shape) == 2 && !t.Transposed {
+			size = 2
+		}
+		bytes += float64(size) * float64(array.Size(t.Shape))
+	}
+	return bytes
 }
 
 // Encodings lists how the weights are stored, such as "F32".
