@@ -2,6 +2,8 @@ package checkpoint_test
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +33,7 @@ func TestALlamaGoesInAndOutWithItsFiles(t *testing.T) {
 	gru := moduletest.Must(recipetest.Kinds()["gru"].Build())
 	for want, err := range map[string]error{
 		"not a GPT-2":     notGPT2,
+		"ends in .gguf":   checkpoint.Export(t.Context(), t.TempDir(), model, checkpoint.ExportOptions{Quantize: "f32"}),
 		"not a Llama":     notLlama,
 		"only GPT-2":      checkpoint.Export(t.Context(), out+"/a.bin", model, checkpoint.ExportOptions{}),
 		"would delete it": checkpoint.Export(t.Context(), out, model, checkpoint.ExportOptions{Overwrite: true}),
@@ -53,4 +56,17 @@ func TestATokenizerOfAnotherKindIsExportedFromItsCheckpoint(t *testing.T) {
 	check(t, errors.Join(stored.Load(t.Context(), model), stored.Close()))
 	check(t, checkpoint.Export(t.Context(), out, model, checkpoint.ExportOptions{TokenizerFrom: stored}))
 	c.ExpectIn(t, out)
+}
+
+func TestQuantizeChoosesTheTypeOfAGGUFFile(t *testing.T) {
+	model, tok, err := checkpoint.LoadLlama(t.Context(), recipetest.CopyCarried(t, "chat").Dir, checkpoint.Options{})
+	check(t, err)
+	size := func(quantize string) int64 {
+		path := filepath.Join(t.TempDir(), "a.gguf")
+		check(t, checkpoint.Export(t.Context(), path, model, checkpoint.ExportOptions{Tokenizer: tok, Quantize: quantize}))
+		return moduletest.Must(os.Stat(path)).Size()
+	}
+	if usual, half, full := size(""), size("f16"), size("f32"); usual != half || full <= half {
+		t.Errorf("the sizes are %d, %d and %d", usual, half, full)
+	}
 }

@@ -132,6 +132,8 @@ type ExportOptions struct {
 	TokenizerFrom *Checkpoint
 	// BF16 rounds the weights to bfloat16, which halves their size.
 	BF16 bool
+	// Quantize is how a GGUF file stores the matrices: "f32", "f16" or "q8_0". Empty means "f16".
+	Quantize string
 	// Overwrite allows replacing a model, with all its tokenizer files and settings, but never
 	// a run or a file of another kind. A path that is taken gives an error that matches fs.ErrExist.
 	Overwrite bool
@@ -140,8 +142,8 @@ type ExportOptions struct {
 	Discard bool
 }
 
-// Export writes a *gpt2.Model or a *llama.Model as an llm.c checkpoint if path ends in ".bin", and
-// otherwise as a Hugging Face folder. Sparse layers are written dense. It
+// Export writes a *gpt2.Model or a *llama.Model: as GGUF if path ends in ".gguf", as an llm.c checkpoint
+// if it ends in ".bin", and otherwise as a Hugging Face folder. Sparse layers are written dense. It
 // refuses a model that the format cannot describe, and leaves no file half written.
 func Export(ctx context.Context, path string, model Model, options ExportOptions) error {
 	config, ok := builtin.ConfigOf(model)
@@ -149,7 +151,12 @@ func Export(ctx context.Context, path string, model Model, options ExportOptions
 	if !ok || !isModule {
 		return fmt.Errorf("%s: only a *gpt2.Model or a *llama.Model can be exported, and this is nil or a %T; save it with nn.Save", path, model)
 	}
-	how := modelfile.ExportOptions{Tokenizer: options.Tokenizer, BF16: options.BF16, Overwrite: options.Overwrite, Discard: options.Discard}
+	how := modelfile.ExportOptions{
+		Tokenizer: options.Tokenizer, BF16: options.BF16, Quantize: options.Quantize, Overwrite: options.Overwrite, Discard: options.Discard,
+	}
+	if options.Quantize != "" && modelfile.FormatOf(path) != modelfile.GGUF {
+		return fmt.Errorf("%s: Quantize is for a GGUF file, whose name ends in .gguf", path)
+	}
 	if options.TokenizerFrom != nil {
 		if options.Tokenizer != nil {
 			return fmt.Errorf("%s: set Tokenizer or TokenizerFrom, not both", path)

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
+SMOL = "HuggingFaceTB/SmolLM2-135M"
 TEXT = "Once upon a time, naïve 猫 saw 🙂  twice.\n\nThe end"
 FIXTURES = Path(__file__).parent.parent / "internal/store/modelfile/testdata"
 
@@ -67,6 +68,38 @@ def check_run(name: str, density: float) -> None:
     assert abs(got - want) < 1e-4, (name, got, want)
 
 
+def check_carried(name: str, source: str, **options: Any) -> Any:
+    """Check that an export has the tokenizer, template and generation settings of its source."""
+    got, want = AutoTokenizer.from_pretrained(name), AutoTokenizer.from_pretrained(source, **options)
+    text = TEXT + " 1234 " + "".join(want.all_special_tokens)
+    assert got(text).input_ids == want(text).input_ids, name
+    assert (got.chat_template, got.special_tokens_map) == (want.chat_template, want.special_tokens_map), name
+    model = load(name)
+    if Path(name, "generation_config.json").exists():
+        settings = GenerationConfig.from_pretrained(source, **options)
+        assert model.generation_config == settings, name
+        for key in "bos_token_id", "eos_token_id", "pad_token_id":
+            assert getattr(model.config, key) == getattr(settings, key), (name, key)
+    return model, got
+
+
+def check_continuation(run: str, model: Any, tokenizer: Any) -> None:
+    prompt, count = "Once upon a time", 6
+    ids = tokenizer(prompt).input_ids
+    want = model.generate(torch.tensor([ids]), do_sample=False, max_new_tokens=count)[0, len(ids):].tolist()
+    got = command("generate", "-ckpt", run, "-prompt", prompt, "-n", str(count), "-temperature", "0")["ids"]
+    assert got == want, (run, got, want)
+
+
+def check_tokenizers_travel() -> None:
+    for name in "chat", "added":
+        check_continuation(f"{name}-run/best", *check_carried(name, str(FIXTURES / name)))
+    check_continuation("smol-run", *check_carried("smol", SMOL))
+    _, tokenizer = check_carried("instruct", f"{SMOL}-Instruct", cache_dir="cache")
+    assert tokenizer.chat_template and all(Path(name, "generation_config.json").exists() for name in ("chat", "smol", "instruct"))
+    assert not list(Path("cache").glob("*SmolLM2*/snapshots/*/*.safetensors"))
+
+
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     check_gpt2()
@@ -74,4 +107,5 @@ if __name__ == "__main__":
     check_distilgpt2()
     check_run("dense", 1)
     check_run("sparse", 0.25)
+    check_tokenizers_travel()
     print("transformers agrees")

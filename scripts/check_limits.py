@@ -194,8 +194,8 @@ def large_models() -> None:
     refuses("to 512", "index.json", "ckpt", "info", sharded("many", [f"s{i}" for i in range(513)]))
     for shard in ("../good/model.safetensors", str(Path("good/model.safetensors").resolve()), "..", "a\\..\\..\\b"):
         refuses("its own folder", "index.json", "ckpt", "info", sharded("outside", [shard]))
-    write(folder("wordy", config()) + "/tokenizer.json", " " * (16 * MIB + 1))
-    refuses("16 MiB", "tokenizer.json", "generate", "-ckpt", "wordy")
+    write(folder("wordy", config()) + "/tokenizer.json", " " * (64 * MIB + 1))
+    refuses("64 MiB", "tokenizer.json", "generate", "-ckpt", "wordy")
     os.mkfifo(folder("piped", config()) + "/tokenizer.json")
     refuses("pipe", "tokenizer.json", "generate", "-ckpt", "piped")
 

@@ -25,4 +25,16 @@ for run in dense:1 sparse:0.25; do
   "$BIN/train" -layers 2 -width 64 -steps 30 -density "${run#*:}" -val-every 0 -sample-every 0 -out "${run%:*}-run" >/dev/null
   "$BIN/ckpt" convert "${run%:*}-run" "${run%:*}"
 done
+
+# Models with tokenizers of their own, by way of a run. The last takes its tokenizer from the hub, without the weights.
+for name in chat added; do
+  "$BIN/train" -ckpt "$root/internal/store/modelfile/testdata/$name" -seq 16 -steps 2 -out "$name-run" >/dev/null
+  "$BIN/ckpt" convert "$name-run/best" "$name"
+done
+head -c 20000 "$TEXT" >text.txt
+"$BIN/train" -ckpt HuggingFaceTB/SmolLM2-135M -data text.txt -batch 1 -seq 16 -steps 1 -val-every 0 -sample-tokens 2 -out smol-run >/dev/null
+"$BIN/ckpt" convert smol-run smol
+rm smol-run/save-*/optimizer.safetensors
+HF_HUB_CACHE=$WORK/cache "$BIN/train" -tokenizer HuggingFaceTB/SmolLM2-135M-Instruct -layers 1 -width 8 -data text.txt -steps 1 -out instruct-run >/dev/null
+"$BIN/ckpt" convert instruct-run instruct
 HF_HUB_OFFLINE=1 "$PY" "$root/scripts/check_huggingface.py" "$BIN"

@@ -96,6 +96,14 @@ func (b Bundle) Tokenizer() (*tokenizer.Tokenizer, error) {
 	return nil, errNoTokenizer
 }
 
+// Lost says why there are no files of a tokenizer to carry, if the model has or may have one.
+func (b Bundle) Lost() error {
+	if b.Files.HasTokenizer() {
+		return nil
+	}
+	return b.unusable
+}
+
 // Fit refuses a tokenizer with ids that a model has no rows for.
 func (b Bundle) Fit(vocab int) error {
 	if b.tokenizer == nil || b.tokenizer.VocabSize() <= vocab {

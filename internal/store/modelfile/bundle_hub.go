@@ -38,8 +38,12 @@ func (f *File) fetchBundle(ctx context.Context, d *download, wasUsable bool) err
 			return err
 		}
 		d.incomplete = fmt.Errorf("it is not in the cache, and the hub was not asked or did not answer (%s); try again online", err.Error())
-		if !d.repo.Known(hftokenizer.ConfigFile) && hasCachedTokenizer(d.repo) {
+		switch {
+		case !hasCachedTokenizer(d.repo): // Text will be refused.
+		case !d.repo.Known(hftokenizer.ConfigFile):
 			f.warnf("the cache lacks its %s, so any template and special tokens there are left out: %v", hftokenizer.ConfigFile, err)
+		case d.reached:
+			f.warnf("using the cached tokenizer, without any %s that it may have: %v", name, err)
 		}
 		return nil
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // errLeftBehind is for an export whose vocabulary's size would suggest the wrong tokenizer.
-var errLeftBehind = errors.New("the model was exported without it, and it is not a built-in one as far as is known")
+var errLeftBehind = errors.New("the model was exported without it")
 
 // guessTokenizer returns the built-in tokenizer that a stored model is taken to have if nothing says, or "".
 // Only llm.c's architecture is commonly stored without GPT-2's.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path"
@@ -18,11 +19,13 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/format/numio"
 	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/model/llama"
 	"github.com/gradus-ml/gradus/nn"
@@ -87,19 +90,20 @@ func TestATokenizerTravelsAndGivesTransformersIDs(t *testing.T) {
 }
 
 func TestAnyEndIDsSurvive(t *testing.T) {
-	files := readFolder(t, "testdata/added")
+	added := open(t, "testdata/added")
 	proptest.Check(t, func(r *rapid.T) {
 		draw := rapid.SliceOfNDistinct(rapid.Int32Range(0, 270), 1, 3, rapid.ID)
-		want := draw.Draw(r, "config")
-		f := files.withSetting(t, "eos_token_id", want)
+		files, want := maps.Clone(added.Bundle.Files), draw.Draw(r, "config")
+		keys := tokens.ModelKeys{EOS: want}
 		if rapid.Bool().Draw(r, "overridden") {
 			want = draw.Draw(r, "generation")
-			f = f.with(hftokenizer.GenerationFile, moduletest.Must(json.Marshal(map[string]any{"eos_token_id": want})))
+			files[hftokenizer.GenerationFile] = moduletest.Must(json.Marshal(map[string]any{"eos_token_id": want}))
 		}
-		exported := convert(t, f.write(t), "out", false)
-		check(t, os.RemoveAll(filepath.Join(exported, hftokenizer.GenerationFile)))
-		if got := moduletest.Must(open(t, exported).Tokenizer()).EndIDs(); !slices.Equal(got, want) {
-			r.Fatalf("got %v, want %v", got, want)
+		e := export{config: added.Recipe.Config, bundle: parseBundle(files, keys, "")}
+		var written tokens.ModelKeys
+		check(t, json.Unmarshal(moduletest.Must(e.smallFiles(e.config.(arch.HuggingFace), numio.F32))["config.json"], &written))
+		if ends := e.bundle.tokenizer.EndIDs(); !slices.Equal(ends, want) || !slices.Equal(written.EOS, want) {
+			r.Fatalf("it ends at %v, and %v is written; want %v", ends, written.EOS, want)
 		}
 	})
 }

@@ -67,8 +67,8 @@ func (f *File) Convert(ctx context.Context, path string, options ExportOptions) 
 		return err
 	}
 	switch b := f.Bundle; {
-	case b.unusable != nil && !b.Files.HasTokenizer():
-		f.warnf("its tokenizer is not carried over: %v", b.unusable)
+	case b.Lost() != nil:
+		f.warnf("its tokenizer is not carried over: %v", b.Lost())
 	case FormatOf(path) != LLMC:
 	case guessTokenizer(config) != b.Name() || b.unusable != nil:
 		f.warnf("llm.c's format has no place for its tokenizer: to read text with %s, give -tokenizer", path)

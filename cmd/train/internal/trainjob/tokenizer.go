@@ -33,6 +33,9 @@ func (j *job) chooseTokenizer(ctx context.Context) (err error) {
 	} else if j.Tokenizer != "" {
 		j.bundle, err = modelarg.Override(ctx, j.env, j.bundle, j.model.Sizes().Vocab, j.Tokenizer)
 	}
+	if lost := j.bundle.Lost(); lost != nil {
+		j.warnf("the run will have no tokenizer, since that of %s can't be carried over: %v", j.Checkpoint, lost)
+	}
 	j.model.Tokenizer = j.bundle.Name()
 	return err
 }
