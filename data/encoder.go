@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/gradus-ml/gradus/internal/format/tokenfile"
@@ -204,19 +205,26 @@ func (e *encoder) take(n int) error {
 	return nil
 }
 
+var idBuffers = sync.Pool{New: func() any { return new([]int32) }}
+
 func (e *encoder) launch() {
 	j := job{e.size, e.pieces, make(chan []byte, 1)}
 	e.jobs, e.pendingBytes, e.pieces, e.size = append(e.jobs, j), e.pendingBytes+e.size, nil, 0
 	go func() {
 		e.running <- struct{}{}
 		defer func() { <-e.running }()
-		ids := make([]int32, 0, j.size/3)
+		buffer := idBuffers.Get().(*[]int32)
+		ids := (*buffer)[:0]
 		for i, p := range j.pieces {
 			before := len(ids)
 			ids = e.tokenizer.Append(append(ids, p.opening...), p.text, tokens.Options{Literal: e.options.LiteralEndOfText, Continued: p.continued})
 			j.pieces[i].size = (len(ids) - before) * e.width
 		}
 		j.ids <- tokenfile.Append(nil, ids, e.width)
+		if j.size <= 2*jobBytes {
+			*buffer = ids
+			idBuffers.Put(buffer)
+		}
 	}()
 }
 

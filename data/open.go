@@ -93,6 +93,9 @@ func build(ctx context.Context, options Options, read func(*builder) error) (*Co
 		return nil, err
 	}
 	b.warnOfSkips()
+	if e := b.encoder; e.documents > 1 && len(e.separator)+len(e.start) == 0 && !options.NoSeparators {
+		b.options.Warn("the tokenizer has no end-of-text token, so nothing separates the documents; name one as eos_token in tokenizer_config.json")
+	}
 	b.corpus.fingerprint = b.sum.fingerprint(b.corpus.shards)
 	return b.corpus, nil
 }

@@ -7,6 +7,12 @@ import (
 	"slices"
 )
 
+// Limits far above what any model needs.
+const (
+	maxSteps  = 64
+	maxAround = 64 // ids that a template adds
+)
+
 type tokenizerJSON struct {
 	Added         []Added        `json:"added_tokens"`
 	Normalizer    *stepJSON      `json:"normalizer"`
@@ -48,6 +54,9 @@ func (b *builder) setTokenizer(file *tokenizerJSON) error {
 	b.Normalizers, b.PreTokenizers = file.Normalizer.flatten(nil), file.PreTokenizer.flatten(nil)
 	if err := cmp.Or(model.check(), checkByteLevel(b.PreTokenizers), b.setVocabulary(&model.Vocab)); err != nil {
 		return err
+	}
+	if len(b.Normalizers)+len(b.PreTokenizers) > maxSteps {
+		return Unsupported("a sequence of over %d normalizers and pre-tokenizers", maxSteps)
 	}
 	if err := cmp.Or(b.setMerges(&model.Merges), b.addAll(file.Added), b.addAll(b.config.added)); err != nil {
 		return err
@@ -175,8 +184,6 @@ func (b *builder) process(p *processorJSON) error {
 	b.Before, b.After = append(sides[0], b.Before...), append(b.After, sides[1]...)
 	return nil
 }
-
-const maxAround = 64
 
 func idOfPair(pair []any) int32 {
 	if len(pair) == 2 {

@@ -10,16 +10,20 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// maxAddedLength bounds the time to look for added tokens at each place in a text.
-const maxAddedLength = 1024
+// These bound the time to look for added tokens at each place in a text, and the memory of their index.
+const (
+	maxAddedLength = 1024
+	maxAddedBytes  = 4 << 20
+)
 
 // A builder fills a description.
 type builder struct {
 	*Description
-	config *config
-	ids    map[string]int32 // of the vocabulary
-	added  map[string]int   // places in Added
-	nextID int32            // for a token that is added
+	config     *config
+	ids        map[string]int32 // of the vocabulary
+	added      map[string]int   // places in Added
+	addedBytes int
+	nextID     int32 // for a token that is added
 }
 
 // A nameList holds many short strings in one buffer.
@@ -45,6 +49,10 @@ func (l *nameList) readString(d *jsontext.Decoder) error {
 	}
 	if value.Kind() != '"' {
 		return fmt.Errorf("%.40q is in the place of a token", value)
+	}
+	if bytes.IndexByte(value, '\\') < 0 {
+		l.text = append(l.text, value[1:len(value)-1]...)
+		return nil
 	}
 	l.text, err = jsontext.AppendUnquote(l.text, value)
 	return err
@@ -179,6 +187,9 @@ func (b *builder) add(token Added) error {
 	}
 	if len(token.Content) > maxAddedLength {
 		return Unsupported("an added token of over %d bytes, %.40q,", maxAddedLength, token.Content)
+	}
+	if b.addedBytes += len(token.Content); b.addedBytes > maxAddedBytes {
+		return Unsupported("a list of added tokens of over %d MiB", maxAddedBytes>>20)
 	}
 	id, ok := b.ids[token.Content]
 	if !ok {

@@ -12,10 +12,11 @@ const (
 	recordStart   = 3 * 4
 	recordMark    = "grad"
 	recordVersion = 1
+	maxName       = 64
 	nameStart     = recordStart + 8
 )
 
-var validName = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
+var validName = regexp.MustCompile(`^[a-z0-9-]+$`)
 
 func appendRecord(header []byte, tokenizer string) []byte {
 	return append(Append(append(header, recordMark...), []int32{recordVersion}, 4), tokenizer...)
@@ -30,7 +31,7 @@ func parseRecord(header []byte) (string, error) {
 		return "", fmt.Errorf("the token file records its tokenizer in version %d, and this gradus reads %d; upgrade it, or tokenize the text again",
 			version, recordVersion)
 	}
-	name, _, _ := bytes.Cut(header[nameStart:HeaderSize], []byte{0})
+	name, _, _ := bytes.Cut(header[nameStart:][:maxName], []byte{0})
 	if !validName.Match(name) {
 		return "", errors.New("the name of the tokenizer in the token file's header is damaged; copy or make the file again")
 	}

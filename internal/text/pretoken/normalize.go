@@ -26,10 +26,16 @@ type Cut struct{ Previous, Next, Second rune }
 // unknown stands for the second character after a cut once that has been changed.
 const unknown = -1
 
+const maxGrowth = 1 << 16
+
 // NewNormalizer refuses a step that it does not know.
 func NewNormalizer(steps []hftokenizer.Step) (n Normalizer, err error) {
 	forms := map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
+	growth := 1 // each replacement may multiply a text's length
 	for _, s := range steps {
+		if growth *= max(1, len(s.Content), len(s.Prepend)); growth > maxGrowth {
+			return nil, hftokenizer.Unsupported("a normalizer that may make a text over %d times as long", maxGrowth)
+		}
 		switch s.Type {
 		case "NFC", "NFD", "NFKC", "NFKD":
 			n = append(n, newForm(forms[s.Type]))

@@ -51,22 +51,28 @@ func (l literal) ever(r rune) bool   { return strings.ContainsRune(string(l), r)
 // characters matches each character of a set.
 type characters struct {
 	has   func(rune) bool
-	ascii [utf8.RuneSelf]bool
+	skips [256]bool // the ASCII outside the set
 }
 
 func newCharacters(has func(rune) bool) *characters {
 	c := &characters{has: has}
-	for r := range c.ascii {
-		c.ascii[r] = has(rune(r))
+	for r := range rune(utf8.RuneSelf) {
+		c.skips[r] = !has(r)
 	}
 	return c
 }
 
 func (c *characters) find(text string, found func(start, end int)) {
-	for i, r := range text {
-		if r < utf8.RuneSelf && c.ascii[r] || r >= utf8.RuneSelf && c.has(r) {
-			found(i, i+utf8.RuneLen(r))
+	for i := 0; i < len(text); {
+		if c.skips[text[i]] {
+			i++
+			continue
 		}
+		r, size := utf8.DecodeRuneInString(text[i:])
+		if c.has(r) {
+			found(i, i+size)
+		}
+		i += size
 	}
 }
 

@@ -3,6 +3,8 @@ package pretoken
 import (
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/dlclark/regexp2/v2"
@@ -37,10 +39,25 @@ func compileRegex(source string) (pattern, error) {
 		return nil, refuse(err)
 	}
 	compiled, err := regexp2.Compile(translated, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
+	if err == nil {
+		err = probe(translated)
+	}
 	if err != nil {
 		return nil, refuse(err)
 	}
 	return &regex{compiled, tree.Root}, nil
+}
+
+// probe refuses a pattern that takes exponential time on a run of one character, since encoding has no way to fail.
+func probe(pattern string) error {
+	limited := regexp2.MustCompile(pattern, regexp2.Multiline)
+	limited.MatchTimeout = 2 * time.Second // a sound one takes microseconds
+	for _, unit := range "aA0 \n.語" {
+		if _, err := limited.FindAllStringIndex(strings.Repeat(string(unit), 64)+"\x00~", -1); err != nil {
+			return errors.New("it backtracks without end")
+		}
+	}
+	return nil
 }
 
 func (re *regex) find(text string, found func(start, end int)) {

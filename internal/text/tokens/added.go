@@ -12,9 +12,10 @@ import (
 // A finder finds added tokens in a text: the leftmost first, and the longest of those.
 type finder struct {
 	// A trie, whose root is node 0.
-	roots  [256]int32
-	edges  map[edge]int32
-	tokens []*hftokenizer.Added // the one that ends at each node, if any
+	roots      [256]int32 // the root's edges, for speed
+	firstBytes []byte     // those that have one
+	edges      map[edge]int32
+	tokens     []*hftokenizer.Added // the one that ends at each node, if any
 
 	// What a cut must keep away from.
 	pairs         map[[2]rune]bool
@@ -43,7 +44,9 @@ func (f *finder) add(spelling string, token hftokenizer.Added) {
 		}
 		node = f.edges[e]
 	}
-	f.roots[spelling[0]] = f.edges[edge{0, spelling[0]}]
+	if first := spelling[0]; f.roots[first] == 0 {
+		f.roots[first], f.firstBytes = f.edges[edge{0, first}], append(f.firstBytes, first)
+	}
 	if f.tokens[node] == nil || token.Special && !f.tokens[node].Special { // two may be the same once normalized
 		f.tokens[node] = &token
 	}
@@ -69,13 +72,28 @@ func (f *finder) longest(text string) (token *hftokenizer.Added, length int) {
 	return token, length
 }
 
+// next returns the first place from i on where a token may start, or the text's end.
+func (f *finder) next(text string, i int) int {
+	switch len(f.firstBytes) {
+	case 0:
+	case 1: // as when all start with <
+		if n := strings.IndexByte(text[i:], f.firstBytes[0]); n >= 0 {
+			return i + n
+		}
+	default:
+		for ; i < len(text); i++ {
+			if f.roots[text[i]] != 0 {
+				return i
+			}
+		}
+	}
+	return len(text)
+}
+
 // split passes on the tokens in text and the pieces between them, in order.
 func (f *finder) split(text string, literal bool, token func(id int32), piece func(string)) {
 	done, spacesEnd := 0, 0
-	for i := 0; i < len(text) && len(f.edges) > 0; i++ {
-		if f.roots[text[i]] == 0 {
-			continue
-		}
+	for i := f.next(text, 0); i < len(text); i = f.next(text, i+1) {
 		found, length := f.longest(text[i:])
 		if found == nil {
 			continue

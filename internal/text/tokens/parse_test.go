@@ -45,6 +45,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{`\\p{N}|`, `[[:alpha:]]|`, "[:alpha:]", true},
 		{`\\p{N}|`, `\\K|`, `\K`, true},
 		{`\\p{N}|`, `(|`, "missing closing )", true},
+		{`{"type":"NFC"}`, `{"type":"Prepend","prepend":"` + strings.Repeat("x", 70000) + `"}`, "times as long", true},
 		{`"<think>"`, `"` + strings.Repeat("x", 2000) + `"`, "1024 bytes", true},
 		{`"vocab":{`, `"vocab":{"x y":2000000000,`, "2000000000", false},
 		{`"vocab":{`, `"vocab":{"x y":7,`, "same id", false},
@@ -75,6 +76,24 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		if _, err := Parse(files, ModelKeys{}); !strings.Contains(fmt.Sprint(err), phrase) {
 			t.Errorf("got %v, want %s", err, phrase)
 		}
+	}
+}
+
+func TestAnExponentialPatternIsRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for a time limit")
+	}
+	t.Parallel()
+	if _, err := Parse(edited(t, "qwen", hftokenizer.TokenizerFile, `(?i:`, `(a|aa|\\w\\w)+\\1b|(?i:`), ModelKeys{}); !errors.Is(err, ErrUnsupported) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnAddedTokenDecodesAsItsText(t *testing.T) {
+	tok := must(Parse(hftokenizer.Files{hftokenizer.TokenizerFile: []byte(`{"added_tokens":[{"content":"<é>"},{"content":"ü "}],
+		"pre_tokenizer":{"type":"ByteLevel"},"model":{"vocab":{"<é>":0},"merges":[]}}`)}, ModelKeys{}))
+	if got := string(must(tok.Decode(tok.Encode("<é>ü ")))); got != "<é>ü " {
+		t.Errorf("got %q", got)
 	}
 }
 

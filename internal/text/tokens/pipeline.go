@@ -2,6 +2,8 @@ package tokens
 
 import (
 	"cmp"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
 	"github.com/gradus-ml/gradus/internal/text/bpe"
@@ -36,15 +38,22 @@ func newPipeline(d *hftokenizer.Description, model *bpe.Model) (*pipeline, error
 
 func newModel(d *hftokenizer.Description) *bpe.Model {
 	model := bpe.New(d.Size(), len(d.Merges), bpe.Options{WholeWords: d.IgnoreMerges, Unknown: d.Unknown, FuseUnknown: d.FuseUnknown})
+	// An added token that no word can give stands for its own text, even if that looks like a spelling.
 	contents := make(map[int32]string, len(d.Added))
 	for _, token := range d.Added {
-		contents[token.ID] = token.Content
+		if d.Tokens[token.ID] == "" || !d.IgnoreMerges && utf8.RuneCountInString(token.Content) > 1 {
+			contents[token.ID] = token.Content
+		}
+	}
+	for _, m := range d.Merges {
+		delete(contents, m.Result)
 	}
 	var token []byte
 	for id, spelling := range d.Tokens {
-		var inWords bool
-		if token, inWords = hftokenizer.AppendUnspelled(token[:0], spelling); spelling == "" {
-			token, inWords = append(token, contents[int32(id)]...), false
+		content, isAdded := contents[int32(id)]
+		inWords := false
+		if token = append(token[:0], content...); !isAdded && spelling != "" {
+			token, inWords = hftokenizer.AppendUnspelled(token, spelling)
 		}
 		model.AddToken(token, inWords)
 	}
@@ -56,11 +65,7 @@ func newModel(d *hftokenizer.Description) *bpe.Model {
 
 func (p *pipeline) append(ids []int32, text string, options Options) []int32 {
 	token := func(id int32) { ids, options.Continued = append(ids, id), false }
-	words := func(text string) {
-		for i := range len(text) {
-			ids = append(ids, int32(text[i]))
-		}
-	}
+	words := func(text string) { ids = appendBytes(ids, text) }
 	if p.splitter != nil {
 		words = p.splitter.Into(func(word string) { ids = p.model.Append(ids, word) })
 	}
@@ -68,4 +73,13 @@ func (p *pipeline) append(ids []int32, text string, options Options) []int32 {
 		p.normalized.split(p.normalizer.Apply(text, options.Continued), options.Literal, token, words)
 	})
 	return ids
+}
+
+func appendBytes(ids []int32, text string) []int32 {
+	ids = slices.Grow(ids, len(text))
+	added := ids[len(ids):][:len(text)]
+	for i := range added {
+		added[i] = int32(text[i])
+	}
+	return ids[:len(ids)+len(text)]
 }
