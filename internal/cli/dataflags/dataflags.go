@@ -142,9 +142,11 @@ func Explain(err error) error {
 		remedy = "the data and the model need the same tokenizer: change -tokenizer, -ckpt or -data"
 	}
 	if e, ok := errors.AsType[*data.TokenizerError](err); ok {
-		remedy = "give the text itself, or tokenize it again with the same -tokenizer"
+		remedy = "give the text itself, or tokenize it again with the model's -tokenizer; a new model can read these ids with -tokenizer "
 		if _, err := tokenizer.ByName(e.Recorded); err == nil {
-			remedy += "; to train a new model on these ids, give -tokenizer " + e.Recorded
+			remedy += e.Recorded
+		} else {
+			remedy += "and the one that made them"
 		}
 	}
 	if _, ok := errors.AsType[*data.TooSmallError](err); ok {

@@ -2,6 +2,7 @@ package hftokenizer
 
 import (
 	"bytes"
+	"cmp"
 	oldjson "encoding/json"
 	"errors"
 	"fmt"
@@ -52,7 +53,7 @@ func (f Files) parseLarge(name string, v any) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		err = fmt.Errorf("it is not valid JSON: line %d: %w", lineAt(text, syntax.ByteOffset), syntax.Err)
 	} else if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
-		if err = wrong.Err; err == nil {
+		if err = wrong.Err; err == nil || wrong.JSONValue != nil {
 			err = fmt.Errorf("%.80s has a value of the wrong type", wrong.JSONPointer)
 		}
 	}
@@ -72,7 +73,7 @@ func (f Files) parseSettings(name string, v any) error {
 	if syntax, ok := errors.AsType[*oldjson.SyntaxError](err); ok {
 		err = fmt.Errorf("it is not valid JSON: line %d: %w", lineAt(text, syntax.Offset), err)
 	} else if wrong, ok := errors.AsType[*oldjson.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%.80s has a value of the wrong type", wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:])
+		err = fmt.Errorf("%.80s has a value of the wrong type", cmp.Or(wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:], "it"))
 	}
 	return damaged(name, err)
 }

@@ -3,6 +3,7 @@ package hftokenizer
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 
 	"github.com/gradus-ml/gradus/internal/text/textio"
 )
@@ -54,6 +55,10 @@ func readVocabAndMerges(b *builder, files Files) error {
 	if err := cmp.Or(b.addAll(c.added), b.addAll(c.named(b))); err != nil {
 		return damaged(VocabFile, err)
 	}
+	// Unlike JSON, a list of lines does not show that it was cut short. Nearly every token should have its merge.
+	if merged := len(b.ids) - len(letters) - len(b.Added); len(b.Merges) < merged*9/10 {
+		return damaged(MergesFile, fmt.Errorf("it has %d merges, and %s needs about %d", len(b.Merges), VocabFile, merged))
+	}
 	if id := b.id(c.BOS.Content); c.AddBOS && id != None {
 		b.Before = []int32{id}
 	}
@@ -70,7 +75,7 @@ func readMerges(file []byte) (*mergeList, error) {
 	}
 	var merges mergeList
 	for line := range bytes.Lines(text) {
-		line = bytes.TrimSuffix(line, []byte("\n"))
+		line = bytes.Trim(line, " \t\n")
 		if len(line) == 0 || bytes.HasPrefix(line, []byte("#version")) {
 			continue
 		}

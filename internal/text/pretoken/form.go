@@ -71,11 +71,13 @@ func (f form) starts(r rune) bool {
 }
 
 func sortMarks(parts []part) {
-	for start, end := 0, 0; start < len(parts); start = end + 1 {
-		for end = start; end < len(parts) && parts[end].class != 0; {
+	for start := 0; start < len(parts); start++ {
+		end := start
+		for end < len(parts) && parts[end].class != 0 {
 			end++
 		}
 		slices.SortStableFunc(parts[start:end], func(a, b part) int { return cmp.Compare(a.class, b.class) })
+		start = end
 	}
 }
 

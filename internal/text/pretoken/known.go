@@ -8,7 +8,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
 )
 
-// knownPatterns are written by hand, which is some ten times as fast as a regex library.
+// knownPatterns are written by hand, which is several times as fast as a regex library.
 var knownPatterns = map[string]pattern{
 	hftokenizer.GPT2Pattern:   gpt2Words{},
 	hftokenizer.Qwen2Pattern:  llamaWords{digits: 1},

@@ -53,6 +53,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{`"merges":[`, `"merges":[["a","語"],`, "merge 1 needs", false},
 		{`"merges":[`, `"merges":["a b c",`, "merge 1", false},
 		{`"merges":[`, `"merges":[["a"],`, "merge 1", false},
+		{`"id":400`, `"id":400.0`, "added_tokens/0/id", false},
 		{`"lstrip":false`, `"lstrip":3`, "lstrip", false},
 		{`"model":`, "\n\n,", "line 3", false},
 		{`{`, `<html>`, "JSON object", false},
@@ -71,6 +72,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"CLIPTokenizer":                 edited(t, "gpt2-vocab", hftokenizer.ConfigFile, "GPT2", "CLIP"),
 		"split_special_tokens":          edited(t, "qwen", hftokenizer.ConfigFile, "{", `{"split_special_tokens":true,`),
 		"merges.txt: merge 1":           edited(t, "gpt2-vocab", hftokenizer.MergesFile, "\n", "\nab\n"),
+		"it has 0 merges":               {hftokenizer.VocabFile: folder("qwen-vocab")[hftokenizer.VocabFile], hftokenizer.MergesFile: nil},
 		"generation_config.json: ":      edited(t, "qwen", hftokenizer.GenerationFile, "401", `"end"`),
 	} {
 		if _, err := Parse(files, ModelKeys{}); !strings.Contains(fmt.Sprint(err), phrase) {
