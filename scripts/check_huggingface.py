@@ -96,7 +96,8 @@ def check_tokenizers_travel() -> None:
         check_continuation(f"{name}-run/best", *check_carried(name, str(FIXTURES / name)))
     check_continuation("smol-run", *check_carried("smol", SMOL))
     _, tokenizer = check_carried("instruct", f"{SMOL}-Instruct", cache_dir="cache")
-    assert tokenizer.chat_template and all(Path(name, "generation_config.json").exists() for name in ("chat", "smol", "instruct"))
+    assert tokenizer.chat_template
+    assert all(Path(name, "generation_config.json").exists() for name in ("chat", "smol", "instruct"))
     assert not list(Path("cache").glob("*SmolLM2*/snapshots/*/*.safetensors"))
 
 

@@ -158,7 +158,7 @@ func (b Bundle) Sampling() (huggingface.Sampling, error) {
 // onlySettings reports whether files are no evidence of any tokenizer.
 func onlySettings(files hftokenizer.Files) bool {
 	for name := range files {
-		if name != hftokenizer.GenerationFile && !strings.HasPrefix(name, "chat_template.") {
+		if name != hftokenizer.GenerationFile && !strings.Contains(name, "chat_template") {
 			return false
 		}
 	}

@@ -32,8 +32,11 @@ func guessTokenizer(config arch.Config) string {
 func readBundle(dir, guess string) Bundle {
 	files, err := hftokenizer.Read(os.DirFS(dir))
 	keys, keysErr := hftokenizer.ReadModelKeys(os.DirFS(dir))
+	if err == nil {
+		err = addTemplates(files, os.DirFS(dir))
+	}
 	if err := cmp.Or(err, keysErr); err != nil {
-		return Bundle{Files: files, unusable: err}
+		return Bundle{Files: files, keys: keys, unusable: err}
 	}
 	if !files.HasTokenizer() {
 		if err := againstGuess(dir, files, keys, guess); err != nil {

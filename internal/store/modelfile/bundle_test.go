@@ -305,3 +305,19 @@ func FuzzGenerationSettings(f *testing.F) {
 		}
 	})
 }
+
+func TestNamedTemplatesTravel(t *testing.T) {
+	const template, notes = "additional_chat_templates/tool_use.jinja", "additional_chat_templates/notes.txt"
+	c, out := recipetest.CopyCarried(t, "chat"), recipetest.CopyCarried(t, "added")
+	for name, model := range map[string]recipetest.Carried{template: c, notes: out} {
+		check(t, os.Mkdir(filepath.Join(model.Dir, path.Dir(name)), 0o777))
+		model.Write(t, name, name)
+	}
+	run := throughRun(t, open(t, c.Dir))
+	check(t, open(t, run).Convert(t.Context(), out.Dir, overwrite))
+	for _, got := range [][2]string{{convert(t, run, "new", false), template}, {out.Dir, template}, {out.Dir, notes}} {
+		if text := string(contents(t, got[0], got[1])); text != got[1] {
+			t.Errorf("%s holds %q", got, text)
+		}
+	}
+}

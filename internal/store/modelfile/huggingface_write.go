@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 
 	"github.com/gradus-ml/gradus/internal/arch"
@@ -41,7 +42,11 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 	}
 	return disk.WriteInto(dir, func(temp string) error {
 		for name, data := range files {
-			if err := disk.WriteBytes(filepath.Join(temp, name), data); err != nil {
+			path := filepath.Join(temp, pathInFolder(name))
+			if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+				return err
+			}
+			if err := disk.WriteBytes(path, data); err != nil {
 				return err
 			}
 		}

@@ -83,7 +83,11 @@ func moveFiles(from, to string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := os.Rename(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil {
+		move, target := os.Rename, filepath.Join(to, entry.Name())
+		if entry.IsDir() && Exists(target) {
+			move = moveFiles
+		}
+		if err := move(filepath.Join(from, entry.Name()), target); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-"""Write small models with tokenizers of their own, and what transformers makes of a text with them. Run it in this folder.
+"""Write small models with their own tokenizers, and what transformers makes of a text. Run it in this folder.
 
 chat/ is a Llama with a tokenizer.json that adds BOS, a template, and two end tokens in its generation settings.
 added/ is a GPT-2 with vocab.json, merges.txt and added_tokens.json, a prefix space and BOS.
@@ -45,12 +45,14 @@ def greedy(model: Any, ids: list[int]) -> list[int]:
 def make_chat() -> dict[str, Any]:
     bpe = learn(["<|begin|>", "<|end_of_text|>", "<|turn|>", "<|pad|>"])
     bpe.post_processor = processors.TemplateProcessing(single="<|begin|> $A", special_tokens=[("<|begin|>", 0)])
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, bos_token="<|begin|>", eos_token="<|end_of_text|>", pad_token="<|pad|>")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer,
+                                        bos_token="<|begin|>", eos_token="<|end_of_text|>", pad_token="<|pad|>")
     tokenizer.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|turn|>{% endfor %}"
     tokenizer.save_pretrained("chat")
     Path("chat/tokenizer.json").write_text(json.dumps(json.loads(Path("chat/tokenizer.json").read_text())))
     model = randomized(LlamaForCausalLM(LlamaConfig(
-        vocab_size=272, hidden_size=12, intermediate_size=8, num_hidden_layers=1, num_attention_heads=6, num_key_value_heads=2,
+        vocab_size=272, hidden_size=12, intermediate_size=8, num_hidden_layers=1,
+        num_attention_heads=6, num_key_value_heads=2,
         max_position_embeddings=32, tie_word_embeddings=False, bos_token_id=0, eos_token_id=1)))
     ids = tokenizer(PROMPT).input_ids
     unstopped = greedy(model, ids)
@@ -66,13 +68,17 @@ def make_added() -> dict[str, Any]:
     Path("added").mkdir(exist_ok=True)
     learn(["<|endoftext|>"]).save_model("added")
     Path("added/added_tokens.json").write_text('{"<|turn|>": 270}\n')
-    Path("added/tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": true, "add_bos_token": true}\n')
-    model = randomized(GPT2LMHeadModel(GPT2Config(vocab_size=271, n_embd=4, n_layer=1, n_head=1, n_positions=32, bos_token_id=0, eos_token_id=0)))
+    Path("added/tokenizer_config.json").write_text(
+        '{"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": true, "add_bos_token": true}\n')
+    model = randomized(GPT2LMHeadModel(GPT2Config(
+        vocab_size=271, n_embd=4, n_layer=1, n_head=1, n_positions=32, bos_token_id=0, eos_token_id=0)))
     model.save_pretrained("added")
     Path("added/generation_config.json").unlink()
     tokenizer = AutoTokenizer.from_pretrained("added")
     ids, document = tokenizer(PROMPT).input_ids, torch.tensor([tokenizer(TEXT).input_ids])
-    return {"prompt_ids": ids, "greedy": greedy(model, ids), "ends": [0], "loss": model(document, labels=document).loss.item(), "tokens": document.numel() - 1}
+    return {"prompt_ids": ids, "greedy": greedy(model, ids), "ends": [0],
+            "loss": model(document, labels=document).loss.item(), "tokens": document.numel() - 1}
 
 
-Path("carried.json").write_text(json.dumps({"prompt": PROMPT, "text": TEXT, "chat": make_chat(), "added": make_added()}) + "\n")
+expected = {"prompt": PROMPT, "text": TEXT, "chat": make_chat(), "added": make_added()}
+Path("carried.json").write_text(json.dumps(expected) + "\n")
