@@ -3,6 +3,7 @@ package trainjob
 import (
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
@@ -27,4 +28,11 @@ func llmcDepth(name string) (llmc.Shape, bool) {
 		"d48": {48, 1600, 25}, "d60": {60, 1920, 30}, "d72": {72, 2880, 30}, "d84": {84, 3456, 36},
 	}[strings.TrimPrefix(name, "gpt2:")]
 	return llmc.Shape{Layers: sizes[0], Width: sizes[1], Heads: sizes[2], Vocab: 50257, Context: 1024}, ok && !disk.Exists(name)
+}
+
+// newerThanLLMC reports whether a model is a pretrained kind that llm.c does not have.
+func newerThanLLMC(r arch.Recipe) bool {
+	_, published := r.Config.(arch.HuggingFace)
+	_, known := r.Config.(arch.LLMC)
+	return published && !known
 }

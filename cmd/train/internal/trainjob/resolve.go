@@ -244,7 +244,7 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 	if j.source != nil {
 		j.model = j.source.Recipe
 	}
-	if _, ok := j.model.Config.(arch.LLMC); !ok && j.source != nil && j.Given.Preset == PresetLLMC && isHuggingFace(j.model) {
+	if j.source != nil && j.Given.Preset == PresetLLMC && newerThanLLMC(j.model) {
 		return cli.Usagef("-preset llmc follows llm.c, which trains only %s, and %s is a %s: leave out -preset",
 			arch.Titles[arch.LLMC](builtin.Table()), j.Checkpoint, j.model.Config.Title())
 	}
@@ -275,11 +275,6 @@ func (j *job) reshape(r arch.Recipe) arch.Recipe {
 		block = j.Block
 	}
 	return r.WithDensity(density, block)
-}
-
-func isHuggingFace(r arch.Recipe) bool {
-	_, ok := r.Config.(arch.HuggingFace)
-	return ok
 }
 
 func sameFile(a, b string) bool {

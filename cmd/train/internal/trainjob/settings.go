@@ -200,6 +200,9 @@ func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) S
 	if model.Tokenizer == "bytes" {
 		s.SampleTokens = 256
 	}
+	if fineTuning && params > smallModel && newerThanLLMC(model) {
+		s.Batch, s.Seq = 2, 256 // These were trained on long rows, and gain less from short ones.
+	}
 	s.LR, s.Seq = model.Config.Rate(), min(s.Seq, model.Config.RowLimit().Longest)
 	if fineTuning {
 		s.LR, s.WeightDecay = 0.3*s.LR, 0.01

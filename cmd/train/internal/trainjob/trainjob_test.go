@@ -2,11 +2,13 @@ package trainjob
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
@@ -89,4 +91,24 @@ func FuzzSavedSettings(f *testing.F) {
 			t.Errorf("%+v became %+v, %v", saved, alone, err)
 		}
 	})
+}
+
+func TestOnlyALargePretrainedLlamaGetsLongerRows(t *testing.T) {
+	llama := func(context int) arch.Recipe {
+		config, err := builtin.Table().FromConfigJSON(fmt.Appendf(nil, `{"model_type":"llama","max_position_embeddings":%d}`, context))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return arch.Recipe{Config: config}
+	}
+	gpt2, _ := builtin.Table().Named("gpt2")
+	for _, c := range []struct {
+		model      arch.Recipe
+		params     int64
+		batch, seq int
+	}{{llama(8192), 1e8, 2, 256}, {llama(128), 1e8, 2, 128}, {llama(8192), 1e6, 4, 64}, {gpt2, 1e8, 4, 64}} {
+		if s := defaults(c.model, c.params, true, ""); s.Batch != c.batch || s.Seq != c.seq {
+			t.Errorf("%v with %d parameters: %d rows of %d", c.model, c.params, s.Batch, s.Seq)
+		}
+	}
 }
