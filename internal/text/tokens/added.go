@@ -21,6 +21,7 @@ type finder struct {
 	pairs         map[[2]rune]bool
 	firsts, lasts map[rune]bool
 	flagged       bool // a token looks at the text around it
+	ordinary      bool // a token is not special
 }
 
 type edge struct {
@@ -56,6 +57,7 @@ func (f *finder) add(spelling string, token hftokenizer.Added) {
 		f.pairs[[2]rune(runes[i:])] = true
 	}
 	f.firsts[runes[0]], f.lasts[runes[len(runes)-1]] = true, true
+	f.ordinary = f.ordinary || !token.Special
 	f.flagged = f.flagged || token.SingleWord || token.LeftStrip || token.RightStrip
 }
 
@@ -132,7 +134,10 @@ func touchesWord(before, after string) bool {
 }
 
 // allows reports whether a cut leaves the same tokens to be found, and the same text between them.
-func (f *finder) allows(c pretoken.Cut) bool {
+func (f *finder) allows(c pretoken.Cut, literal bool) bool {
+	if literal && !f.ordinary {
+		return true
+	}
 	if f.pairs[[2]rune{c.Previous, c.Next}] {
 		return false
 	}

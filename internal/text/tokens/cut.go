@@ -20,10 +20,10 @@ func (t *Tokenizer) LastCut(text []byte, limit int, literal bool) int {
 		next, size := utf8.DecodeRune(text[at:])
 		second, _ := utf8.DecodeRune(text[at+size:])
 		c := pretoken.Cut{Previous: previous, Next: next, Second: second}
-		if !utf8.FullRune(text[at+size:]) || c != refused && !p.raw.allows(c) {
+		if !utf8.FullRune(text[at+size:]) || c != refused && !p.raw.allows(c, literal) {
 			continue
 		}
-		if !literal && p.startsToken(text[at:], c) || c != refused && p.separates(c) {
+		if !literal && p.startsToken(text[at:], c) || c != refused && p.separates(c, literal) {
 			return at
 		}
 		refused = c
@@ -34,17 +34,17 @@ func (t *Tokenizer) LastCut(text []byte, limit int, literal bool) int {
 // startsToken reports whether an added token is sure to be found at the start of text.
 func (p *pipeline) startsToken(text []byte, c pretoken.Cut) bool {
 	const longestNeeded = 64
-	if p.raw.flagged || p.raw.roots[text[0]] == 0 || !p.raw.allows(c) {
+	if p.raw.flagged || p.raw.roots[text[0]] == 0 || !p.raw.allows(c, false) {
 		return false
 	}
 	token, _ := p.raw.longest(string(text[:min(len(text), longestNeeded)]))
 	return token != nil
 }
 
-func (p *pipeline) separates(c pretoken.Cut) bool {
+func (p *pipeline) separates(c pretoken.Cut, literal bool) bool {
 	if len(p.normalizer) > 0 && p.raw.lasts[c.Previous] {
 		return false // the text after a token is normalized as a new one
 	}
 	c, ok := p.normalizer.Around(c)
-	return ok && p.normalized.allows(c) && (p.splitter == nil || p.splitter.Separates(c.Previous, c.Next))
+	return ok && p.normalized.allows(c, literal) && (p.splitter == nil || p.splitter.Separates(c.Previous, c.Next))
 }

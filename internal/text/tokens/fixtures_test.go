@@ -133,6 +133,12 @@ func TestOrdinaryTextCanBeCut(t *testing.T) {
 	}
 }
 
+func TestLiteralMarkersCanBeCut(t *testing.T) {
+	if got := GPT2().LastCut([]byte(strings.Repeat(hftokenizer.EndOfText, 2)), 20, true); got != 15 {
+		t.Errorf("got %d", got)
+	}
+}
+
 func TestDecodeGivesTheTextBack(t *testing.T) {
 	llama, smol := must(Load("testdata/llama3")), must(Load("testdata/smollm"))
 	proptest.Check(t, func(t *rapid.T) {
