@@ -124,6 +124,7 @@ var operations = map[string]function{
 	"AttentionItself":     func(x vars) *Var { return x[0].Attention(x[0], x[0], autograd.AttentionOptions{Scale: 0.3}) },
 	"GroupedAttention":    func(x vars) *Var { return x[0].GroupedAttention(x[1], x[2], masked(x, 3)) },
 	"GroupedCausal":       func(x vars) *Var { return x[0].GroupedAttention(x[1], x[2], causal) },
+	"LinearLoRA":          func(x vars) *Var { return x[0].LinearLoRA(x[1], x.optional(4), x[2], x[3], 1.5) },
 	"SwiGLU":              func(x vars) *Var { return x[0].SwiGLU(x[1]) },
 	"SwiGLUItself":        func(x vars) *Var { return x[0].SwiGLU(x[0]) },
 	"Rotate":              func(x vars) *Var { return rotate(x[0], x[1]) },

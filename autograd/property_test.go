@@ -210,6 +210,11 @@ var generators = map[string]generator{
 		d.ints(50, shape[d.between(0, 1):2])
 		return func(x vars) *Var { return rotate(x[0], x[1]).Add(x[0]) }
 	},
+	"lora": func(d *draws) function {
+		in, out, rank := d.size(), d.size(), d.size()
+		d.floats(with(d.shape(0), in), []int{out, in}, []int{rank, in}, []int{out, rank}, []int{out})
+		return operations["LinearLoRA"]
+	},
 	"gate": func(d *draws) function {
 		shape := d.shape(0)
 		d.floats(shape, shape)

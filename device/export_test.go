@@ -23,6 +23,7 @@ func (d *Disk) Place(module any, options PlaceOptions) (*Placement, error) {
 		return nil, err
 	}
 	plan.KeptActivations, plan.Root.StateOnDisk = 0, true
+	plan.BaseOnDisk = plan.Base
 	for _, b := range plan.Blocks {
 		b.ValuesOnDisk, b.GradientOnDisk, b.StateOnDisk = true, true, true
 	}

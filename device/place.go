@@ -62,6 +62,8 @@ type Placement struct{ keeper *keeper }
 // block, which is gathered or read from disk just before it is used. The other
 // parameters stay whole throughout a pass. A replica may skip parameters or
 // blocks, but one that goes back to an earlier block needs the others to do so too.
+//
+// What nn.AddLoRA has frozen is never sharded or sent, and is the last to go to disk.
 func Place(module any, options PlaceOptions) (*Placement, error) {
 	plan, err := planFor(module, options)
 	if err != nil {
@@ -138,7 +140,7 @@ func (p *Placement) Close() error {
 		return nil
 	}
 	_ = k.drain() // Whatever failed has been reported by the pass or step that it belonged to.
-	whole := k.broken == nil
+	whole := k.broken == nil && len(k.base) == 0
 	for _, b := range k.buckets {
 		whole = whole && b.values.direct()
 	}
@@ -148,7 +150,7 @@ func (p *Placement) Close() error {
 			p.Release(loc.bucket.values.view(loc.lo, loc.hi))
 		}
 	}
-	k.buckets, k.locations = nil, nil // The module may still point here, and must not keep their memory alive.
+	k.buckets, k.locations, k.base = nil, nil, nil // The module may still point here, and must not keep their memory alive.
 	return k.closeDisk()
 }
 
@@ -199,28 +201,38 @@ func (k *keeper) adoptParams() error {
 	for i, planned := range k.plan.Buckets() {
 		b := &bucket{Bucket: planned, block: i - 1, written: make([]bool, len(planned.Params))}
 		b.lo, b.hi = k.shardRange(b, k.shard)
-		b.values = k.newStorage(b, k.plan.ShardedValues, b.ValuesOnDisk)
-		b.gradient = k.newStorage(b, k.plan.ShardedGradient, b.GradientOnDisk)
+		b.values = k.bucketStorage(b, k.plan.ShardedValues, b.ValuesOnDisk)
+		b.gradient = k.bucketStorage(b, k.plan.ShardedGradient, b.GradientOnDisk)
 		for s := range b.state {
-			b.state[s] = k.newStorage(b, k.plan.ShardedState, b.StateOnDisk)
+			b.state[s] = k.bucketStorage(b, k.plan.ShardedState, b.StateOnDisk)
 		}
 		k.buckets = append(k.buckets, b)
 		for j, p := range b.Params {
 			k.locations[p] = location{b, j, b.Offsets[j], b.Offsets[j] + p.Len()}
-			if p.Version() == 0 {
-				continue
-			}
-			values := p.Memory(param.Values)
-			if err := k.Fill(p, param.Values, func(offset int, piece array.Buffer) error {
-				array.Convert(piece, values.Range(offset, offset+piece.Len()))
-				return nil
-			}); err != nil {
+			if err := k.copyIn(p); err != nil {
 				return err
 			}
 		}
 	}
+	if err := k.adoptBase(); err != nil {
+		return err
+	}
 	for p := range k.locations {
 		p.SetKeeper(k)
 	}
+	for p := range k.base {
+		p.SetKeeper(k)
+	}
 	return nil
+}
+
+func (k *keeper) copyIn(p *param.Param) error {
+	if p.Version() == 0 {
+		return nil
+	}
+	values := p.Memory(param.Values)
+	return k.Fill(p, param.Values, func(offset int, piece array.Buffer) error {
+		array.Convert(piece, values.Range(offset, offset+piece.Len()))
+		return nil
+	})
 }

@@ -23,6 +23,7 @@ type keeper struct {
 	engine    *cpu.Engine
 	buckets   []*bucket // the root, then the blocks
 	locations map[*param.Param]location
+	base      map[*param.Param]*spilledBase
 
 	replica        *Replica
 	replicas       int
@@ -123,13 +124,20 @@ func (k *keeper) staged(lo, hi int, visit func(at int, piece array.Buffer) error
 	return nil
 }
 
+// find returns where a slot is. A spilled base has only values, and no bucket.
+func (k *keeper) find(p *param.Param, slot param.Slot) (*storage, location) {
+	if b := k.base[p]; b != nil {
+		return &b.storage, location{hi: b.hi}
+	}
+	return k.locations[p].bucket.storageOf(slot), k.locations[p]
+}
+
 // Fill implements param.Keeper.
 func (k *keeper) Fill(p *param.Param, slot param.Slot, write param.Visitor) error {
 	if k.broken != nil {
 		return k.broken
 	}
-	loc := k.locations[p]
-	s := loc.bucket.storageOf(slot)
+	s, loc := k.find(p, slot)
 	return k.chunks(s, max(loc.lo, s.lo), min(loc.hi, s.hi), func(lo int, piece array.Buffer) error {
 		if err := write(lo-loc.lo, piece); err != nil {
 			return err
@@ -143,8 +151,8 @@ func (k *keeper) Scan(p *param.Param, slot param.Slot, read param.Visitor) error
 	if k.broken != nil {
 		return k.broken
 	}
-	loc := k.locations[p]
-	b, s := loc.bucket, loc.bucket.storageOf(slot)
+	s, loc := k.find(p, slot)
+	b := loc.bucket
 	if !s.sharded && (slot != param.Gradient || !b.scattered) {
 		return k.chunks(s, loc.lo, loc.hi, func(lo int, piece array.Buffer) error {
 			if err := s.read(piece, lo); err != nil {
@@ -186,6 +194,9 @@ func (k *keeper) Scan(p *param.Param, slot param.Slot, read param.Visitor) error
 func (k *keeper) ResetState(p *param.Param) error {
 	if k.broken != nil {
 		return k.broken
+	}
+	if k.base[p] != nil {
+		return k.checkBase()
 	}
 	if p.States() > placeplan.States {
 		return fmt.Errorf("a placed parameter has room for %d arrays of optimizer state, not %d", placeplan.States, p.States())

@@ -62,6 +62,11 @@ func (k *keeper) BeginPass(ctx context.Context, training bool) error {
 	if k.broken != nil {
 		return k.broken
 	}
+	if training {
+		if err := k.checkBase(); err != nil {
+			return err
+		}
+	}
 	if k.inPass.Swap(true) {
 		return errors.New("a placed module serves one pass at a time")
 	}
@@ -126,6 +131,9 @@ func (k *keeper) advance(position int) {
 
 // Pin implements param.Keeper.
 func (k *keeper) Pin(p *param.Param) (array.Buffer, error) {
+	if b := k.base[p]; b != nil {
+		return k.pinBase(b)
+	}
 	loc := k.locations[p]
 	b := loc.bucket
 	if b != k.root() && b != k.current {
@@ -151,7 +159,13 @@ func (k *keeper) Pin(p *param.Param) (array.Buffer, error) {
 }
 
 // Unpin implements param.Keeper.
-func (k *keeper) Unpin(p *param.Param) { k.locations[p].bucket.pins-- }
+func (k *keeper) Unpin(p *param.Param) {
+	if b := k.base[p]; b != nil {
+		k.unpinBase(b)
+	} else {
+		k.locations[p].bucket.pins--
+	}
+}
 
 // reverse switches to the backward order, with only the last block in memory.
 func (k *keeper) reverse() {

@@ -28,17 +28,23 @@ type storage struct {
 	offset int64
 }
 
-func (k *keeper) newStorage(b *bucket, sharded, onDisk bool) storage {
-	s := storage{hi: b.Len, sharded: sharded, used: new(atomic.Bool)}
-	if sharded {
-		s.lo, s.hi = b.lo, b.hi
-	}
+func (k *keeper) newStorage(n int, onDisk bool) storage {
+	s := storage{hi: n, used: new(atomic.Bool)}
 	if onDisk {
 		s.file, s.offset = k.file, k.fileSize
-		k.fileSize += pageAligned(int64(s.hi-s.lo) * floatBytes)
+		k.fileSize += pageAligned(int64(n) * floatBytes)
 	} else {
-		s.memory = array.Alloc(array.Float32, s.hi-s.lo)
+		s.memory = array.Alloc(array.Float32, n)
 	}
+	return s
+}
+
+func (k *keeper) bucketStorage(b *bucket, sharded, onDisk bool) storage {
+	if !sharded {
+		return k.newStorage(b.Len, onDisk)
+	}
+	s := k.newStorage(b.hi-b.lo, onDisk)
+	s.lo, s.hi, s.sharded = b.lo, b.hi, true
 	return s
 }
 

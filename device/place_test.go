@@ -50,6 +50,13 @@ func smallGPT2() placedModel {
 	}}
 }
 
+func withLoRA(m placedModel) placedModel {
+	if err := nn.AddLoRA(m.module, nn.LoRAOptions{Rank: 3, Alpha: 12}); err != nil {
+		panic(err)
+	}
+	return m
+}
+
 // routed sends each row through some of its layers, so that replicas leave different ones unused.
 type routed struct {
 	Embed  *nn.Embedding
@@ -150,7 +157,8 @@ func trainReplica(ctx context.Context, r *device.Replica, model placedModel, set
 				return err
 			}
 		}
-		gradient, err := nn.Parameters(model.module)[0].Grad()
+		params := nn.Parameters(model.module)
+		gradient, err := params[slices.IndexFunc(params, func(p nn.NamedParam) bool { return nn.Trainable(model.module)[p.Name] != nil })].Grad()
 		if err != nil {
 			return err
 		}
@@ -198,6 +206,7 @@ func wantNear[T float32 | float64](t *testing.T, what string, got, want []T) {
 
 var placedModels = map[string]func() placedModel{
 	"gpt2":     smallGPT2,
+	"lora":     func() placedModel { return withLoRA(smallGPT2()) },
 	"skipping": func() placedModel { return routedModel(false) },
 	"revisits": func() placedModel { return routedModel(true) },
 }
@@ -279,6 +288,43 @@ func TestSpillingChangesNoBit(t *testing.T) {
 				t.Errorf("spilling changed the result: norms %v, want %v", got.norms, want.norms)
 			}
 		})
+	}
+}
+
+func TestAnAdaptersBaseIsNotSentAndIsSpilledLast(t *testing.T) {
+	build := func() placedModel { return withLoRA(wideGPT2()) }
+	module := build().module
+	adapter, options := 4*nn.Count(nn.Trainable(module)), placeplan.Options{Replicas: 2, Stage: 3}
+	base := 4*nn.Count(module) - adapter
+	if plan, err := placeplan.Make(module, options); err != nil || plan.SentPerStep > 2*adapter || plan.Resident > base+4*adapter {
+		t.Fatalf("with an adapter of %d bytes on a base of %d: %+v, %v", adapter, base, plan, err)
+	}
+	options = placeplan.Options{Activations: 8 << 20, Memory: base + 4*adapter + 5<<20}
+	if plan, err := placeplan.Make(module, options); err != nil || len(plan.BaseOnDisk) > 0 || plan.KeptActivations >= 8<<20 {
+		t.Fatalf("where spilling the activations is enough: %+v, %v", plan, err)
+	}
+	least := leastMemory(t, module, placeplan.Options{})
+	if least > base*2/3 {
+		t.Fatalf("a base of %d bytes needs a budget of %d", base, least)
+	}
+	want := trainPlaced(t, build, placedSetup{replicas: 1, unplaced: true})
+	got := trainPlaced(t, build, placedSetup{replicas: 1, options: device.PlaceOptions{Memory: least}})
+	if !slices.Equal(got.norms, want.norms) || !slices.Equal(got.weights, want.weights) {
+		t.Errorf("spilling changed the result: norms %v, want %v", got.norms, want.norms)
+	}
+}
+
+func TestABaseThatIsUnfrozenAfterPlacingIsRefused(t *testing.T) {
+	m := withLoRA(smallGPT2())
+	placement, err := device.Place(m.module, device.PlaceOptions{})
+	if err := errors.Join(err, nn.Init(m.module, 1)); err != nil {
+		t.Fatal(err)
+	}
+	defer placement.Close()
+	nn.Unfreeze(m.module)
+	tape := autograd.NewTape(autograd.TapeOptions{})
+	if _, err := tape.Backward(t.Context(), func() *autograd.Var { return m.loss(tape, 0, 0) }); err == nil || !strings.Contains(err.Error(), "unfrozen") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -25,6 +25,7 @@ package nn
 
 import (
 	"fmt"
+	"reflect"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/core/array"
@@ -95,6 +96,42 @@ func setFrozen(module any, frozen bool) {
 	for _, p := range Parameters(module) {
 		(*param.Param)(p.Param).Original().SetFrozen(frozen)
 	}
+}
+
+// Trainable returns those of a module's parameters that are not frozen, under their names. That is a module too:
+// give it to [Save], [Load] or package trainer to store just what training changes, such as an adapter.
+func Trainable(module any) map[string]*Param {
+	trainable := map[string]*Param{}
+	for _, p := range Parameters(module) {
+		if (*param.Param)(p.Param).Original().Trainable() {
+			trainable[p.Name] = p.Param
+		}
+	}
+	return trainable
+}
+
+// Replace offers replace each layer that a module holds in a field, slice or map of type [Layer], by its dotted name,
+// and puts the result in its place; nil leaves it. Do so before making an optimizer or placing the module.
+// After an error, the layers before it stay replaced.
+func Replace(module any, replace func(name string, layer Layer) (Layer, error)) error {
+	fields, err := param.Fields(module)
+	if err != nil {
+		return err
+	}
+	for _, field := range fields {
+		layer, ok := field.Get().Interface().(Layer)
+		if !ok || !reflect.TypeFor[Layer]().AssignableTo(field.Get().Type()) {
+			continue
+		}
+		other, err := replace(field.Name, layer)
+		if err != nil {
+			return fmt.Errorf("%s: %w", field.Name, err)
+		}
+		if other != nil {
+			field.Set(reflect.ValueOf(other))
+		}
+	}
+	return nil
 }
 
 // Convert changes the element type of a module's float parameters, to

@@ -254,6 +254,8 @@ case("Rotate", rotate, plain=(r(2, 3, 2, 22), ids(9000, 3)), rows=(r(2, 3, 1, 4)
 case("GroupedAttention", grouped_attention, plain=(r(2, 3, 6, 4), r(2, 5, 2, 4), r(2, 5, 2, 4)))
 case("GroupedAttention", grouped_attention, masked=(r(1, 3, 2, 2), r(1, 4, 1, 2), r(1, 4, 1, 2), HIDDEN))
 case("GroupedCausal", lambda *x: grouped_attention(*x, is_causal=True), plain=(r(1, 4, 6, 2), r(1, 4, 3, 2), r(1, 4, 3, 2)))
+case("LinearLoRA", lambda x, w, a, b, bias=None: F.linear(x, w + 1.5 * b @ a, bias),
+     plain=(r(2, 3, 5), r(5, 5), r(2, 5), r(5, 2), r(5)), unbiased=(r(4), r(3, 4), r(1, 4), r(3, 1)))
 
 path = Path(__file__).parent / "operations.safetensors"
 save_file({name: x.contiguous().clone() for name, x in tensors.items()}, path)

@@ -2,6 +2,8 @@ package arch
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/nn"
@@ -15,27 +17,8 @@ const DefaultBlock = 16
 // Sparsifiable is an architecture whose blocks have an MLP that may be made sparse.
 type Sparsifiable interface {
 	Config
-	// MLPShape returns how many matrices a block's MLP has. Each is hidden × width, or the reverse.
-	MLPShape() (matrices, hidden int)
-	// MLPLayers returns those matrices' layers in a model from Build.
-	MLPLayers(Model) Layers
-}
-
-// Layers lists, for each block of a model, fields that may be given another layer of the same sizes.
-type Layers [][]*nn.Layer
-
-// Swap replaces each layer by what convert makes of it, one at a time so that memory stays flat.
-func (l Layers) Swap(convert func(nn.Layer) (nn.Layer, error)) error {
-	for i, block := range l {
-		for _, field := range block {
-			converted, err := convert(*field)
-			if err != nil {
-				return fmt.Errorf("layer %d: %w", i, err)
-			}
-			*field = converted
-		}
-	}
-	return nil
+	// MLP returns how the names of a block's MLP layers end. Each is an nn.Layer of hidden × width, or the reverse.
+	MLP() (endings []string, hidden int)
 }
 
 // WithDensity returns r with sparse MLPs, or with dense ones if density is 1.
@@ -58,7 +41,7 @@ func (r Recipe) validateSparse() error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	_, hidden := config.MLPShape()
+	_, hidden := config.MLP()
 	switch width := config.Sizes().Width; {
 	case !(r.Density > 0 && r.Density < 1):
 		return fmt.Errorf("the density is %v, and must be above 0 and at most 1", r.Density)
@@ -83,10 +66,13 @@ func (r Recipe) SetDensity(model Model, density float64, block int) (Recipe, err
 
 // convertMLPs gives the model r's density.
 func (r Recipe) convertMLPs(model Model) error {
-	if err := r.Config.(Sparsifiable).MLPLayers(model).Swap(r.convertLayer); err != nil {
-		return fmt.Errorf("the MLP of %w", err)
-	}
-	return nil
+	endings, _ := r.Config.(Sparsifiable).MLP()
+	return nn.Replace(model, func(name string, layer nn.Layer) (nn.Layer, error) {
+		if !slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) }) {
+			return layer, nil
+		}
+		return r.convertLayer(layer)
+	})
 }
 
 func (r Recipe) convertLayer(layer nn.Layer) (nn.Layer, error) {

@@ -109,14 +109,7 @@ func (c toy) BlockCost(tokens, _ float64) arch.BlockCost {
 	return arch.BlockCost{Saved: saved, Backward: saved, Recomputed: saved, Flops: 4 * tokens * float64(c.Fan*c.Width*c.Width)}
 }
 
-func (c toy) MLPShape() (matrices, hidden int) { return 2, c.Fan * c.Width }
-
-func (toy) MLPLayers(model arch.Model) (layers arch.Layers) {
-	for _, block := range model.(*toyModel).Blocks {
-		layers = append(layers, []*nn.Layer{&block.Up, &block.Down})
-	}
-	return layers
-}
+func (c toy) MLP() (endings []string, hidden int) { return []string{".up", ".down"}, c.Fan * c.Width }
 
 func (toy) ModelTypes() []string { return []string{"toy", "toy2"} }
 

@@ -105,8 +105,7 @@ func (m *Model) Loss(ids, targets *autograd.Var) *autograd.Var {
 
 // BatchLoss is Loss for a batch, whose rows may each hold several sequences.
 func (m *Model) BatchLoss(tape *autograd.Tape, batch nn.Batch) *autograd.Var {
-	hidden := m.hidden(tape.Input(batch.Inputs), causal.SequencesOf(tape, batch))
-	return causal.Loss(m.Head, hidden, tape.Input(batch.Targets), batch.Trained)
+	return causal.BatchLoss(m.Head, m.hidden(tape.Input(batch.Inputs), causal.SequencesOf(tape, batch)), batch)
 }
 
 // Hidden maps ids [B, T] to what the head reads, [B, T, C]. Put another head on it to classify.

@@ -14,8 +14,18 @@ func smolLM2() llama.Config {
 	return llama.Config{Layers: 30, Heads: 9, KeyValueHeads: 3, Width: 576, MLPWidth: 1536, Vocab: 49152, Context: 8192, TiedHead: true}
 }
 
-func BenchmarkStep(b *testing.B) {
-	model, tape, ids := initialized(b, smolLM2()), newTape(), someIDs(49152, 2, 256)
+func BenchmarkStep(b *testing.B) { timeSteps(b, initialized(b, smolLM2())) }
+
+func BenchmarkLoRAStep(b *testing.B) {
+	model := initialized(b, smolLM2())
+	toBFloat16(b, model, true)
+	mt.OK(b, nn.AddLoRA(model, nn.LoRAOptions{Rank: 16}))
+	mt.OK(b, nn.Init(model, 1))
+	timeSteps(b, model)
+}
+
+func timeSteps(b *testing.B, model *llama.Model) {
+	tape, ids := newTape(), someIDs(49152, 2, 256)
 	opt := mt.Must(optim.NewAdamW(model, optim.AdamWOptions{Rate: 1e-4, MaxNorm: 1}))
 	step := func() {
 		backward(b, tape, model, ids, ids)

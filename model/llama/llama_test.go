@@ -119,6 +119,26 @@ func TestPackedSequencesEqualSeparateRows(t *testing.T) {
 	mt.Close(t, "gradient", mt.Gradients(model), mt.Under(want, "grad/"), 1e-5)
 }
 
+func TestTheHeadComputesOnlyTrainedTokens(t *testing.T) {
+	model, want := reference(t, "long")
+	for _, trained := range []int{0, 1, 33, 290} {
+		targets := tensor.Values[int32](want["ids"])
+		for i := range targets {
+			if i*97%len(targets) >= trained {
+				targets[i] = autograd.IgnoredTarget
+			}
+		}
+		batch, tape := nn.Batch{Inputs: want["ids"], Targets: tensor.New(targets, 1, len(targets))}, newTape()
+		loss, gradients := backward(t, tape, model, batch.Inputs, batch.Targets), mt.Gradients(model)
+
+		fresh, _ := reference(t, "long")
+		got := mt.Must(tape.Backward(t.Context(), func() *autograd.Var { return fresh.BatchLoss(tape, batch) }))
+		fixture.Close(t, "loss", tensor.Scalar(got), tensor.Scalar(loss), 1e-6)
+		mt.Close(t, "gradient", mt.Gradients(fresh), gradients, 1e-5)
+		model, _ = reference(t, "long")
+	}
+}
+
 func TestTheSameBitsOnAnyThreadsAndWhenRecomputing(t *testing.T) {
 	config := llama.Config{Family: llama.Qwen3, Layers: 2, Heads: 6, KeyValueHeads: 2, Width: 96, MLPWidth: 130, Vocab: 50, Context: 128, Dropout: 0.1}
 	ids := someIDs(config.Vocab, 1, config.Context)
@@ -164,17 +184,19 @@ func TestPublishedSizes(t *testing.T) {
 
 func TestBadConfigsAreRefused(t *testing.T) {
 	for want, change := range map[string]func(*llama.Config){
-		"MLP width is 0":        func(c *llama.Config) { c.MLPWidth = 0 },
-		"number of heads is 0":  func(c *llama.Config) { c.Heads = 0 },
-		"divide the width":      func(c *llama.Config) { c.Width = 25 },
-		"4 key-value heads":     func(c *llama.Config) { c.KeyValueHeads = 4 },
-		"an even one":           func(c *llama.Config) { c.HeadSize = 3 },
-		"mistral":               func(c *llama.Config) { c.Family = "mistral" },
-		"no setting":            func(c *llama.Config) { c.Family, c.MLPBias = llama.Qwen3, true },
-		"epsilon":               func(c *llama.Config) { c.Epsilon = math.NaN() },
-		"theta":                 func(c *llama.Config) { c.RopeTheta = math.Inf(1) },
-		"scaling factor":        func(c *llama.Config) { c.RopeScaling.OriginalContext = 8 },
-		"an original context":   func(c *llama.Config) { c.RopeScaling = llama.RopeScaling{Factor: 2, LowFreqFactor: 1, HighFreqFactor: 4} },
+		"MLP width is 0":       func(c *llama.Config) { c.MLPWidth = 0 },
+		"number of heads is 0": func(c *llama.Config) { c.Heads = 0 },
+		"divide the width":     func(c *llama.Config) { c.Width = 25 },
+		"4 key-value heads":    func(c *llama.Config) { c.KeyValueHeads = 4 },
+		"an even one":          func(c *llama.Config) { c.HeadSize = 3 },
+		"mistral":              func(c *llama.Config) { c.Family = "mistral" },
+		"no setting":           func(c *llama.Config) { c.Family, c.MLPBias = llama.Qwen3, true },
+		"epsilon":              func(c *llama.Config) { c.Epsilon = math.NaN() },
+		"theta":                func(c *llama.Config) { c.RopeTheta = math.Inf(1) },
+		"scaling factor":       func(c *llama.Config) { c.RopeScaling.OriginalContext = 8 },
+		"an original context": func(c *llama.Config) {
+			c.RopeScaling = llama.RopeScaling{Factor: 2, LowFreqFactor: 1, HighFreqFactor: 4}
+		},
 		"the dropout rate is 1": func(c *llama.Config) { c.Dropout = 1 },
 	} {
 		config := llama.Config{Layers: 1, Heads: 6, Width: 24, MLPWidth: 8, Vocab: 5, Context: 4}

@@ -7,7 +7,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/model/gpt2"
-	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -94,12 +93,6 @@ func (c gpt2Entry) BlockCost(tokens, seq float64) arch.BlockCost {
 
 func (c gpt2Entry) mlpWidth() int { return cmp.Or(c.MLPWidth, 4*c.Width) }
 
-func (c gpt2Entry) MLPShape() (matrices, hidden int) { return 2, c.mlpWidth() }
-
-func (gpt2Entry) MLPLayers(model arch.Model) arch.Layers {
-	var layers arch.Layers
-	for _, block := range model.(*gpt2.Model).Blocks {
-		layers = append(layers, []*nn.Layer{&block.Up, &block.Down})
-	}
-	return layers
+func (c gpt2Entry) MLP() (endings []string, hidden int) {
+	return []string{".mlp.c_fc", ".mlp.c_proj"}, c.mlpWidth()
 }

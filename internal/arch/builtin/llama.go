@@ -6,7 +6,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/model/llama"
-	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -85,12 +84,6 @@ func (c llamaEntry) BlockCost(tokens, seq float64) arch.BlockCost {
 	}
 }
 
-func (c llamaEntry) MLPShape() (matrices, hidden int) { return 3, c.MLPWidth }
-
-func (llamaEntry) MLPLayers(model arch.Model) arch.Layers {
-	var layers arch.Layers
-	for _, block := range model.(*llama.Model).Blocks {
-		layers = append(layers, []*nn.Layer{&block.Gate, &block.Up, &block.Down})
-	}
-	return layers
+func (c llamaEntry) MLP() (endings []string, hidden int) {
+	return []string{".gate_proj", ".up_proj", ".down_proj"}, c.MLPWidth
 }

@@ -22,8 +22,8 @@ func passOf(w Workload) pass {
 	forward := layers * block.Flops
 
 	if config, ok := w.Model.Config.(arch.Sparsifiable); ok && w.Model.Sparse() {
-		perBlock, hidden := config.MLPShape()
-		matrices, matrix := layers*float64(perBlock), width*float64(hidden)
+		perBlock, hidden := config.MLP()
+		matrices, matrix := layers*float64(len(perBlock)), width*float64(hidden)
 		p.working += patternsOf(w, matrices, matrix)
 		forward -= 2 * tokens * matrices * matrix * (1 - min(1, sparseCost*w.Model.Density))
 	}

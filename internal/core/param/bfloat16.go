@@ -48,3 +48,21 @@ func scanWidened(values array.Buffer, read Visitor) error {
 	}
 	return nil
 }
+
+// ExpectBFloat16 says that it will be loaded from bfloat16, for the sake of [Param.Bytes].
+func (p *Param) ExpectBFloat16() { p.narrow = true }
+
+// Bytes returns the memory that its values take, or will take, without a keeper.
+func (p *Param) Bytes() int64 {
+	p.moving.Lock()
+	defer p.moving.Unlock()
+	dtype := p.slots[Values].DType()
+	switch {
+	case dtype != 0:
+	case p.narrow && p.TakesBFloat16():
+		dtype = array.BFloat16
+	default:
+		dtype = p.dtype
+	}
+	return int64(p.Len()) * int64(dtype.Size())
+}

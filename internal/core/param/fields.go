@@ -34,13 +34,28 @@ type Tree struct {
 // A field's name is its `nn` tag, or else its Go name in snake case. The tag
 // "-" skips a field, and an embedded struct adds nothing to the name. A parameter
 // that only an unexported field leads to is an error.
-func Walk(module any) (*Tree, error) {
+func Walk(module any) (*Tree, error) { return walk(module, nil) }
+
+// A Field is a place in a module that holds an interface, and may be given another value.
+type Field struct {
+	Name string
+	Get  func() reflect.Value // of the interface's type
+	Set  func(reflect.Value)
+}
+
+// Fields returns those that [Walk] comes by. They don't keep a value alive once it is replaced.
+func Fields(module any) (fields []Field, err error) {
+	_, err = walk(module, &fields)
+	return fields, err
+}
+
+func walk(module any, fields *[]Field) (*Tree, error) {
 	if t := reflect.TypeOf(module); t == nil || !slices.Contains(moduleKinds, t.Kind()) {
 		return &Tree{}, fmt.Errorf("%T is not a module: pass a pointer to a struct with exported fields that hold parameters", module)
 	}
 	w := walker{
 		tree:  &Tree{Modules: map[any]string{}},
-		index: map[*Param]int{}, taken: map[string]bool{}, open: map[any]bool{},
+		index: map[*Param]int{}, taken: map[string]bool{}, open: map[any]bool{}, found: fields,
 	}
 	w.walk(reflect.ValueOf(module), "", "")
 	if w.err == nil {
@@ -57,6 +72,7 @@ type walker struct {
 	index  map[*Param]int
 	taken  map[string]bool
 	open   map[any]bool // the pointers being walked, so that a cycle ends
+	found  *[]Field     // nil unless they are wanted
 	depth  int
 	hidden hiddenParams
 	err    error
@@ -94,6 +110,9 @@ func (w *walker) walk(v reflect.Value, name, block string) {
 	defer func() { w.depth-- }()
 	switch v.Kind() {
 	case reflect.Interface:
+		if w.found != nil && v.CanSet() {
+			*w.found = append(*w.found, Field{name, func() reflect.Value { return v }, v.Set})
+		}
 		w.walk(v.Elem(), name, block)
 	case reflect.Pointer:
 		w.pointer(v, name, block)
@@ -126,6 +145,10 @@ func (w *walker) walk(v reflect.Value, name, block string) {
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		for _, key := range keys {
+			if w.found != nil && v.CanInterface() && v.Type().Elem().Kind() == reflect.Interface {
+				get, set := func() reflect.Value { return v.MapIndex(key) }, func(to reflect.Value) { v.SetMapIndex(key, to) }
+				*w.found = append(*w.found, Field{join(name, key.String()), get, set})
+			}
 			w.walk(v.MapIndex(key), join(name, key.String()), block)
 		}
 	}

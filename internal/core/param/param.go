@@ -48,6 +48,8 @@ type Param struct {
 	dtype       array.DType
 	initializer Initializer
 	frozen      bool
+	base        bool   // see [Param.Base]
+	narrow      bool   // see [Param.ExpectBFloat16]
 	leader      *Param // see [Param.Follow]
 
 	version   atomic.Uint64 // 0 until it has values
@@ -135,11 +137,21 @@ func (p *Param) Trainable() bool { return !p.frozen && p.dtype.IsFloat() }
 
 // SetFrozen stops or restarts training it. Freezing drops its gradient.
 func (p *Param) SetFrozen(frozen bool) {
-	p.frozen = frozen
+	p.frozen, p.base = frozen, p.base && frozen
 	if frozen {
 		p.SetHasGrad(false)
 		p.slots[Gradient] = array.Buffer{}
 	}
+}
+
+// Base reports whether it is frozen as the base of an adapter. Unlike other frozen parameters, it is
+// not expected to be trained later, so a placement makes no room for that.
+func (p *Param) Base() bool { return p.base }
+
+// FreezeAsBase makes [Param.Base] true until it is unfrozen.
+func (p *Param) FreezeAsBase() {
+	p.SetFrozen(true)
+	p.base = true
 }
 
 // Version changes whenever the values do. It is 0 before there are any.

@@ -47,6 +47,10 @@ type Plan struct {
 	// Root holds the parameters outside any block. It stays whole in memory during a pass.
 	Root   *Bucket
 	Blocks []*Bucket
+	// The base of an adapter is in no bucket: each replica has all its values, and nothing else of it.
+	// It stays in its parameters, but for those of it that are on disk.
+	Base, BaseOnDisk []*param.Param
+	baseBlocks       []*param.Param // those that may go there
 
 	Shards                                       int // the size of a shard group
 	ShardedValues, ShardedGradient, ShardedState bool
@@ -107,6 +111,13 @@ func (p *Plan) fillBuckets(module any) error {
 		case array.Float64:
 			return fmt.Errorf("%s is float64, and only float32 parameters can be placed", named.Name)
 		}
+		if named.Param.Base() {
+			p.Base = append(p.Base, named.Param)
+			if named.Block != "" {
+				p.baseBlocks = append(p.baseBlocks, named.Param)
+			}
+			continue
+		}
 		b := byName[named.Block]
 		if b == nil {
 			b = new(Bucket)
@@ -142,7 +153,7 @@ func (p *Plan) countTraffic(replicas int) {
 	}
 }
 
-// fit spills state, gradients, values and then activations, until the rest is within the budget.
+// fit spills state, gradients, values, activations and then an adapter's base, until the rest is within the budget.
 func (p *Plan) fit(options Options) error {
 	var largestBlock int64
 	for _, b := range p.Buckets() {
@@ -150,6 +161,11 @@ func (p *Plan) fit(options Options) error {
 		if b != p.Root {
 			largestBlock = max(largestBlock, p.slotBytes(b, false))
 		}
+	}
+	// An adapter may take less memory than moving it to disk would.
+	small := len(p.Base) > 0 && p.Resident <= updateStaging+2*int64(min(len(p.Blocks), 2))*largestBlock
+	for _, base := range p.Base {
+		p.Resident += base.Bytes()
 	}
 	p.Resident += options.Activations
 	// A sharded or spilled slot needs room for two whole blocks: the one in use, and the next or the previous.
@@ -169,7 +185,7 @@ func (p *Plan) fit(options Options) error {
 	least := p.Resident
 	spill := func(buckets []*Bucket, staging int64, move func(*Bucket) int64) {
 		for _, b := range slices.Backward(buckets) {
-			if p.Resident <= options.Memory {
+			if p.Resident <= options.Memory || small {
 				return
 			}
 			moved := move(b)
@@ -181,16 +197,40 @@ func (p *Plan) fit(options Options) error {
 	spill(p.Blocks, gradientStaging, func(b *Bucket) int64 { b.GradientOnDisk = true; return p.slotBytes(b, p.ShardedGradient) })
 	spill(p.Blocks, valueStaging, func(b *Bucket) int64 { b.ValuesOnDisk = true; return p.slotBytes(b, p.ShardedValues) })
 
+	// Besides the block being computed, one more is being written or read.
+	activationStaging := min(options.Activations, 2*options.Activations/int64(max(len(p.Blocks), 1)))
+	if len(p.baseBlocks) > 0 {
+		least = min(least, p.Resident-options.Activations+activationStaging)
+		p.spillBase(options.Memory + options.Activations - activationStaging)
+	}
+
 	p.KeptActivations = options.Memory - p.Resident + options.Activations
 	if p.Resident <= options.Memory {
 		return nil
 	}
-	// Besides the block being computed, one more is being written or read.
-	activationStaging := min(options.Activations, 2*options.Activations/int64(max(len(p.Blocks), 1)))
 	p.KeptActivations -= activationStaging
 	if p.KeptActivations < 0 {
 		return &TooSmallError{options.Memory, min(least, options.Memory-p.KeptActivations)}
 	}
 	p.Resident, p.Disk = options.Memory, p.Disk+options.Activations-p.KeptActivations
 	return nil
+}
+
+// spillBase moves the base's blocks to disk until no more than limit is resident. It is the last resort,
+// since every pass reads them twice, and in float32.
+func (p *Plan) spillBase(limit int64) {
+	var staging int64 // one is read at a time, and the pool keeps a buffer of each size
+	sizes := map[int]bool{}
+	for _, base := range p.baseBlocks {
+		if !sizes[base.Len()] {
+			sizes[base.Len()], staging = true, staging+int64(base.Len())*elementBytes
+		}
+	}
+	for _, base := range slices.Backward(p.baseBlocks) {
+		if p.Resident <= limit {
+			return
+		}
+		p.BaseOnDisk = append(p.BaseOnDisk, base)
+		p.Resident, p.Disk, staging = p.Resident+staging-base.Bytes(), p.Disk+int64(base.Len())*elementBytes, 0
+	}
 }

@@ -61,6 +61,31 @@ func Loss(head *nn.Linear, hidden, targets *autograd.Var, trained int64) *autogr
 	return hidden.LinearCrossEntropy(hidden.Tape().Use(head.Weight), targets, autograd.MeanOver(trained))
 }
 
+// BatchLoss is [Loss] for a batch. The head computes only the tokens that are trained, where that saves work.
+func BatchLoss(head *nn.Linear, hidden *autograd.Var, batch nn.Batch) *autograd.Var {
+	const run = 32 // so that the logits come in few sizes, which the pool can reuse
+	tape := hidden.Tape()
+	all := tape.Input(batch.Targets)
+	if all.DType() != tensor.Int32 || !slices.Equal(all.Shape(), hidden.Shape()[:2]) {
+		return Loss(head, hidden, all, batch.Trained) // which says what is wrong
+	}
+	var rows, targets []int32
+	for i, target := range tensor.Values[int32](batch.Targets) {
+		if target != autograd.IgnoredTarget {
+			rows, targets = append(rows, int32(i)), append(targets, target)
+		}
+	}
+	for len(rows)%run != 0 || len(rows) == 0 {
+		rows, targets = append(rows, 0), append(targets, autograd.IgnoredTarget)
+	}
+	tokens := hidden.Dim(0) * hidden.Dim(1)
+	if len(rows) >= tokens {
+		return Loss(head, hidden, all, batch.Trained)
+	}
+	trained := tape.Input(tensor.New(rows)).Embedding(hidden.Reshape(tokens, -1))
+	return Loss(head, trained, tape.Input(tensor.New(targets)), batch.Trained)
+}
+
 // A Size is one of a config's, with its limits.
 type Size struct {
 	Name               string
