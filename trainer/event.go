@@ -3,6 +3,8 @@ package trainer
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/gradus-ml/gradus/internal/format/tensorboard"
 )
 
 // Kind says what an [Event] reports. More may be added.
@@ -66,4 +68,21 @@ func (e Event) MarshalJSON() ([]byte, error) {
 		line.Epoch, line.Tokens = e.Epoch, &e.Targets
 	}
 	return json.Marshal(line)
+}
+
+// scalars returns the event's points on TensorBoard's curves.
+func (e Event) scalars() []tensorboard.Scalar {
+	switch e.Kind {
+	case Stepped:
+		return []tensorboard.Scalar{
+			{Tag: "train/loss", Value: e.Loss},
+			{Tag: "train/lr", Value: e.Rate},
+			{Tag: "train/grad_norm", Value: e.GradNorm},
+			{Tag: "train/tokens_per_s", Value: float64(e.Targets) / max(e.Elapsed, time.Microsecond).Seconds()},
+		}
+	case Validated:
+		return []tensorboard.Scalar{{Tag: "val/loss", Value: e.Loss}}
+	default:
+		return nil
+	}
 }

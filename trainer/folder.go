@@ -15,7 +15,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 )
 
-// Folder is where a run is kept: its events in metrics.jsonl, its newest saves, and its best
+// Folder is where a run is kept: its events in metrics.jsonl and for TensorBoard, its newest saves, and its best
 // weights. A save has the weights as nn.Save writes them, the optimizer's state and
 // the place in the data. It appears whole or not at all, whenever the process dies.
 // While a Folder is open, no other process can write the run.
@@ -24,6 +24,7 @@ type Folder struct {
 	options FolderOptions
 	writer  *runstore.Writer // nil on all but replica 0
 	log     *metrics.Log
+	events  *metrics.Events
 	resumed *runstore.Save // until it is loaded
 
 	last     lastSave
@@ -201,6 +202,7 @@ func (f *Folder) withLog() (*Folder, error) {
 		return f, nil
 	}
 	var err error
+	f.events = metrics.NewEvents(f.dir, f.last.step)
 	f.log, err = metrics.Open(filepath.Join(f.dir, runstore.MetricsFile), f.last.step)
 	if err != nil {
 		f.Close()
@@ -254,7 +256,7 @@ func (f *Folder) Close() error {
 		f.resumed.Close()
 	}
 	if f.log != nil {
-		err = f.log.Close()
+		err = errors.Join(f.log.Close(), f.events.Close())
 	}
 	if f.writer != nil {
 		f.writer.Close()
@@ -264,8 +266,12 @@ func (f *Folder) Close() error {
 }
 
 func (f *Folder) record(event Event) {
-	if f.log != nil {
-		f.checkLog(f.log.Append(event))
+	if f.log == nil {
+		return
+	}
+	f.checkLog(f.log.Append(event))
+	if scalars := event.scalars(); scalars != nil {
+		f.checkLog(f.events.Append(event.Step, scalars...))
 	}
 }
 

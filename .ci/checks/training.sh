@@ -109,4 +109,13 @@ for file in model optimizer; do
 done
 (($(grep -c '"event":"step"' run/metrics.jsonl) == steps)) || fail "the metrics don't have each step once"
 [[ -z $(find run -name '*.partial') ]] || fail "killed saves left files behind"
+"$PY" - <<'END'
+import json, math
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+shown = EventAccumulator("run", size_guidance={"scalars": 0}).Reload().Scalars("train/loss")
+logged = [line for line in map(json.loads, open("run/metrics.jsonl")) if line["event"] == "step"]
+assert [point.step for point in shown] == [line["step"] for line in logged], "TensorBoard doesn't have each step once"
+assert all(math.isclose(point.value, line["loss"], rel_tol=1e-6) for point, line in zip(shown, logged))
+END
 echo "after 4 stops, a failed save and 50 kills, $steps steps gave the same bits"

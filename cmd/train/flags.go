@@ -7,6 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/configfile"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 )
 
@@ -25,6 +26,8 @@ func (o *options) declare(f *cli.Flags) {
 	o.declareRecipe(f)
 	o.declareRun(f)
 	o.declareResources(f)
+	f.Group("General")
+	configfile.Declare(f, append(trainjob.Rivals(), [2]string{"out", "no-save"}))
 	for _, alias := range [][2]string{
 		{"i", "data"}, {"j", "val-data"}, {"e", "ckpt"}, {"o", "out"}, {"b", "batch"}, {"t", "seq"}, {"d", "batch-tokens"},
 		{"x", "steps"}, {"l", "lr"}, {"u", "warmup"}, {"q", "lr-floor"}, {"c", "weight-decay"}, {"k", "schedule"},

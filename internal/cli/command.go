@@ -98,6 +98,9 @@ func (c Command) dispatch(ctx context.Context, env *Env, args []string) error {
 	flags.Alias("h", "help")
 
 	rest, err := flags.parse(args, action == nil)
+	if err == nil && flags.after != nil {
+		err = flags.after()
+	}
 	switch {
 	case help:
 		c.printHelp(env.Stdout, env.name, flags)

@@ -15,6 +15,7 @@ type Flags struct {
 	set     *flag.FlagSet // its values are the options, under their aliases too
 	group   string
 	options []*option
+	after   func() error
 	unread  int // the arguments that follow the last flag parsed
 }
 
@@ -77,6 +78,22 @@ func (f *Flags) GivenNames() []string {
 	return names
 }
 
+// AfterParsing has fn called between reading the command line and using it.
+func (f *Flags) AfterParsing(fn func() error) { f.after = fn }
+
+// Find returns the main name of a flag, and whether it may be repeated.
+func (f *Flags) Find(name string) (main string, repeats bool, err error) {
+	if f.set.Lookup(name) == nil {
+		return "", false, f.unknown(name)
+	}
+	o := f.lookup(name)
+	_, repeats = o.Value.(value[[]string])
+	return o.Name, repeats, nil
+}
+
+// Set gives a flag a value, as the command line would.
+func (f *Flags) Set(name, text string) error { return f.lookup(name).Set(text) }
+
 func (f *Flags) lookup(name string) *option {
 	found := f.set.Lookup(name)
 	if found == nil {
@@ -103,12 +120,17 @@ func (f *Flags) parse(args []string, stopAtArgument bool) ([]string, error) {
 	}
 }
 
-// explain makes a parse error wrong usage. For an unknown flag it suggests the nearest name.
+// explain makes a parse error wrong usage.
 func (f *Flags) explain(err error) error {
 	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
 	if !unknown {
 		return usageError{err}
 	}
+	return f.unknown(name)
+}
+
+// unknown suggests the nearest name.
+func (f *Flags) unknown(name string) error {
 	best, least := "", min(3, (len(name)+1)/2)
 	for _, o := range f.options {
 		if d := levenshtein.ComputeDistance(name, o.Name); d < least {

@@ -22,9 +22,14 @@ import (
 
 func (j *job) given(flag string) bool { return j.Flags.Given(flag) }
 
+// Rivals are the pairs of flags that say one thing in two ways.
+func Rivals() [][2]string {
+	return [][2]string{{"ckpt", "new"}, {"accum", "batch-tokens"}, {"steps", "epochs"}}
+}
+
 // checkFlags refuses flags that contradict each other, before anything is opened.
 func (j *job) checkFlags() error {
-	for _, pair := range [][2]string{{"ckpt", "new"}, {"accum", "batch-tokens"}, {"steps", "epochs"}} {
+	for _, pair := range Rivals() {
 		if j.given(pair[0]) && j.given(pair[1]) {
 			return cli.Usagef("give -%s or -%s, not both", pair[0], pair[1])
 		}

@@ -1,0 +1,85 @@
+package configfile_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/cli/configfile"
+)
+
+func run(t *testing.T, text string, args ...string) clitest.Result {
+	path := filepath.Join(t.TempDir(), "run.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return clitest.Run(t, cli.Command{Name: "show", Setup: func(f *cli.Flags) cli.Action {
+		var (
+			data          []string
+			out           string
+			steps, epochs float64
+			dry           bool
+		)
+		f.StringsVar(&data, "data", "")
+		f.StringVar(&out, "out", "", "")
+		f.Alias("o", "out")
+		f.Float64Var(&steps, "steps", 0, "")
+		f.Float64Var(&epochs, "epochs", 0, "")
+		f.BoolVar(&dry, "dry-run", false, "")
+		configfile.Declare(f, [][2]string{{"steps", "epochs"}})
+		return func(_ context.Context, env *cli.Env, _ []string) error {
+			env.Printf("%v %v %v %v %v %v", data, out, steps, epochs, dry, env.Threads)
+			return nil
+		}
+	}}, append(args, "-config", path)...)
+}
+
+const plain = "data: [a, b]\nout: 010\nsteps: 1e3\ndry-run: true\nthreads: 3\n"
+
+func TestFilesAsPeopleWriteThem(t *testing.T) {
+	for _, text := range []string{
+		plain,
+		"\ufeff# my run\r\n---\r\nData:\r\n  - a\r\n  - b\r\n\r\n--o: '010'\r\nsteps: 1000\r\ndry_run: True\r\nthreads: 3",
+		"{\n\t\"data\": [\"a\", \"b\"],\n\t\"out\": \"010\",\n\t\"steps\":1000.0,\n\t\"dry_run\": true,\n\t\"threads\": 3\n}\n",
+		"\xff\xfe" + strings.Join(strings.Split(plain, ""), "\x00") + "\x00",
+	} {
+		if got := run(t, text).OK(t).Stdout; got != "[a b] 010 1000 0 true 3" {
+			t.Errorf("%q gave %s", text, got)
+		}
+	}
+	if got := run(t, "# nothing\n").OK(t).Stdout; got != "[]  0 0 false 0" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheCommandLineWins(t *testing.T) {
+	if got := run(t, plain, "-data", "c", "-o", "d", "-epochs", "2", "-dry-run=false").OK(t).Stdout; got != "[c] d 0 2 false 3" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestBadFiles(t *testing.T) {
+	for text, want := range map[string]string{
+		"\nstep: 3":        "run.yaml:2: unknown flag -step: did you mean -steps?",
+		"steps: many":      `"many" is no value for steps`,
+		"steps: [1, 2]":    "needs one value",
+		"out:":             "needs one value",
+		"data: {a: b}":     "needs one value",
+		"out: a\no: b":     "twice",
+		"config: run.yaml": "can't name another",
+	} {
+		run(t, text).Fails(t, 2, want)
+	}
+	for text, want := range map[string]string{
+		"steps=3":                    "names and values",
+		"steps: 1\n---\nepochs: 2":   "one list",
+		"{":                          "not YAML or JSON",
+		strings.Repeat("#\n", 1<<20): "limit",
+	} {
+		run(t, text).Fails(t, 1, "run.yaml", want)
+	}
+}
