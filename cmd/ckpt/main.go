@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func command() cli.Command {
 			Summary: "Write a model as a Hugging Face folder, a GGUF file or an llm.c checkpoint.",
 			Usage:   "[flags] MODEL OUT",
 			Details: "If OUT ends in .gguf it is a file for llama.cpp and Ollama, if in .bin an llm.c checkpoint, " +
-				"and otherwise a Hugging Face folder. Sparse layers are written dense.\n\n" + modelarg.Help,
+				"and otherwise a Hugging Face folder. Sparse layers are written dense, and an adapter is merged.\n\n" + modelarg.Help,
 			Examples: []string{
 				"ckpt convert runs/mine my-model",
 				"ckpt convert -quantize q8_0 runs/mine mine.gguf",
@@ -89,6 +90,9 @@ func info(ctx context.Context, env *cli.Env, args []string) error {
 		row("val loss", fmt.Sprintf("%.4f", *file.ValLoss))
 	}
 	row("model", file.Recipe.String())
+	if base := file.Recipe.LoRA.Base; file.Recipe.HasAdapter() {
+		row("base", cmp.Or(base.Path, base.Name+"@"+base.Revision))
+	}
 	if _, unusual := file.Recipe.Config.Describe(); len(unusual) > 0 {
 		row("with", strings.Join(unusual, ", "))
 	}
@@ -105,6 +109,8 @@ func describeFormat(file *modelfile.File) string {
 	switch file.Format {
 	case modelfile.LLMC:
 		return fmt.Sprintf("llm.c checkpoint, version %d", file.Version)
+	case modelfile.PEFT:
+		return "PEFT adapter"
 	case modelfile.Run:
 		return fmt.Sprintf("run folder, version %d, at step %d", file.Version, file.Step)
 	}
@@ -118,14 +124,18 @@ type convertLine struct {
 
 func setUpConvert(f *cli.Flags) cli.Action {
 	var options modelfile.ExportOptions
+	var adapter bool
 	f.Group("Output")
 	f.BoolVar(&options.BF16, "bf16", false, "round the weights to bfloat16 (llm.c's version 5) instead of writing float32 (version 3)")
 	f.ChoiceVar(&options.Quantize, "quantize", gguf.F16.String(), gguf.TypeNames(), "how a GGUF file stores the matrices")
+	f.BoolVar(&adapter, "adapter", false, "write a model's LoRA adapter alone, as a folder for PEFT, instead of merging it")
 	f.BoolVar(&options.Overwrite, "force", false, "replace a model that is already at OUT, with its tokenizer and settings")
 	return func(ctx context.Context, env *cli.Env, args []string) error {
 		out := args[1]
 		toGGUF := modelfile.FormatOf(out) == modelfile.GGUF
 		switch {
+		case adapter && (out == "" || modelfile.FormatOf(out) != modelfile.HuggingFace):
+			return cli.Usagef("-adapter writes a folder, and %q is no name for one", out)
 		case toGGUF && options.BF16:
 			return cli.Usagef("-bf16 is not for a GGUF file; choose its type with -quantize")
 		case !toGGUF && f.Given("quantize"):
@@ -136,18 +146,24 @@ func setUpConvert(f *cli.Flags) cli.Action {
 			return err
 		}
 		defer file.Close()
-		if file.Format == modelfile.Run { // only a run is loaded whole
-			if err := cli.CheckWeightsFit(file.Name, file.Parameters()); err != nil {
+		convert, format := file.Convert, modelfile.FormatOf(out)
+		switch {
+		case adapter && !file.Recipe.HasAdapter():
+			return cli.Usagef("-adapter is for a model with LoRA, and %s has none", file.Name)
+		case adapter:
+			convert, format = file.ConvertAdapter, modelfile.PEFT
+		case file.LoadsToConvert():
+			if err := cli.CheckMemory(file.Name, file.WeightBytes(), "use a smaller model"); err != nil {
 				return err
 			}
 		}
-		if err := file.Convert(ctx, out, options); errors.Is(err, modelfile.ErrModelExists) {
+		if err := convert(ctx, out, options); errors.Is(err, modelfile.ErrModelExists) {
 			return fmt.Errorf("%w; choose another name, or replace it with -force", err)
 		} else if err != nil {
 			return err
 		}
 		if env.JSON {
-			return env.Emit(convertLine{modelfile.FormatOf(out), out})
+			return env.Emit(convertLine{format, out})
 		}
 		env.Printf("wrote %s\n", cli.OneLine(out))
 		return nil

@@ -20,7 +20,7 @@ func describe(plan trainjob.Plan) string {
 		text += fmt.Sprintf(" in each of %d ranks", plan.Ranks)
 	}
 	for _, line := range [][2]string{
-		{"model", fmt.Sprintf("%v; %s parameters", plan.Model, progress.FormatCount(float64(plan.Params)))},
+		{"model", describeModel(plan)},
 		{"data", fmt.Sprintf("%s; %s to train on", describeInput(plan.Training), tokens(plan.TrainTokens))},
 		{"skipped", skipped(plan)},
 		{"held out", describeHeldOut(plan)},
@@ -34,6 +34,14 @@ func describe(plan trainjob.Plan) string {
 		}
 	}
 	return text + "\n"
+}
+
+func describeModel(plan trainjob.Plan) string {
+	text := fmt.Sprintf("%v; %s parameters", plan.Model, progress.FormatCount(float64(plan.Params)))
+	if plan.Trainable != plan.Params {
+		text += ", of which " + progress.FormatCount(float64(plan.Trainable)) + " are trained"
+	}
+	return text
 }
 
 func tokens(n int64) string { return progress.FormatCount(float64(n)) + " tokens" }

@@ -57,6 +57,7 @@ type startLine struct {
 	Rate        float64 `json:"lr"`
 	TrainTokens int64   `json:"train_tokens"`
 	ValTokens   int64   `json:"val_tokens"`
+	Trainable   int64   `json:"trainable"`
 }
 
 type doneLine struct {
@@ -81,7 +82,7 @@ func (p *printer) Start(plan trainjob.Plan) {
 	memory := plan.Forecast
 	line := startLine{
 		"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk,
-		plan.Rate, plan.TrainTokens, plan.ValTokens,
+		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable,
 	}
 	p.show(line, "%s", p.fit(describe(plan)))
 	if p.env.JSON && skipped(plan) != "" {

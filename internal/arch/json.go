@@ -25,6 +25,7 @@ type (
 		Density   float64 `json:"density,omitempty"`
 		Block     int     `json:"block,omitempty"`
 		Tokenizer string  `json:"tokenizer,omitempty"`
+		LoRA      LoRA    `json:"lora,omitzero"`
 	}
 )
 
@@ -32,7 +33,7 @@ const maxJSON = 64 << 10
 
 // MarshalJSON writes what [Table.Parse] reads.
 func (r Recipe) MarshalJSON() ([]byte, error) {
-	return JoinObjects(kindKey{r.Config.Kind()}, r.Config, recipeKeys{r.Density, r.Block, r.Tokenizer})
+	return JoinObjects(kindKey{r.Config.Kind()}, r.Config, recipeKeys{r.Density, r.Block, r.Tokenizer, r.LoRA})
 }
 
 // JoinObjects returns one JSON object with the keys of all the parts, in order. Embedding does
@@ -68,6 +69,9 @@ func (t Table) Parse(text []byte) (Recipe, error) {
 	if err := json.Unmarshal(text, &keys); err != nil {
 		return Recipe{}, notUnderstood(err)
 	}
+	if err := checkLoRAKeys(text); err != nil {
+		return Recipe{}, notUnderstood(err)
+	}
 	var kinds []string
 	for _, entry := range t {
 		kinds = append(kinds, entry.Kind())
@@ -80,8 +84,18 @@ func (t Table) Parse(text []byte) (Recipe, error) {
 	case i < 0:
 		return Recipe{}, fmt.Errorf("the model's kind is %.40q, and this gradus knows %s", keys.Kind, joinWords(kinds))
 	}
-	r := Recipe{config, keys.Density, keys.Block, keys.Tokenizer}
+	r := Recipe{config, keys.Density, keys.Block, keys.Tokenizer, keys.LoRA}
 	return r, r.Validate()
+}
+
+func checkLoRAKeys(text []byte) error {
+	var raw struct{ LoRA json.RawMessage }
+	if err := json.Unmarshal(text, &raw); err != nil || raw.LoRA == nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(raw.LoRA))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(new(LoRA))
 }
 
 // decodeConfig reads all but the recipe's own keys into a config of entry's type.
@@ -91,7 +105,7 @@ func decodeConfig(entry Config, text []byte) (Config, error) {
 		return nil, err
 	}
 	maps.DeleteFunc(values, func(key string, _ json.RawMessage) bool {
-		return slices.Contains([]string{"kind", "density", "block", "tokenizer", "tokenizer_keys"}, strings.ToLower(key))
+		return slices.Contains([]string{"kind", "density", "block", "tokenizer", "tokenizer_keys", "lora"}, strings.ToLower(key))
 	})
 	rest, err := json.Marshal(values)
 	if err != nil {

@@ -18,6 +18,8 @@ type Recipe struct {
 
 	// Tokenizer is the tokenizer's name, or "" if there is none that can be used. The vocabulary may differ from its size.
 	Tokenizer string
+
+	LoRA LoRA
 }
 
 // NewRecipe returns the recipe of a dense model. It guesses the tokenizer from the size of the vocabulary.
@@ -57,6 +59,11 @@ func (r Recipe) Validate() error {
 			return err
 		}
 	}
+	if r.HasAdapter() {
+		if err := r.validateLoRA(); err != nil {
+			return err
+		}
+	}
 	if r.Sparse() {
 		return r.validateSparse()
 	}
@@ -72,6 +79,9 @@ func (r Recipe) Build() (Model, error) {
 	if err == nil && r.Sparse() {
 		err = r.convertMLPs(model)
 	}
+	if err == nil && r.HasAdapter() {
+		err = r.LoRA.addTo(model)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +95,7 @@ func (r Recipe) CheckStored(size int64) error {
 	if err != nil {
 		return err
 	}
-	if count := nn.Count(model); count > size/4 {
+	if count := nn.Count(r.Stored(model)); count > size/4 {
 		return fmt.Errorf("its manifest describes %d weights, but they have only %d bytes; restore the save from a copy", count, size)
 	}
 	return nil
@@ -97,6 +107,9 @@ func (r Recipe) String() string {
 	text := r.Config.Title() + ": " + sizes
 	if r.Sparse() {
 		text += fmt.Sprintf(", MLP density %g in %d×%d blocks", r.Density, r.Block, r.Block)
+	}
+	if r.HasAdapter() {
+		text += ", with " + r.LoRA.String()
 	}
 	return text
 }

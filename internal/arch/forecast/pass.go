@@ -17,7 +17,7 @@ type pass struct {
 func passOf(w Workload) pass {
 	sizes := w.Model.Sizes()
 	tokens, width, layers := float64(w.Batch)*float64(w.Seq), float64(sizes.Width), float64(sizes.Layers)
-	block, head := w.Model.Config.BlockCost(tokens, float64(w.Seq)), headOf(tokens, width, float64(sizes.Vocab))
+	block, head := w.Model.Config.BlockCost(tokens, float64(w.Seq)), headOf(tokens, width, float64(sizes.Vocab), w.Model.HasAdapter())
 	p := pass{saved: layers * block.Saved, working: head.working + block.Backward}
 	forward := layers * block.Flops
 
@@ -29,6 +29,9 @@ func passOf(w Workload) pass {
 	}
 
 	p.flops = 3*forward + head.flops
+	if w.Model.HasAdapter() { // The base's matrices get no gradient, which is one product of three.
+		p.flops = 2*forward + 2*head.flops/3
+	}
 	if w.Recompute {
 		p.saved, p.working, p.flops = layers*tokens*width, p.working+block.Recomputed, p.flops+forward
 	}
@@ -51,10 +54,13 @@ func patternsOf(w Workload, matrices, matrix float64) float64 {
 const sparseCost = 1.5
 
 // headOf follows autograd's LinearCrossEntropy, which keeps the logits' gradient or the two that follow from it.
-func headOf(tokens, width, vocab float64) pass {
+func headOf(tokens, width, vocab float64, frozen bool) pass {
 	p := pass{working: 2*tokens*width + tokens*vocab, flops: 6 * tokens * width * vocab}
 	if !backend.KeepsLogits(clamp(tokens), clamp(width)) {
-		p.working = 3*tokens*width + vocab*width + logitChunk(tokens, width, vocab)
+		p.working = 3*tokens*width + logitChunk(tokens, width, vocab)
+		if !frozen {
+			p.working += vocab * width
+		}
 	}
 	return p
 }

@@ -20,7 +20,7 @@ const (
 func StepTime(w Workload, memory Memory, engine *cpu.Engine) time.Duration {
 	seconds := float64(w.Accum)*passOf(w).flops/productSpeed(w, engine)/productShare + 2*float64(memory.Disk)/diskPerSecond
 	if model, err := w.Model.Build(); err == nil {
-		seconds += updateBytes * float64(nn.Count(model)) / memoryPerSecond
+		seconds += updateBytes * float64(nn.Count(w.Model.Stored(model))) / memoryPerSecond
 	}
 	const century = 100 * 365 * 24 * 3600
 	return time.Duration(min(seconds, century) * float64(time.Second))

@@ -8,9 +8,11 @@ package modelarg
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
@@ -18,7 +20,7 @@ import (
 )
 
 // Help is a paragraph for the details of a command that takes a MODEL.
-const Help = "A MODEL is an llm.c .bin file, a Hugging Face folder or .safetensors file, a run folder, RUN/best, " +
+const Help = "A MODEL is an llm.c .bin file, a Hugging Face folder or .safetensors file, a PEFT adapter's folder, a run folder, RUN/best, " +
 	"or a Hugging Face name such as gpt2 or NAME@REVISION. " +
 	"If gpt2_124M.bin (or 355M, 774M, 1558M) is named and is not here, " +
 	"OpenAI's weights are fetched and written to it."
@@ -35,6 +37,17 @@ func Open(ctx context.Context, env *cli.Env, name string) (*modelfile.File, erro
 		}
 	}
 	return modelfile.Open(ctx, builtin.Table(), name, options)
+}
+
+// OpenBase opens the model under the adapter of a run with that recipe.
+func OpenBase(ctx context.Context, env *cli.Env, run string, recipe arch.Recipe) (*modelfile.File, error) {
+	bar := progress.New(env.Stderr)
+	defer bar.Clear()
+	base, err := modelfile.OpenBase(ctx, builtin.Table(), recipe, optionsFor(env, bar))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", run, err)
+	}
+	return base, nil
 }
 
 func optionsFor(env *cli.Env, bar *progress.Bar) modelfile.Options {

@@ -15,6 +15,11 @@ import (
 // Check reads all the weights. It fails if a run's or a download's files differ from their
 // checksums, or if a weight is NaN or infinite, which is all that other files can show of damage.
 func (f *File) Check(ctx context.Context) error {
+	if f.base != nil {
+		if err := f.base.Check(ctx); err != nil {
+			return err
+		}
+	}
 	if f.save != nil {
 		if err := f.save.Verify(ctx); err != nil {
 			return err

@@ -37,7 +37,7 @@ type export struct {
 	inputs      []string // the files and folders that a conversion reads
 }
 
-// Export writes a model of that config in the format of [FormatOf]. Sparse layers are written dense.
+// Export writes a model of that config in the format of [FormatOf]. Sparse layers are written dense, and adapters merged.
 func Export(ctx context.Context, table arch.Table, path string, config arch.Config, model arch.Model, options ExportOptions) error {
 	sources, err := sourcesOf(config, model)
 	if err != nil {
@@ -46,7 +46,7 @@ func Export(ctx context.Context, table arch.Table, path string, config arch.Conf
 	return export{ExportOptions: options, table: table, config: config, sources: sources}.write(ctx, path)
 }
 
-// Convert is [Export] of the stored model, with its own tokenizer. Only a run
+// Convert is [Export] of the stored model, with its own tokenizer. Only a run or an adapter
 // is loaded; other files pass through a tensor at a time.
 func (f *File) Convert(ctx context.Context, path string, options ExportOptions) error {
 	config := f.Recipe.Config
@@ -58,11 +58,8 @@ func (f *File) Convert(ctx context.Context, path string, options ExportOptions) 
 	if err != nil {
 		return err
 	}
-	options.Bundle = &f.Bundle
-	e := export{ExportOptions: options, table: f.table, config: config, paddedVocab: f.paddedVocab, sources: sources, inputs: []string{f.folder}}
-	for _, file := range f.open {
-		e.inputs = append(e.inputs, file.Name())
-	}
+	e := f.export(options)
+	e.sources = sources
 	if err := e.write(ctx, path); err != nil {
 		return err
 	}
@@ -78,8 +75,23 @@ func (f *File) Convert(ctx context.Context, path string, options ExportOptions) 
 	return nil
 }
 
+func (f *File) export(options ExportOptions) export {
+	options.Bundle = &f.Bundle
+	e := export{ExportOptions: options, table: f.table, config: f.Recipe.Config, paddedVocab: f.paddedVocab}
+	for _, part := range f.parts() {
+		e.inputs = append(e.inputs, part.folder)
+		for _, file := range part.open {
+			e.inputs = append(e.inputs, file.Name())
+		}
+	}
+	return e
+}
+
+// LoadsToConvert reports whether [File.Convert] holds the whole model in memory.
+func (f *File) LoadsToConvert() bool { return f.save != nil || f.base != nil }
+
 func (f *File) sources(ctx context.Context) (map[string]weightio.Source, error) {
-	if f.save != nil {
+	if f.LoadsToConvert() {
 		model, err := f.Model(ctx)
 		if err != nil {
 			return nil, err

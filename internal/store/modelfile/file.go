@@ -39,11 +39,23 @@ type File struct {
 	folder      string                     // whose config.json is read, if any
 	paddedVocab int                        // of an llm.c file that has padding
 	open        []*os.File
+	base        *File // under an adapter, whose tensors are then all that f has
+	isBase      bool
+}
+
+func (f *File) allTensors(yield func(weightio.Stored) bool) {
+	for _, part := range f.parts() {
+		for _, t := range part.tensors {
+			if !yield(t) {
+				return
+			}
+		}
+	}
 }
 
 // Parameters returns the number of stored weights.
 func (f *File) Parameters() (count int64) {
-	for _, t := range f.tensors {
+	for t := range f.allTensors {
 		count += int64(array.Size(t.Shape))
 	}
 	return count
@@ -51,7 +63,7 @@ func (f *File) Parameters() (count int64) {
 
 // WeightBytes returns the memory that the weights take in a model that is not trained, where bfloat16 matrices stay so.
 func (f *File) WeightBytes() (bytes float64) {
-	for _, t := range f.tensors {
+	for t := range f.allTensors {
 		size := 4
 		if t.Encoding == numio.BF16 && len(t.Shape) == 2 && !t.Transposed {
 			size = 2
@@ -64,7 +76,7 @@ func (f *File) WeightBytes() (bytes float64) {
 // Encodings lists how the weights are stored, such as "F32".
 func (f *File) Encodings() []string {
 	var encodings []string
-	for _, t := range f.tensors {
+	for t := range f.allTensors {
 		encodings = append(encodings, string(t.Encoding))
 	}
 	slices.Sort(encodings)
@@ -107,6 +119,9 @@ func (f *File) Close() {
 	if f.save != nil {
 		f.save.Close()
 	}
+	if f.base != nil {
+		f.base.Close()
+	}
 }
 
 // Tokenizer returns the model's tokenizer, or says why it is not known.
@@ -133,6 +148,12 @@ func (f *File) Model(ctx context.Context) (arch.Model, error) {
 // Load streams the weights into a model with the shapes of f.Recipe, wherever
 // its parameters live. Several replicas may load from one File at once.
 func (f *File) Load(ctx context.Context, model any) error {
+	if f.base != nil {
+		if err := f.LoadBase(ctx, model); err != nil {
+			return err
+		}
+		model, _ = arch.SplitAdapter(model)
+	}
 	if f.save != nil {
 		return f.loadRun(ctx, model)
 	}

@@ -55,7 +55,7 @@ func (r *hfReader) addShard(path string) error {
 	return withPath(path, r.list.AddShard(path, file))
 }
 
-func (r *hfReader) recipe() (arch.Recipe, error) {
+func (r *hfReader) recipe(context.Context) (arch.Recipe, error) {
 	for _, step := range []func() error{r.readConfig, r.listTensors, r.untieHead} {
 		if err := step(); err != nil {
 			return arch.Recipe{}, err

@@ -20,10 +20,7 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 	if !ok {
 		return fmt.Errorf("%s: it is a %s model, and Hugging Face's files describe only %s", dir, e.config.Kind(), arch.Titles[arch.HuggingFace](e.table))
 	}
-	encoding := numio.F32
-	if e.BF16 {
-		encoding = numio.BF16
-	}
+	encoding := e.encoding()
 	weights := func(w io.Writer) error { return writeSafetensors(ctx, w, config, encoding, e.sources) }
 	if e.Discard {
 		return weights(io.Discard)
@@ -32,6 +29,18 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 	if err != nil {
 		return withPath(dir, err)
 	}
+	return e.writeFolder(dir, files, huggingface.WeightsFile, weights)
+}
+
+func (e export) encoding() numio.Encoding {
+	if e.BF16 {
+		return numio.BF16
+	}
+	return numio.F32
+}
+
+// writeFolder writes the small files and one of weights, in place of any model that may be replaced.
+func (e export) writeFolder(dir string, files map[string][]byte, weightsFile string, weights func(io.Writer) error) error {
 	dir = filepath.Clean(dir)
 	old, err := e.checkFolder(dir)
 	if err != nil {
@@ -50,10 +59,10 @@ func (e export) writeHuggingFace(ctx context.Context, dir string) error {
 				return err
 			}
 		}
-		if err := disk.Write(filepath.Join(temp, huggingface.WeightsFile), weights); err != nil {
+		if err := disk.Write(filepath.Join(temp, weightsFile), weights); err != nil {
 			return err
 		}
-		return removeModel(old)
+		return removeModel(old, files)
 	})
 }
 

@@ -52,7 +52,7 @@ func readLLMC(f *File, file *io.SectionReader) (reader, error) {
 	return llmcReader{f, file, header}, nil
 }
 
-func (r llmcReader) recipe() (arch.Recipe, error) {
+func (r llmcReader) recipe(context.Context) (arch.Recipe, error) {
 	recipe, err := r.table.FromLLMC(r.header.Shape)
 	if err == nil {
 		err = recipe.Validate()

@@ -1,5 +1,5 @@
 // Package modelfile opens and writes stored models: llm.c checkpoints, Hugging Face folders, files
-// and names, our own run folders, and GGUF files. It joins the formats to the architectures, and
+// and names, PEFT's adapters, our own run folders, and GGUF files. It joins the formats to the architectures, and
 // knows none of the latter. Package checkpoint is its public face.
 package modelfile
 
@@ -25,26 +25,33 @@ type Options struct {
 // the file at fault.
 func Open(ctx context.Context, table arch.Table, name string, options Options) (*File, error) {
 	f := &File{Name: name, table: table, options: options}
-	at, err := f.find(ctx)
-	if err != nil {
-		return nil, err
-	}
-	format := formatAt(at)
-	f.Path, f.Format = at.path, format.name
-	stored, err := format.open(f, at)
-	if err == nil {
-		err = f.read(stored)
-	}
-	if err := at.download.finish(err); err != nil {
-		f.Close()
+	if err := f.openModel(ctx); err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
+func (f *File) openModel(ctx context.Context) error {
+	at, err := f.find(ctx)
+	if err != nil {
+		return err
+	}
+	format := formatAt(at)
+	f.Path, f.Format = at.path, format.name
+	stored, err := format.open(f, at)
+	if err == nil {
+		err = f.read(ctx, stored)
+	}
+	if err := at.download.finish(err); err != nil {
+		f.Close()
+		return err
+	}
+	return nil
+}
+
 // read picks the architecture, and then locates the weights that it calls for.
-func (f *File) read(stored reader) (err error) {
-	f.Recipe, err = stored.recipe()
+func (f *File) read(ctx context.Context, stored reader) (err error) {
+	f.Recipe, err = stored.recipe(ctx)
 	if err == nil {
 		f.tensors, err = stored.tensors()
 	}
@@ -59,6 +66,7 @@ const (
 	LLMC        Format = "llm.c"
 	HuggingFace Format = "huggingface"
 	Run         Format = "run"
+	PEFT        Format = "peft"
 	GGUF        Format = "gguf" // only written
 )
 
@@ -75,6 +83,7 @@ type format struct {
 func formats() []format {
 	return []format{
 		{name: Run, holds: isRun, open: openRun},
+		{name: PEFT, holds: isPEFT, open: openPEFT},
 		{name: HuggingFace, holds: isHuggingFace, open: openHuggingFace, write: export.writeHuggingFace},
 		{name: GGUF, holds: isGGUF, open: openGGUF, extension: ".gguf", write: export.writeGGUF},
 		{name: LLMC, holds: func(location) bool { return true }, open: openLLMC, extension: ".bin", write: export.writeLLMC},
@@ -84,7 +93,7 @@ func formats() []format {
 // A reader is a model that is open in one format.
 type reader interface {
 	// recipe asks the table for the architecture.
-	recipe() (arch.Recipe, error)
+	recipe(context.Context) (arch.Recipe, error)
 	// tensors locates the weights of File.Recipe, by the model's names for them.
 	tensors() (map[string]weightio.Stored, error)
 }

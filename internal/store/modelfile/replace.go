@@ -150,9 +150,9 @@ func kindOf(path string) (filekind.Kind, error) {
 }
 
 // removeModel leaves config.json for the new one to replace, so that the folder counts as a model's throughout.
-func removeModel(files []string) error {
+func removeModel(files []string, written map[string][]byte) error {
 	for _, path := range files {
-		if filepath.Base(path) == huggingface.ConfigFile {
+		if name := filepath.Base(path); name == huggingface.ConfigFile && written[name] != nil {
 			continue
 		}
 		if err := os.Remove(path); err != nil {

@@ -38,13 +38,20 @@ func openRun(f *File, at location) (reader, error) {
 	return runReader{f}, nil
 }
 
-func (r runReader) recipe() (arch.Recipe, error) {
+func (r runReader) recipe(ctx context.Context) (arch.Recipe, error) {
 	recipe, err := r.table.Parse(r.save.Model)
 	if err != nil {
 		return recipe, withPath(r.Path, err)
 	}
 	r.Bundle, err = SavedBundle(r.save, recipe)
-	return recipe, err
+	switch {
+	case err != nil || !recipe.HasAdapter():
+		return recipe, err
+	case r.isBase:
+		return recipe, withPath(r.Name, errNestedAdapter)
+	}
+	r.base, err = OpenBase(ctx, r.table, recipe, r.options)
+	return recipe, withPath(r.Name, err)
 }
 
 func (r runReader) tensors() (map[string]weightio.Stored, error) {

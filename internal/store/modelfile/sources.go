@@ -28,12 +28,19 @@ func sourcesOf(config arch.Config, model arch.Model) (map[string]weightio.Source
 		sources[p.Name] = weightio.FromParam(p.Param)
 	}
 	for module, name := range tree.Modules {
-		if layer, ok := module.(*sparse.Linear); ok {
-			maps.DeleteFunc(sources, func(key string, _ weightio.Source) bool {
-				return strings.HasPrefix(key, name+".") && key != name+".bias"
-			})
-			sources[name+".weight"] = denseSource(layer)
+		var plain weightio.Source
+		switch layer := module.(type) {
+		case *sparse.Linear:
+			plain = denseSource(layer)
+		case *nn.LoRA:
+			plain = mergedSource(layer)
+		default:
+			continue
 		}
+		maps.DeleteFunc(sources, func(key string, _ weightio.Source) bool {
+			return strings.HasPrefix(key, name+".") && key != name+".bias"
+		})
+		sources[name+".weight"] = plain
 	}
 	dense, err := config.Build()
 	if err != nil {
@@ -50,6 +57,17 @@ func sourcesOf(config arch.Config, model arch.Model) (map[string]weightio.Source
 		return nil, fmt.Errorf("the model is no longer a plain %s: the format has no place for %s", config.Title(), firstOf(slices.Collect(maps.Keys(surplus))))
 	}
 	return sources, nil
+}
+
+// mergedSource adds an adapter to its weight only while that is being written.
+func mergedSource(layer *nn.LoRA) weightio.Source {
+	return weightio.Source{Shape: layer.Weight.Shape(), Scan: func(visit param.Visitor) error {
+		merged, err := layer.Merge()
+		if err != nil {
+			return err
+		}
+		return (*param.Param)(merged.Weight).Scan(param.Values, visit)
+	}}
 }
 
 // denseSource fills in a layer's zeros only while it is being written.

@@ -33,6 +33,7 @@ type Request struct {
 	Tokenizer                     string
 	Density                       float64
 	Block                         int
+	LoRA                          arch.LoRA
 	BatchTokens                   int
 	Epochs                        float64
 
@@ -50,11 +51,12 @@ type Request struct {
 // Plan is what a run is about to do.
 type Plan struct {
 	Settings
-	Kernel  string
-	Threads int // of this process
-	Ranks   int
-	Model   arch.Recipe
-	Params  int64
+	Kernel    string
+	Threads   int // of this process
+	Ranks     int
+	Model     arch.Recipe
+	Params    int64
+	Trainable int64
 
 	DataPlan
 
@@ -112,6 +114,8 @@ type job struct {
 
 	model      arch.Recipe
 	params     int64
+	trainable  int64
+	base       *modelfile.File  // under the adapter of a resumed run
 	bundle     modelfile.Bundle // what goes into saves beside the weights
 	source     *modelfile.File  // the weights to start from, or nil
 	settings   Settings
@@ -189,6 +193,9 @@ func (j *job) close() {
 	if j.source != nil {
 		j.source.Close()
 	}
+	if j.base != nil {
+		j.base.Close()
+	}
 	for _, corpus := range j.corpora {
 		_ = corpus.Close() // It was only read.
 	}
@@ -219,7 +226,7 @@ func (j *job) engine() *cpu.Engine { return (*compute.Runtime)(j.runtimes[0]).CP
 func (j *job) plan() Plan {
 	return Plan{
 		Settings: j.settings, Kernel: j.engine().Name(), Threads: j.engine().Threads() * len(j.runtimes), Ranks: j.ranks,
-		Model: j.model, Params: j.params, FirstStep: j.firstStep, Endless: j.settings.Steps == endless,
+		Model: j.model, Params: j.params, Trainable: j.trainable, FirstStep: j.firstStep, Endless: j.settings.Steps == endless,
 		DataPlan: j.read, Epochs: j.epochs(), EpochSteps: float64(j.rows.Len()) / float64(j.settings.rows()),
 		Rate: j.settings.highestRate(j.firstStep), Dir: j.outcome.Dir, Forecast: j.memory,
 	}

@@ -74,7 +74,7 @@ func (r *replica) train(ctx context.Context, folder *trainer.Folder, outcome *Ou
 		return err
 	}
 	debug.FreeOSMemory() // what reading the data and pruning have left
-	err = trainer.Train(ctx, r.module, nil, optimizer, options)
+	err = trainer.Train(ctx, r.model.Stored(r.module), nil, optimizer, options)
 	outcome.Step = optimizer.Steps()
 	if folder != nil {
 		if best, ok := folder.Best(); ok {
@@ -105,6 +105,8 @@ func (r *replica) build(ctx context.Context) (err error) {
 		}
 	}
 	switch {
+	case err == nil && r.model.HasAdapter():
+		err = r.loadAdapted(ctx)
 	case err != nil || r.saved != nil || pruning:
 	case r.source != nil:
 		err = r.source.Load(ctx, r.module)

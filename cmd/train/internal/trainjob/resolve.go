@@ -146,7 +146,7 @@ func (j *job) startingPoint(ctx context.Context) (base Settings, err error) {
 	if err != nil {
 		return base, err
 	}
-	j.params = nn.Count(shapes)
+	j.params, j.trainable = nn.Count(shapes), nn.Count(nn.Trainable(shapes))
 	if j.saved != nil {
 		base = *j.saved
 		base.Data, base.ValData = slices.Clone(base.Data), slices.Clone(base.ValData)
@@ -220,8 +220,12 @@ func (j *job) readSave(ctx context.Context) error {
 			j.model, cli.Quote(j.Resume))
 	case j.given("preset") && j.Given.Preset != j.saved.Preset:
 		return cli.Usagef("a resumed run keeps its preset: leave out -preset")
+	case j.askedLoRA(j.model.LoRA) != j.model.LoRA:
+		return cli.Usagef("a resumed run keeps its model (%v): leave out -lora, -lora-alpha and -lora-targets", j.model)
+	case j.model.HasAdapter():
+		j.base, err = modelarg.OpenBase(ctx, j.env, j.Resume, j.model)
 	}
-	return nil
+	return err
 }
 
 // chooseModel opens -ckpt, or describes a new model.
@@ -263,7 +267,7 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 	case j.given("block") && !j.given("density") && !j.model.Sparse():
 		return cli.Usagef("-block needs a -density below 1")
 	}
-	return nil
+	return j.chooseLoRA(ctx)
 }
 
 // reshape applies the flags that describe a model, but for -tokenizer.

@@ -207,6 +207,9 @@ func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) S
 	if fineTuning {
 		s.LR, s.WeightDecay = 0.3*s.LR, 0.01
 	}
+	if model.HasAdapter() {
+		s.LR = loraRate(model)
+	}
 	s.LR = math.Round(s.LR*1e6) / 1e6
 	if preset == PresetLLMC {
 		s.Steps, s.ValEvery, s.ValBatches, s.SampleEvery, s.SampleTokens = 41, 10, 5, 20, 63
