@@ -69,6 +69,9 @@ func (p *pipeline) append(ids []int32, text string, options Options) []int32 {
 	if p.splitter != nil {
 		words = p.splitter.Into(func(word string) { ids = p.model.Append(ids, word) })
 	}
+	if plain := words; options.Escaped {
+		words = func(text string) { plain(unescape(text)) }
+	}
 	p.raw.split(text, options.Literal, token, func(text string) {
 		p.normalized.split(p.normalizer.Apply(text, options.Continued), options.Literal, token, words)
 	})

@@ -56,6 +56,7 @@ func (t *Tokenizer) Files() hftokenizer.Files { return maps.Clone(t.files()) }
 type Options struct {
 	Literal   bool // special tokens' spellings are ordinary text
 	Continued bool // the text comes after a place that [Tokenizer.LastCut] gave
+	Escaped   bool // parts of the text come from [Tokenizer.Escape]
 }
 
 // Append appends the ids of text, and adds none of its own.
