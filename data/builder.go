@@ -28,6 +28,8 @@ type builder struct {
 	encoder *encoder
 	text    shard // the tokens of the texts since the last token file
 
+	examples *exampleBuilder // nil unless records may be conversations
+
 	singleSource bool  // there is one source
 	done, total  int64 // bytes of input
 }
@@ -69,6 +71,9 @@ func (b *builder) read(s source) (err error) {
 	b.encoder.source = &Source{Path: s.path, Format: s.format, Split: s.split}
 	b.encoder.singleText = b.singleSource && s.format == Text
 	b.sources = append(b.sources, b.encoder.source)
+	if b.examples != nil {
+		return b.examples.read(in, s.format)
+	}
 	return readerOf(s.format).read(b, in)
 }
 

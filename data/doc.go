@@ -19,4 +19,7 @@
 //		// x and y are int32 tensors of shape [4, 64]; y is x one token later.
 //	}
 //	return readErr()
+//
+// [OpenAny] also reads conversations, as [Examples]. Those are packed whole into [ExampleRows], whose
+// targets are the answers.
 package data

@@ -264,6 +264,9 @@ func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum diges
 	options.Tokenizer, options.NoSeparators, options.Warn, options.Progress = t, false, nil, nil
 	corpus, err := build(b.ctx, options, func(inner *builder) error {
 		inner.sumOnly = true
+		if b.examples != nil {
+			inner.examples = &exampleBuilder{b: inner, options: b.examples.options}
+		}
 		err := cmp.Or(inner.readAll(sources), inner.endText())
 		sum = inner.sum
 		return err

@@ -140,7 +140,7 @@ func (b *builder) warnOfSkips() {
 	}
 	for _, s := range b.corpus.sources {
 		if s.SkippedRecords > 0 {
-			b.options.Warn(fmt.Sprintf("skipped records (%d) of %s that have no text in field %q", s.SkippedRecords, source{path: s.Path}.name(), b.field))
+			b.options.Warn(fmt.Sprintf("skipped records (%d) of %s that have %s", s.SkippedRecords, source{path: s.Path}.name(), b.skippedWhy()))
 		}
 	}
 }

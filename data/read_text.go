@@ -18,7 +18,8 @@ func (b *builder) readJSON(in *input) error {
 
 func (b *builder) readCSV(in *input) error {
 	return b.decode(in, records.EndsRowsWithCR, func(text io.Reader) error {
-		r, err := records.NewCSV(text, b.field)
+		columns := b.columns()
+		r, err := records.NewCSV(text, columns[0], columns[1:]...)
 		if err != nil {
 			return err
 		}
@@ -86,6 +87,14 @@ func (b *builder) readRecords(r records.Reader) error {
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if b.examples != nil {
+			taken, err := b.examples.take(r)
+			if err != nil {
+				return err
+			} else if taken {
+				continue
+			}
 		}
 		text, ok, err := r.Text(b.field)
 		if err != nil {

@@ -94,7 +94,7 @@ func (d digest) fingerprint(shards []shard) string {
 	return fmt.Sprintf("v1:%08x%08x", d.ieee, d.castagnoli)
 }
 
-// A storeError is a fault of the store rather than of the input that was being read.
+// A storeError is a fault of the store, the template or the whole data, rather than of the input that was being read.
 type storeError struct{ error }
 
 func (e storeError) Unwrap() error { return e.error }

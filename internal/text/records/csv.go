@@ -29,14 +29,20 @@ type csvReader struct {
 }
 
 // NewCSV returns a Reader of the rows of a table in UTF-8 text. Its header is the row that has the
-// given field, and shows the separator: a comma, tab, semicolon or bar.
-func NewCSV(text io.Reader, field string) (Reader, error) {
+// given field, or else the first of the others that a row has, and shows the separator: a comma, tab, semicolon or bar.
+func NewCSV(text io.Reader, field string, others ...string) (Reader, error) {
 	buffered := bufio.NewReaderSize(text, headerSearch)
 	head, err := buffered.Peek(headerSearch)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	h, _ := findHeader(head, field)
+	h, found := findHeader(head, field)
+	if !found {
+		if i := slices.IndexFunc(others, func(other string) bool { return HasColumn(head, other) }); i >= 0 {
+			field = others[i]
+			h, _ = findHeader(head, field)
+		}
+	}
 	r := &csvReader{header: h, place: Place{"line", int64(h.line)}}
 	if h.names == nil {
 		h.separator = ',' // there are only empty rows
@@ -59,6 +65,11 @@ func (r *csvReader) Text(field string) (string, bool, error) {
 		return "", false, err
 	}
 	return r.cells[i], r.cells[i] != "", nil
+}
+
+func (r *csvReader) JSON(field string) ([]byte, error) {
+	text, _, err := r.Text(field)
+	return appendString(nil, []byte(text)), err
 }
 
 func (r *csvReader) Next() error {

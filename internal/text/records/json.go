@@ -63,15 +63,37 @@ func (r *jsonReader) Next() error {
 	return err
 }
 
+func (r *jsonReader) raw(field string) ([]byte, error) {
+	if raw, exact := r.fields[field]; exact {
+		return raw, nil
+	}
+	names := r.Fields()
+	i, err := index(names, field, r.Place())
+	if err != nil {
+		return nil, err
+	}
+	return r.fields[names[i]], nil
+}
+
+func (r *jsonReader) JSON(field string) ([]byte, error) {
+	raw, err := r.raw(field)
+	if err != nil {
+		return nil, err
+	}
+	return raw, r.checkEscapes(raw)
+}
+
+func (r *jsonReader) checkEscapes(raw []byte) error {
+	if escape := loneSurrogate(raw); escape != nil {
+		return fmt.Errorf("%v: %s is half of a character; mend or remove it", r.Place(), escape)
+	}
+	return nil
+}
+
 func (r *jsonReader) Text(field string) (string, bool, error) {
-	raw, exact := r.fields[field]
-	if !exact {
-		names := r.Fields()
-		i, err := index(names, field, r.Place())
-		if err != nil {
-			return "", false, err
-		}
-		raw = r.fields[names[i]]
+	raw, err := r.raw(field)
+	if err != nil {
+		return "", false, err
 	}
 	var text *string
 	if json.Unmarshal(raw, &text) != nil {
@@ -81,14 +103,14 @@ func (r *jsonReader) Text(field string) (string, bool, error) {
 		return "", false, nil
 	}
 	if strings.ContainsRune(*text, utf8.RuneError) {
-		if escape := loneSurrogate(raw); escape != nil {
-			return "", false, fmt.Errorf("%v: %s is half of a character; mend or remove it", r.Place(), escape)
+		if err := r.checkEscapes(raw); err != nil {
+			return "", false, err
 		}
 	}
 	return *text, true, nil
 }
 
-// loneSurrogate returns the first escape of a valid JSON string that encoding/json turns into U+FFFD.
+// loneSurrogate returns the first escape of valid JSON that encoding/json turns into U+FFFD.
 func loneSurrogate(raw []byte) []byte {
 	const size = len(`\u0000`)
 	unit := func(i int) rune {

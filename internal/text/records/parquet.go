@@ -17,6 +17,7 @@ type parquetReader struct {
 	names     []string
 	row, rows int64
 	columns   map[string]*column
+	nested    map[string]*nested
 }
 
 // NewParquet returns a Reader of the rows of a Parquet file. It reads only the columns that are
@@ -38,7 +39,7 @@ func NewParquet(source io.ReaderAt, size int64) (_ Reader, err error) {
 	if err != nil {
 		return nil, damaged(err)
 	}
-	r := &parquetReader{source: source, file: file, columns: map[string]*column{}}
+	r := &parquetReader{source: source, file: file, columns: map[string]*column{}, nested: map[string]*nested{}}
 	for _, c := range file.Root().Columns() {
 		r.names = append(r.names, c.Name())
 	}
@@ -101,6 +102,10 @@ func (r *parquetReader) openColumn(field string) (*column, error) {
 	if !leaf.Leaf() || leaf.Repeated() || leaf.Type().Kind() != parquet.ByteArray {
 		return nil, fmt.Errorf("%v: field %q is not a string; read another field", r.Place(), field)
 	}
+	return r.openLeaf(leaf)
+}
+
+func (r *parquetReader) openLeaf(leaf *parquet.Column) (*column, error) {
 	c := &column{source: r.source, groups: r.file.RowGroups(), metadata: r.file.Metadata().RowGroups, index: leaf.Index()}
 	for i, group := range c.metadata {
 		if group.NumRows > 0 && group.Columns[c.index].MetaData.TotalUncompressedSize > maxRowGroup {
@@ -109,6 +114,8 @@ func (r *parquetReader) openColumn(field string) (*column, error) {
 	}
 	return c, nil
 }
+
+var errColumnEnds = damaged("a column ends before the last row")
 
 // A column is a cursor over one column's values, through all row groups.
 type column struct {
@@ -147,7 +154,7 @@ func (c *column) next() error {
 func (c *column) nextPage() (err error) {
 	for ; c.pages == nil; c.group++ {
 		if c.group == len(c.groups) {
-			return damaged("a column ends before the last row")
+			return errColumnEnds
 		}
 		if group := c.groups[c.group]; group.NumRows() > 0 {
 			err = checkPages(c.source, &c.metadata[c.group].Columns[c.index].MetaData)

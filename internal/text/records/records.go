@@ -17,6 +17,8 @@ type Reader interface {
 	Fields() []string
 	// Text returns a field that is a string. ok is false if it is null, or an empty cell.
 	Text(field string) (text string, ok bool, err error)
+	// JSON returns a field of any type as JSON. A cell of a CSV file is a string.
+	JSON(field string) ([]byte, error)
 }
 
 // A Place is a line or a row of a file, counted from 1.

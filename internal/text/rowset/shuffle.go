@@ -1,4 +1,4 @@
-// Package rowset divides a corpus between training and validation, cuts the parts into rows, and orders them.
+// Package rowset divides a corpus between training and validation, cuts the parts into rows or packs examples into them, and orders them.
 // A saved run holds only a few numbers and its place, so what they mean here can never change.
 package rowset
 
