@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/text/rowset"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
 )
@@ -80,7 +81,7 @@ func (l *loop) accumulate(targets int64) (float64, error) {
 		}
 		place := pass*l.passRows() + l.team.index*l.Batch
 		first := l.row + int64(place)
-		batch, err := readBatch(l.Rows, first, l.Batch)
+		batch, err := rowset.Read(l.Rows, first, l.Batch)
 		if err != nil {
 			return 0, l.orStopped(err)
 		}
@@ -99,15 +100,6 @@ func (l *loop) accumulate(targets int64) (float64, error) {
 		sum += loss
 	}
 	return sum, nil
-}
-
-func readBatch(rows Rows, first int64, n int) (batch nn.Batch, err error) {
-	batch.Trained = rows.Targets(first, n)
-	batch.Inputs, batch.Targets, err = rows.Batch(first, n)
-	if packed, ok := rows.(PackedRows); ok && err == nil {
-		batch.Positions, batch.Segments, err = packed.Segments(first, batch.Inputs)
-	}
-	return batch, err
 }
 
 func isPacked(rows Rows) bool {

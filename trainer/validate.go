@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/core/compute"
+	"github.com/gradus-ml/gradus/internal/text/rowset"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -100,7 +101,7 @@ func (l *loop) scorePass(rows Rows, first int64, n int) (float64, error) {
 	} else {
 		first, n = 0, 1
 	}
-	batch, err := readBatch(rows, first, n)
+	batch, err := rowset.Read(rows, first, n)
 	if err != nil {
 		return 0, err
 	}

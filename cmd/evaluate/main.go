@@ -18,6 +18,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
+	"github.com/gradus-ml/gradus/internal/text/rowset"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -42,6 +43,7 @@ func command() cli.Command {
 		Summary: "Measure a model's loss and perplexity on some data.",
 		Usage:   "-ckpt MODEL -data DATA... [flags]",
 		Details: "The data is cut into rows that don't overlap, and every token but the first is predicted once. " +
+			"Of conversations, the tokens that train would train on are scored. " +
 			"Of a folder with splits, the validation split is read, or else the test split.\n\n" + modelarg.Help,
 		Examples: []string{
 			"evaluate -ckpt runs/a -data held-out.txt",
@@ -56,8 +58,9 @@ func command() cli.Command {
 			f.Group("Data")
 			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated")
 			s.data.Declare(f)
+			s.data.DeclareChat(f)
 			f.Group("Rows")
-			f.CountVar(&s.seq, "seq", 0, 1, "`N` tokens in a row (default: the model's context)")
+			f.CountVar(&s.seq, "seq", 0, 1, "`N` tokens in a row (default: the model's context, or what conversations need)")
 			f.CountVar(&s.batch, "batch", 0, 1, "at most `N` rows in a pass, which changes only speed and memory (default: 1,024 tokens' worth)")
 			f.CountVar(&s.maxTokens, "max-tokens", 0, 1, "predict only the first `N` tokens")
 			return s.run
@@ -92,7 +95,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return err
 	}
 	defer corpus.Close()
-	rows, err := s.cutRows(ctx, corpus, file.Recipe)
+	rows, err := s.cutRows(ctx, env, corpus, file.Recipe)
 	if err != nil {
 		return err
 	}
@@ -129,18 +132,18 @@ func checkMemory(file *modelfile.File, batch, seq int) error {
 }
 
 // openData accepts token files even for a model whose tokenizer is not known.
-func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (*data.Corpus, error) {
+func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (dataflags.Data, error) {
 	t, unknown := modelarg.TokenizerOf(ctx, env, file, s.tokenizer)
 	if unknown != nil && s.tokenizer != "" {
 		return nil, unknown
 	}
 	options := s.data.Options(env, t)
 	options.Split = data.Validation
-	corpus, err := dataflags.Open(ctx, env, s.inputs, options)
+	corpus, err := s.data.OpenAny(ctx, env, s.inputs, options)
 	if err != nil {
 		return nil, err
 	}
-	err = dataflags.CheckField(s.flags, corpus)
+	err = cmp.Or(dataflags.CheckField(s.flags, corpus), dataflags.CheckChat(s.flags, corpus))
 	if unknown != nil && dataflags.HasText(corpus) {
 		err = fmt.Errorf("%w; give token files (.bin, or -data-format tokens), or name a tokenizer with -tokenizer", unknown)
 	} else if err == nil && s.tokenizer == "" {
@@ -154,7 +157,18 @@ func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.F
 	return corpus, nil
 }
 
-func (s *settings) cutRows(ctx context.Context, corpus *data.Corpus, model arch.Recipe) (*data.Rows, error) {
+// rows have each target once.
+type rows interface {
+	rowset.Source
+	Len() int64
+	Seq() int
+}
+
+func (s *settings) cutRows(ctx context.Context, env *cli.Env, read dataflags.Data, model arch.Recipe) (rows, error) {
+	corpus, isText := read.(*data.Corpus)
+	if !isText {
+		return s.packRows(ctx, env, read.(*data.Examples), model)
+	}
 	if corpus.Len() < 2 {
 		return nil, fmt.Errorf("%s has nothing to predict: give -data with two tokens or more", strings.Join(s.inputs, ", "))
 	}
@@ -167,6 +181,23 @@ func (s *settings) cutRows(ctx context.Context, corpus *data.Corpus, model arch.
 	return corpus.InOrder(int(min(int64(cmp.Or(s.seq, model.Sizes().Context)), corpus.Len()-1)))
 }
 
+func (s *settings) packRows(ctx context.Context, env *cli.Env, examples *data.Examples, model arch.Recipe) (rows, error) {
+	if s.maxTokens > 0 {
+		return nil, cli.Usagef("-max-tokens is for text, and the data is conversations, which are scored whole")
+	}
+	if err := dataflags.CheckVocab(ctx, examples, model.Sizes().Vocab); err != nil {
+		return nil, err
+	}
+	packed, err := examples.InOrder(cmp.Or(s.seq, examples.Seq(model.Config.RowLimit().Longest)))
+	if err != nil {
+		return nil, fmt.Errorf("%w; raise -seq", err)
+	}
+	if cuts := dataflags.DescribeCuts(packed.Counts(), packed.Seq()); cuts != "" {
+		env.Warn(cuts)
+	}
+	return packed, nil
+}
+
 type report struct {
 	Loss       float64 `json:"loss"`
 	Perplexity float64 `json:"perplexity"`
@@ -175,7 +206,7 @@ type report struct {
 }
 
 // measure weights each pass by its targets, since the last may have fewer.
-func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model arch.Model, rows *data.Rows, batch int) (report, error) {
+func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model arch.Model, rows rows, batch int) (report, error) {
 	bar := progress.New(env.Stderr)
 	defer bar.Clear()
 	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime})
@@ -185,13 +216,16 @@ func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model a
 		sum  float64
 		done int64
 	)
-	batches, readErr := rows.Batches(0, batch, -1)
-	for inputs, targets := range batches {
-		mean, err := tape.Predict(ctx, func() *autograd.Var { return model.Loss(tape.Input(inputs), tape.Input(targets)) })
+	for done < rows.Len() {
+		read, err := rowset.Read(rows, done, int(min(int64(batch), rows.Len()-done)))
 		if err != nil {
 			return r, err
 		}
-		loss, counted := float64(tensor.Values[float32](mean)[0]), rows.Targets(done, batch)
+		mean, err := tape.Predict(ctx, func() *autograd.Var { return model.BatchLoss(tape, read) })
+		if err != nil {
+			return r, err
+		}
+		loss, counted := float64(tensor.Values[float32](mean)[0]), read.Trained
 		if math.IsNaN(loss) || math.IsInf(loss, 0) {
 			return r, fmt.Errorf("the loss is %v after token %d: the model's weights are damaged or its training diverged", loss, r.Tokens)
 		}
@@ -202,5 +236,5 @@ func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model a
 		bar.Update(progress.Status{Done: done, Total: rows.Len(), Loss: r.Loss, TokensPerSecond: float64(r.Tokens) / time.Since(began).Seconds()})
 	}
 	r.Perplexity = math.Exp(r.Loss)
-	return r, readErr()
+	return r, nil
 }

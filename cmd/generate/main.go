@@ -4,11 +4,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
-	"strings"
-	"time"
 
+	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
@@ -22,6 +20,8 @@ type settings struct {
 	flags              *cli.Flags
 	model, tokenizer   string
 	prompt, promptFile string
+	chat               bool
+	system             string
 	request            sampling.Request
 }
 
@@ -34,6 +34,7 @@ func command() cli.Command {
 		Examples: []string{
 			`generate -ckpt gpt2 -prompt "The capital of France is" -n 20 -temperature 0`,
 			`generate -ckpt runs/a -prompt ROMEO: -temperature 0.8 -top-p 0.95 -seed 2`,
+			`generate -ckpt HuggingFaceTB/SmolLM2-135M-Instruct -chat`,
 		},
 		MaxArgs: cli.Any, // for a better error than the usual one
 		Setup: func(f *cli.Flags) cli.Action {
@@ -43,8 +44,10 @@ func command() cli.Command {
 			f.StringVar(&s.prompt, "prompt", "", "the `TEXT` to continue (default: the start of a document)")
 			f.StringVar(&s.promptFile, "prompt-file", "", "read the prompt from `FILE`; - is standard input")
 			f.StringVar(&s.tokenizer, "tokenizer", "", "use the tokenizer `NAME`, not the model's own: "+modelarg.TokenizerHelp)
+			f.BoolVar(&s.chat, "chat", false, "answer the prompt through the model's chat template; without one, answer each line of standard input")
+			f.StringVar(&s.system, "system", "", "start the chat with the system message `TEXT`")
 			f.Group("Length")
-			f.CountVar(&s.request.Tokens, "n", 100, 0, "generate at most `N` tokens")
+			f.CountVar(&s.request.Tokens, "n", 100, 0, "generate at most `N` tokens; 512 for an answer")
 			f.StringsVar(&s.request.Stop, "stop", "end before `TEXT`; may be repeated")
 			f.BoolVar(&s.request.PastEnd, "ignore-eot", false, "go on after a token that ends the text")
 			f.Group("Sampling")
@@ -67,6 +70,8 @@ func (s *settings) check(args []string) error {
 		return cli.Usagef("give -prompt or -prompt-file, not both")
 	case s.flags.Given("tokenizer") && s.tokenizer == "":
 		return cli.Usagef("-tokenizer is empty")
+	case s.flags.Given("system") && !s.chat:
+		return cli.Usagef("-system needs -chat")
 	case r.Temperature < 0:
 		return cli.Usagef("-temperature must be 0 or more, not %v", r.Temperature)
 	case r.TopP <= 0 || r.TopP > 1:
@@ -105,7 +110,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err := s.takeDefaults(file); err != nil {
 		return err
 	}
-	s.request.Prompt, err = encodePrompt(env, s.prompt, t, file.Recipe)
+	conversation, err := s.prepare(env, t, file.Recipe)
 	if err != nil {
 		return err
 	}
@@ -116,11 +121,26 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	decoder := file.Recipe.Config.NewDecoder(model, runtime)
-	if env.JSON {
-		return s.printJSON(ctx, env, decoder, t)
+	newDecoder := func() sampling.Decoder { return file.Recipe.Config.NewDecoder(model, runtime) }
+	if conversation != nil {
+		conversation.newDecoder = newDecoder
+		return conversation.hold(ctx)
 	}
-	return s.stream(ctx, env, decoder, t)
+	_, err = s.generate(ctx, env, newDecoder(), t, s.request)
+	return err
+}
+
+// prepare starts a conversation, or encodes the text to continue.
+func (s *settings) prepare(env *cli.Env, t *tokenizer.Tokenizer, model arch.Recipe) (_ *conversation, err error) {
+	if !s.chat {
+		s.request.Prompt, err = encodePrompt(env, s.prompt, t, model)
+		return nil, err
+	}
+	if !s.flags.Given("n") {
+		s.request.Tokens = chatTokens
+	}
+	s.request.TrimSpace = true
+	return s.newConversation(env, t, model.Config.RowLimit().Longest)
 }
 
 // memory is about how many bytes the weights, the key-value cache and a block's activations take.
@@ -155,51 +175,4 @@ func (s *settings) takeDefaults(file *modelfile.File) error {
 		r.Temperature = 0
 	}
 	return nil
-}
-
-func (s *settings) stream(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t *tokenizer.Tokenizer) error {
-	shown := ""
-	if cli.IsTerminal(env.Stdout) { // a reader wants the whole text; a script, just the result
-		shown = sampling.Printable(s.prompt)
-		env.Printf("%s", shown)
-	}
-	s.request.Stream = func(text string) error {
-		_, err := io.WriteString(env.Stdout, sampling.Printable(text))
-		return err
-	}
-	result, err := sampling.Generate(ctx, decoder, t, s.request)
-	shown += sampling.Printable(result.Text)
-	if shown != "" && !strings.HasSuffix(shown, "\n") {
-		env.Printf("\n")
-	}
-	if result.Reason == sampling.EndOfText && result.Text == "" {
-		env.Notef("the model ended the text at once; -ignore-eot makes it go on")
-	}
-	return err
-}
-
-type report struct {
-	Text         string          `json:"text"`
-	Tokens       int             `json:"tokens"`
-	TokenMS      float64         `json:"token_ms"`
-	IDs          []int32         `json:"ids"`
-	PromptTokens int             `json:"prompt_tokens"`
-	PromptMS     float64         `json:"prompt_ms"`
-	Reason       sampling.Reason `json:"reason"`
-}
-
-func (s *settings) printJSON(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t *tokenizer.Tokenizer) error {
-	result, err := sampling.Generate(ctx, decoder, t, s.request)
-	if err != nil {
-		return err
-	}
-	if len(result.Tokens) == 1 {
-		result.TokenTime = result.PromptTime
-	}
-	milliseconds := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-	return env.Emit(report{
-		Text: result.Text, Tokens: len(result.Tokens), TokenMS: milliseconds(result.TokenTime),
-		IDs:          append([]int32{}, result.Tokens...), // never null
-		PromptTokens: len(s.request.Prompt), PromptMS: milliseconds(result.PromptTime), Reason: result.Reason,
-	})
 }

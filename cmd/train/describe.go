@@ -11,6 +11,7 @@ import (
 	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/text/sampling"
 )
 
 // describe returns a run's first lines.
@@ -22,6 +23,7 @@ func describe(plan trainjob.Plan) string {
 	for _, line := range [][2]string{
 		{"model", describeModel(plan)},
 		{"data", fmt.Sprintf("%s; %s to train on", describeInput(plan.Training), tokens(plan.TrainTokens))},
+		{"examples", describeExamples(plan)},
 		{"skipped", skipped(plan)},
 		{"held out", describeHeldOut(plan)},
 		{"update", describeUpdate(plan)},
@@ -42,6 +44,23 @@ func describeModel(plan trainjob.Plan) string {
 		text += ", of which " + progress.FormatCount(float64(plan.Trainable)) + " are trained"
 	}
 	return text
+}
+
+func describeExamples(plan trainjob.Plan) string {
+	if plan.Chats == nil {
+		return ""
+	}
+	c := plan.Chats.Counts
+	return fmt.Sprintf("%d with %s in all, packed whole into rows; %d cut, %d dropped", c.Examples, tokens(c.Inputs), c.Cut, c.Dropped)
+}
+
+// showExample keeps the two ends of a long one.
+func showExample(text string) string {
+	const end = 600
+	if runes := []rune(text); len(runes) > 2*end {
+		text = string(runes[:end]) + " […] " + string(runes[len(runes)-end:])
+	}
+	return "--- an example as the model sees it; it is trained on ⟦these parts⟧\n" + strings.TrimSuffix(sampling.Printable(text), "\n") + "\n---\n"
 }
 
 func tokens(n int64) string { return progress.FormatCount(float64(n)) + " tokens" }
@@ -67,6 +86,8 @@ func describeHeldOut(plan trainjob.Plan) string {
 		return "nothing, and there is no validation"
 	case len(plan.Validation.Inputs) > 0:
 		text = describeInput(plan.Validation) + "; " + text
+	case plan.Chats != nil:
+		text = count(plan.Chats.HeldOut, "example") + "; " + text
 	case plan.Blocks > 0:
 		text += fmt.Sprintf(", in %s spread over the data", count(plan.Blocks, "block"))
 	default:

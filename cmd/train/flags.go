@@ -63,8 +63,9 @@ func (o *options) declareData(f *cli.Flags) {
 	s.ValShare = new(float64)
 	f.Float64Var(s.ValShare, "val-share", 0, "hold out this `SHARE` of -data for validation; 0 holds out nothing (default: 0.1, up to 1M tokens)")
 	s.Reading.Declare(f)
-	f.CountVar(&s.Batch, "batch", 0, 1, "`N` rows in each replica's pass (default: 4, or 2 to fine-tune a Llama or Qwen)")
-	f.CountVar(&s.Seq, "seq", 0, 1, "`N` tokens in a row (default: 64, or 256 to fine-tune a Llama or Qwen)")
+	s.Reading.DeclareChat(f)
+	f.CountVar(&s.Batch, "batch", 0, 1, "`N` rows in each replica's pass (default: 4, or 512 tokens' worth for a Llama, a Qwen or conversations)")
+	f.CountVar(&s.Seq, "seq", 0, 1, "`N` tokens in a row (default: 64, or 256 for a Llama or Qwen, or what conversations need)")
 	f.CountVar(&s.Accum, "accum", 1, 1, "`N` passes in an update")
 	f.CountVar(&o.BatchTokens, "batch-tokens", 0, 1, "choose -accum to make `N` tokens an update")
 }

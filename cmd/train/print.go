@@ -60,6 +60,15 @@ type startLine struct {
 	Trainable   int64   `json:"trainable"`
 }
 
+type examplesLine struct {
+	Event   string `json:"event"`
+	Trained int    `json:"trained"`
+	HeldOut int    `json:"held_out"`
+	Cut     int    `json:"cut"`
+	Dropped int    `json:"dropped"`
+	First   string `json:"first"`
+}
+
 type doneLine struct {
 	Event    string   `json:"event"`
 	Step     int      `json:"step"`
@@ -85,6 +94,10 @@ func (p *printer) Start(plan trainjob.Plan) {
 		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable,
 	}
 	p.show(line, "%s", p.fit(describe(plan)))
+	if plan.Chats != nil && plan.FirstStep == 0 {
+		c := plan.Chats.Counts
+		p.show(examplesLine{"examples", c.Examples, plan.Chats.HeldOut, c.Cut, c.Dropped, plan.Chats.First}, "%s", showExample(plan.Chats.First))
+	}
 	if p.env.JSON && skipped(plan) != "" {
 		p.env.Notef("skipped %s", skipped(plan))
 	}

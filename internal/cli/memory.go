@@ -6,11 +6,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 )
 
-// CheckWeightsFit refuses a model whose float32 weights alone would get the process killed.
-func CheckWeightsFit(name string, parameters int64) error {
-	return CheckMemory(name, 4*float64(parameters), "use a smaller model")
-}
-
 // CheckMemory refuses work that needs more bytes than the process can get. smaller says how to need less.
 func CheckMemory(what string, bytes float64, smaller string) error {
 	memory, err := sysmem.Read()

@@ -12,7 +12,7 @@ import (
 
 // CheckField refuses a -field on the command line that none of a command's corpora used.
 // Any of them may be nil.
-func CheckField(f *cli.Flags, corpora ...*data.Corpus) error {
+func CheckField(f *cli.Flags, corpora ...Data) error {
 	if !f.Given("field") {
 		return nil
 	}
@@ -30,13 +30,13 @@ func CheckField(f *cli.Flags, corpora ...*data.Corpus) error {
 }
 
 // HasText reports whether any of a corpus went through a tokenizer here.
-func HasText(corpus *data.Corpus) bool {
+func HasText(corpus Data) bool {
 	return slices.ContainsFunc(corpus.Sources(), func(s data.Source) bool { return s.Format != data.Tokens && s.Tokens > 0 })
 }
 
 // CheckTokens refuses token files that come from another tokenizer than the model's, which is nil if it is
 // not known. One that records none is judged by its ids, so don't call it if -tokenizer was given, which overrides that.
-func CheckTokens(corpus *data.Corpus, model *tokenizer.Tokenizer) error {
+func CheckTokens(corpus Data, model *tokenizer.Tokenizer) error {
 	if model == nil {
 		return nil
 	}

@@ -24,6 +24,11 @@ type Settings struct {
 	Encoding   string `json:"encoding,omitempty"`
 	LiteralEOT bool   `json:"literal_eot,omitempty"`
 	Scratch    string `json:"scratch,omitempty"`
+
+	PromptField  string `json:"prompt_field,omitempty"`
+	AnswerField  string `json:"answer_field,omitempty"`
+	TrainOn      string `json:"train_on,omitempty"`
+	TemplateFile string `json:"-"`
 }
 
 const auto = "auto"
@@ -74,6 +79,7 @@ func (s *Settings) Resume(f *cli.Flags, saved Settings) {
 			restore()
 		}
 	}
+	s.resumeChat(f, saved)
 }
 
 // Options returns the library's options for these settings.
@@ -93,15 +99,26 @@ func (s Settings) Options(env *cli.Env, t *tokenizer.Tokenizer) data.Options {
 }
 
 // Open is [data.Open] with a progress bar, and with errors that name flags.
-func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Options) (*data.Corpus, error) {
+func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Options) (corpus *data.Corpus, err error) {
+	err = withProgress(env, options, func(options data.Options) error {
+		corpus, err = data.Open(ctx, inputs, options)
+		return err
+	})
+	return corpus, err
+}
+
+func withProgress(env *cli.Env, options data.Options, open func(data.Options) error) error {
 	if _, err := textio.Lookup(cmp.Or(options.Encoding, "utf-8")); err != nil {
-		return nil, cli.Usagef("-encoding: %v", err)
+		return cli.Usagef("-encoding: %v", err)
 	}
 	const quick = 8 << 20 // bytes that need no bar
 	bar := progress.New(env.Stderr)
 	defer bar.Clear()
 	if warn := options.Warn; warn != nil {
 		options.Warn = func(message string) {
+			if strings.Contains(message, " has both conversations and ") {
+				message += "; -train-on answers reads the conversations"
+			}
 			if !strings.HasPrefix(message, "skipped ") { // the caller prints what Describe says of those
 				bar.Above(func() { warn(message) })
 			}
@@ -112,8 +129,7 @@ func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Optio
 			bar.Bytes("data", done, total)
 		}
 	}
-	corpus, err := data.Open(ctx, inputs, options)
-	return corpus, Explain(err)
+	return Explain(open(options))
 }
 
 // Explain adds the remedy, in terms of flags, to an error of package data. It returns others, and

@@ -19,7 +19,7 @@ var formatNames = map[data.Format]string{
 
 // Describe returns short phrases for what was read, such as "2 CSV files, 1,100 records", and for
 // what was skipped, which is "" if nothing was.
-func Describe(corpus *data.Corpus) (read, skipped string) {
+func Describe(corpus Data) (read, skipped string) {
 	var (
 		formats        []data.Format
 		files          = map[data.Format]int64{}
@@ -51,26 +51,30 @@ func Describe(corpus *data.Corpus) (read, skipped string) {
 	if records > 0 {
 		read += ", " + count(records, "record")
 	}
-	return read, describeSkips(corpus.Skipped(), nulls)
+	lacking := "text"
+	if _, ok := corpus.(*data.Examples); ok {
+		lacking = "answer"
+	}
+	return read, describeSkips(corpus.Skipped(), nulls, lacking)
 }
 
 // NoteSkips says what was read and what was not, if anything was skipped. It is for commands that
 // otherwise say nothing of their data.
-func NoteSkips(env *cli.Env, corpus *data.Corpus) {
+func NoteSkips(env *cli.Env, corpus Data) {
 	if read, skipped := Describe(corpus); skipped != "" {
 		env.Notef("read %s; skipped %s", read, skipped)
 	}
 }
 
 // describeSkips names a few of the skipped files, covering every reason first.
-func describeSkips(skips []data.Skip, nulls int64) string {
+func describeSkips(skips []data.Skip, nulls int64, lacking string) string {
 	const named = 4
 	var (
 		parts, others []string
 		seen          []data.Skip
 	)
 	if nulls > 0 {
-		parts = append(parts, count(nulls, "record")+" with no text")
+		parts = append(parts, count(nulls, "record")+" with no "+lacking)
 	}
 	for _, s := range skips {
 		phrase := cli.OneLine(fmt.Sprintf("%s (%s)", filepath.ToSlash(s.Path), s.What))

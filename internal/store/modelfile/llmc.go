@@ -20,7 +20,7 @@ func OpenLLMC(table arch.Table, name string, file *io.SectionReader) (*File, err
 	if err != nil {
 		return nil, err
 	}
-	if err := f.read(stored); err != nil {
+	if err := f.read(context.Background(), stored); err != nil {
 		return nil, err
 	}
 	return f, nil

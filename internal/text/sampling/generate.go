@@ -12,6 +12,7 @@
 package sampling
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -43,6 +44,8 @@ type Request struct {
 
 	// PastEnd goes on after a token that would end the text, which then shows by its spelling.
 	PastEnd bool
+	// TrimSpace drops a space at the start, which some templates put before an answer.
+	TrimSpace bool
 	// Stream, if set, gets the text as it comes, in whole characters. An error ends the work.
 	Stream func(text string) error
 }
@@ -125,6 +128,9 @@ func (g *generation) run(ctx context.Context) (Reason, error) {
 		}
 		if id == g.vocabulary.EndOfText() && !utf8.Valid(piece) { // the byte tokenizer's
 			piece = []byte("<|endoftext|>")
+		}
+		if g.TrimSpace && len(g.result.Tokens) == 1 {
+			piece = bytes.TrimPrefix(piece, []byte(" "))
 		}
 		text, stopped := g.stream.add(piece)
 		if err := g.emit(text); err != nil || stopped {

@@ -3,6 +3,7 @@ package trainjob
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -33,15 +34,30 @@ func (j *job) openData(ctx context.Context) error {
 	if err := j.checkCorpora(training, validation); err != nil {
 		return err
 	}
-	if err := j.makeRows(training, validation); err != nil {
+	if err := j.divideData(ctx, training, validation); err != nil {
 		return err
 	}
 	return j.settleLength()
 }
 
+// divideData makes the rows, of text or of conversations.
+func (j *job) divideData(ctx context.Context, training, validation dataflags.Data) error {
+	corpus, isText := training.(*data.Corpus)
+	valCorpus, valIsText := validation.(*data.Corpus)
+	switch {
+	case validation != nil && isText != valIsText:
+		return errors.New("one of the training and the validation data is conversations, and the other text: give both in one form")
+	case isText:
+		j.settings.Examples = 0
+		return j.makeRows(corpus, valCorpus)
+	}
+	valExamples, _ := validation.(*data.Examples)
+	return j.useExamples(ctx, training.(*data.Examples), valExamples)
+}
+
 // openCorpora opens the validation data first, so that its files can be left out of training.
 // That holds with validation off too, but then the data may be missing, and validation is nil.
-func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpus, err error) {
+func (j *job) openCorpora(ctx context.Context) (training, validation dataflags.Data, err error) {
 	s := &j.settings
 	var exclude []string
 	if len(j.valInputs) > 0 && (s.ValEvery > 0 || !slices.Contains(j.valInputs, standardInput)) {
@@ -58,7 +74,7 @@ func (j *job) openCorpora(ctx context.Context) (training, validation *data.Corpu
 	}
 	j.training, s.Fingerprint = training, training.Fingerprint()
 	j.read.Training = describe(s.Data, training)
-	if split := validationSplit(training); len(split) > 0 && len(s.ValData) == 0 && s.ValShare == nil && (s.HeldOut == 0 || j.dataChanged()) {
+	if split := validationSplit(training); len(split) > 0 && len(s.ValData) == 0 && s.ValShare == nil && (s.HeldOut+int64(s.HeldOutExamples) == 0 || j.dataChanged()) {
 		j.valInputs = split
 		if s.ValEvery > 0 {
 			validation, err = j.openCorpus(ctx, split, data.Validation, nil)
@@ -83,7 +99,7 @@ func hasFile(paths []string, path string) bool {
 }
 
 // validationSplit returns the files of a data set's validation split, which its training corpus passed over.
-func validationSplit(training *data.Corpus) (paths []string) {
+func validationSplit(training dataflags.Data) (paths []string) {
 	for _, skip := range training.Skipped() {
 		if skip.Reason == data.SkipOtherSplit && skip.Split == data.Validation {
 			paths = append(paths, skip.Path)
@@ -92,25 +108,25 @@ func validationSplit(training *data.Corpus) (paths []string) {
 	return paths
 }
 
-func describe(inputs []string, corpus *data.Corpus) Input {
+func describe(inputs []string, corpus dataflags.Data) Input {
 	in := Input{Inputs: inputs}
 	in.Read, in.Skipped = dataflags.Describe(corpus)
 	return in
 }
 
 // checkCorpora refuses data that was likely not meant so. A resumed run has passed this with the same tokens.
-func (j *job) checkCorpora(training, validation *data.Corpus) error {
+func (j *job) checkCorpora(training, validation dataflags.Data) error {
 	if j.saved != nil && !j.dataChanged() && j.settings.ValFingerprint == j.saved.ValFingerprint {
 		return nil
 	}
-	for _, corpus := range []*data.Corpus{training, validation} {
+	for _, corpus := range []dataflags.Data{training, validation} {
 		if corpus != nil && !j.given("tokenizer") {
 			if err := dataflags.CheckTokens(corpus, j.tokenizer); err != nil {
 				return err
 			}
 		}
 	}
-	return cmp.Or(dataflags.CheckField(j.Flags, j.corpora...), j.checkOut())
+	return cmp.Or(dataflags.CheckField(j.Flags, j.corpora...), dataflags.CheckChat(j.Flags, training), j.checkOut())
 }
 
 // checkOut keeps a run out of a folder that its data is found in: run folders are passed over, so resuming would not find it.
@@ -140,7 +156,7 @@ func isInside(path, dir string) bool {
 }
 
 // openCorpus opens the inputs, or without any the built-in stories, until the job ends.
-func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split, exclude []string) (corpus *data.Corpus, err error) {
+func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split, exclude []string) (corpus dataflags.Data, err error) {
 	options := j.settings.Reading.Options(j.env, j.tokenizer)
 	options.Warn, options.Split, options.Exclude = j.warn, split, exclude
 	if len(inputs) == 0 {
@@ -149,7 +165,7 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split,
 		if j.saved != nil && slices.Contains(inputs, standardInput) && !j.given("data") && !j.given("val-data") {
 			j.env.Notef("this run reads its data from standard input")
 		}
-		corpus, err = dataflags.Open(ctx, j.env, inputs, options)
+		corpus, err = j.settings.Reading.OpenAny(ctx, j.env, inputs, options)
 	}
 	if err != nil {
 		return nil, err
@@ -158,5 +174,5 @@ func (j *job) openCorpus(ctx context.Context, inputs []string, split data.Split,
 	if j.tokenizer == nil && (len(inputs) == 0 || dataflags.HasText(corpus)) {
 		return nil, j.textError()
 	}
-	return corpus, dataflags.Explain(corpus.CheckVocab(ctx, j.model.Sizes().Vocab))
+	return corpus, dataflags.CheckVocab(ctx, corpus, j.model.Sizes().Vocab)
 }

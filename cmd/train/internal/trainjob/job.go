@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/dataflags"
 	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/tensor"
@@ -75,8 +75,9 @@ type Plan struct {
 type DataPlan struct {
 	Training, Validation   Input // Validation is empty if its tokens are held out of Training's
 	TrainTokens, ValTokens int64
-	Blocks                 int   // that the held-out tokens are spread in; 0 for a tail
-	ScoredTokens           int64 // in each validation
+	Blocks                 int          // that the held-out tokens are spread in; 0 for a tail
+	ScoredTokens           int64        // in each validation
+	Chats                  *ExamplePlan // nil but for conversations, whose counts of tokens are those that are trained
 }
 
 // Input is data, and phrases for what was read of it and skipped.
@@ -127,8 +128,8 @@ type job struct {
 
 	inputs, valInputs []string // as the user wrote them
 	tokenizer         *tokenizer.Tokenizer
-	training          *data.Corpus // with what is held out
-	corpora           []*data.Corpus
+	training          dataflags.Data // with what is held out
+	corpora           []dataflags.Data
 	read              DataPlan
 	rows, valRows     rows
 	scoredRows        int64 // of valRows

@@ -39,7 +39,7 @@ func (j *job) choosePrompt(corpus *data.Corpus) error {
 // samplePrompt is the prompt as generate would give it, after any token that must start a text.
 func (j *job) samplePrompt() []int32 {
 	start := (*tokens.Tokenizer)(j.tokenizer).StartIDs()
-	if len(j.prompt) >= len(start) && slices.Equal(j.prompt[:len(start)], start) {
+	if j.settings.Examples > 0 || len(j.prompt) >= len(start) && slices.Equal(j.prompt[:len(start)], start) {
 		return j.prompt
 	}
 	return append(start, j.prompt...)

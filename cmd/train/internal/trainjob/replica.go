@@ -221,7 +221,7 @@ func (r *replica) sample(ctx context.Context, step int) error {
 	}
 	request := sampling.Request{
 		Options: sampling.Options{Temperature: 0.8, TopK: 40, Seed: s.Seed + uint64(step)},
-		Prompt:  r.samplePrompt(), Tokens: s.SampleTokens, PastEnd: true,
+		Prompt:  r.samplePrompt(), Tokens: s.SampleTokens, PastEnd: s.Examples == 0,
 	}
 	if s.Preset == PresetLLMC {
 		request.Temperature, request.TopK = 1, 0

@@ -1,6 +1,7 @@
 package trainjob
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -42,26 +43,21 @@ func (j *job) resolveValidation() error {
 // chooseHeldOut sets how much of the corpus is kept from training. That stays while the data
 // does: other tokens would reorder all rows, and the model has been trained on them.
 func (j *job) chooseHeldOut(corpus *data.Corpus) error {
-	const defaultShare, mostByDefault = 0.1, 1 << 20
+	const mostByDefault = 1 << 20
 	s, tokens := &j.settings, corpus.Len()
 	if j.saved != nil && (!j.dataChanged() || s.keepsBlocks(corpus)) {
-		if j.given("val-share") && (j.saved.ValShare == nil || *j.saved.ValShare != *s.ValShare) {
-			return cli.Usagef("a resumed run keeps its held-out part: leave out -val-share, or start a new run with -ckpt %s", cli.Quote(j.Resume))
-		}
+		return j.checkSameShare()
+	}
+	s.forgetHeldOut()
+	share, holds := j.heldOutShare()
+	if !holds {
 		return nil
 	}
-	s.HeldOut, s.HeldOutSeq, s.HeldOutOf, s.HeldOutSum, s.DataVersion = 0, 0, 0, "", dataVersion
-	want := min(defaultShare*float64(tokens), mostByDefault)
-	switch {
-	case len(j.valInputs) > 0, s.ValShare == nil && s.ValEvery == 0, s.ValShare != nil && *s.ValShare == 0:
-		return nil
-	case s.ValShare != nil:
-		want = *s.ValShare * float64(tokens)
+	want := share * float64(tokens)
+	if s.ValShare == nil {
+		want = min(want, mostByDefault)
 	}
 	s.HeldOut = max(1, int64(want)/int64(s.Seq)) * int64(s.Seq)
-	if j.saved != nil {
-		j.warn("the run may have trained on some of what is now held out, which makes validation losses too low: -val-data can name unseen text")
-	}
 	// llm.c reads whole files in its own order. A run that had a tail has at least not seen that.
 	if s.Preset == PresetLLMC || j.wasMisread && j.saved.HeldOut > 0 {
 		s.HeldOut++
@@ -72,6 +68,30 @@ func (j *job) chooseHeldOut(corpus *data.Corpus) error {
 		s.HeldOutSum = s.sumOfBlocks(corpus)
 	}
 	return nil
+}
+
+func (j *job) checkSameShare() error {
+	if j.given("val-share") && (j.saved.ValShare == nil || *j.saved.ValShare != *j.settings.ValShare) {
+		return cli.Usagef("a resumed run keeps its held-out part: leave out -val-share, or start a new run with -ckpt %s", cli.Quote(j.Resume))
+	}
+	return nil
+}
+
+func (s *Settings) forgetHeldOut() {
+	s.HeldOut, s.HeldOutSeq, s.HeldOutOf, s.HeldOutSum, s.HeldOutExamples, s.DataVersion = 0, 0, 0, "", 0, dataVersion
+}
+
+// heldOutShare returns how much of the data is to be set apart now, if any.
+func (j *job) heldOutShare() (share float64, holds bool) {
+	s := j.settings
+	share = *cmp.Or(s.ValShare, new(0.1))
+	if len(j.valInputs) > 0 || s.ValShare == nil && s.ValEvery == 0 || share == 0 {
+		return 0, false
+	}
+	if j.saved != nil {
+		j.warn("the run may have trained on some of what is now held out, which makes validation losses too low: -val-data can name unseen text")
+	}
+	return share, true
 }
 
 // blocks divides a corpus, which may have grown since the blocks were laid over it.
@@ -159,20 +179,26 @@ func (j *job) makeTrainingRows(corpus *data.Corpus, trained []rowset.Span) (err 
 	return err
 }
 
+var errNothingHeldOut = errors.New("the run trains on all its data, so it has none to validate on: give -val-data")
+
+func (s Settings) mostScoredRows() int64 {
+	if s.ValBatches < 0 {
+		return math.MaxInt64
+	}
+	return int64(s.ValBatches) * int64(s.rows())
+}
+
 func (j *job) makeValidationRows(corpus *data.Corpus, scored []rowset.Span) error {
 	s := j.settings
 	switch {
 	case s.ValEvery == 0:
 		return nil
 	case len(scored) == 0:
-		return errors.New("the run trains on all its data, so it has none to validate on: give -val-data")
+		return errNothingHeldOut
 	case corpus.Len() < 2:
 		return fmt.Errorf("%w: give more -val-data", &data.TooSmallError{Have: corpus.Len(), Need: 2})
 	}
-	most := int64(math.MaxInt64)
-	if s.ValBatches > 0 {
-		most = int64(s.ValBatches) * int64(s.rows())
-	}
+	most := s.mostScoredRows()
 	if s.DataVersion == 0 || s.Preset == PresetLLMC { // These score the first rows.
 		j.valRows = rowset.Spread(corpus, scored, s.Seq, math.MaxInt64)
 	} else {

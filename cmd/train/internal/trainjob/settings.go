@@ -79,6 +79,8 @@ type Settings struct {
 	HeldOutSeq      int     `json:"held_out_seq,omitempty"` // the row length that their blocks were cut for; 0 for a tail
 	HeldOutOf       int64   `json:"held_out_of,omitempty"`  // the tokens that the blocks are spread over
 	HeldOutSum      string  `json:"held_out_sum,omitempty"` // shows whether changed data still has them
+	Examples        int     `json:"examples,omitempty"`     // 0 for text
+	HeldOutExamples int     `json:"held_out_examples,omitempty"`
 	DataVersion     int     `json:"data_version,omitempty"`
 	DefaultPatience bool    `json:"default_patience,omitempty"` // Patience came with a default length, and goes with it
 
@@ -129,6 +131,9 @@ func parseSettings(text []byte, model arch.Recipe) (s Settings, err error) {
 	}
 	if s.HeldOutSeq < 0 || s.HeldOutSeq > mostTokens || s.HeldOutSeq > 0 && (s.HeldOut%int64(s.HeldOutSeq) != 0 || s.HeldOut >= s.HeldOutOf) {
 		return s, errors.New("its held_out_seq or held_out_of is impossible")
+	}
+	if s.HeldOutExamples < 0 || s.HeldOutExamples > s.Examples {
+		return s, errors.New("its held_out_examples is impossible")
 	}
 	return s, s.check(model)
 }
@@ -290,6 +295,9 @@ func (s *Settings) keepRows(saved Settings) error {
 // setTokens chooses Accum for that many tokens an update.
 func (s *Settings) setTokens(tokens int) error {
 	pass := s.Batch * s.Seq * s.World
+	if s.Examples > 0 { // The data chose the length of a row.
+		tokens = max(1, (tokens+pass/2)/pass) * pass
+	}
 	if tokens%pass != 0 {
 		return cli.Usagef("-batch-tokens %d is no multiple of the %d tokens in one pass of all replicas", tokens, pass)
 	}
