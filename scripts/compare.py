@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class Run:
 class Workload:
     ours: Run
     peers: dict[str, Run]  # "compiled" is an alternative to "eager"; any others are each compared
-    prepare: str = ""  # a command that runs once, first
+    prepare: Callable[[str], object] = lambda folder: None  # writes its inputs beside the programs
 
 
 def field(*names: str) -> Callable[[Lines], float]:
@@ -86,6 +87,15 @@ def beside_ourselves(name: str, ours: str, theirs: str, launcher: str = "") -> W
     return Workload(train(f"-new gpt2 {ours}", 2, 3, launcher), {name: train(f"-new gpt2 {theirs}", 2, 3)})
 
 
+def write_go_source(folder: str) -> None:
+    """Write 20 MB of Go's own source as records of 4,000 characters: varied text that every contributor has."""
+    root = subprocess.run(["go", "env", "GOROOT"], capture_output=True, text=True, check=True).stdout.strip()
+    with Path(folder, "go.jsonl").open("w") as file:
+        for path in sorted(filter(Path.is_file, Path(root, "src").rglob("*.go")))[::3]:
+            text = path.read_text(errors="ignore") if file.tell() < 20_000_000 else ""
+            file.writelines(json.dumps({"text": text[at : at + 4000]}) + "\n" for at in range(0, len(text), 4000))
+
+
 WORKLOADS = {
     "124m-4x64": gpt2("gpt2", 4, 64, 2, 5),
     "124m-1x1024": gpt2("gpt2", 1, 1024, 1, 3),
@@ -99,11 +109,20 @@ WORKLOADS = {
         train(f"-ckpt {SMOLLM2} -batch 2 -seq 256", 2, 3),
         {"transformers": peer(f"finetune --model {SMOLLM2} --batch 2 --seq 256 --warmup 2 --steps 3")},
     ),
+    "smollm2-lora": Workload(
+        train(f"-ckpt {SMOLLM2} -batch 2 -seq 256 -lora 16", 2, 3),
+        {"PEFT": peer(f"finetune --model {SMOLLM2} --batch 2 --seq 256 --lora 16 --warmup 2 --steps 3")},
+    ),
+    "tokenize": Workload(  # our whole process, beside the peer's encoding alone
+        Run(f"{{bin}}/tokenize -tokenizer {SMOLLM2} -o {{bin}}/ids.bin {{bin}}/go.jsonl", field("process_ms")),
+        {"tokenizers": peer(f"tokenize --model {SMOLLM2} --data {{bin}}/go.jsonl --warmup 0 --steps 1", "total_ms")},
+        prepare=write_go_source,
+    ),
     "smollm2-decode": Workload(
         Run(f"{{bin}}/generate -ckpt {SMOLLM2} -prompt Once -n 128 -temperature 0 -ignore-eot -json", field("token_ms")),
         {"llama.cpp": Run(f"{LLAMA_BENCH} -m {{bin}}/q8_0.gguf -p 0 -n 128 -r 3 -t {os.cpu_count()} -o jsonl",
-                          lambda lines: statistics.median(lines[-1]["samples_ns"]) / 128e6)},
-        prepare=f"{{bin}}/ckpt convert -force -quantize q8_0 {SMOLLM2} {{bin}}/q8_0.gguf",
+                          lambda lines: statistics.median(lines[0]["samples_ns"]) / 128e6)},
+        prepare=lambda folder: execute(shlex.join([f"{folder}/ckpt", "convert", "-force", "-quantize", "q8_0", SMOLLM2, f"{folder}/q8_0.gguf"])),
     ),
     "llama": Workload(
         Run("{bin}/llama -steps 70 -json", field("step_ms")),
@@ -134,14 +153,16 @@ class Result:
 def execute(command: str) -> tuple[Lines, float]:
     """Return a command's JSON lines and its peak resident memory in MiB."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        began = time.perf_counter()
         process = subprocess.Popen(shlex.split(command), cwd=ROOT, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
         _, status, usage = os.wait4(process.pid, 0)
+        whole = {"event": "exit", "process_ms": 1000 * (time.perf_counter() - began)}
         out.seek(0)
         err.seek(0)
         if status != 0:
             raise SystemExit(f"{command} failed:\n{err.read()}")
         unit = 2**20 if sys.platform == "darwin" else 2**10
-        return [json.loads(line) for line in out if line.startswith("{")], usage.ru_maxrss / unit
+        return [*(json.loads(line) for line in out if line.startswith('{"')), whole], usage.ru_maxrss / unit
 
 
 def measure(runs: dict[str, Run], binaries: str) -> dict[str, Result]:
@@ -154,8 +175,7 @@ def measure(runs: dict[str, Run], binaries: str) -> dict[str, Result]:
 def compare(name: str, rounds: int, compile_too: bool, binaries: str) -> None:
     workload = WORKLOADS[name]
     runs = {"gradus": workload.ours} | {k: v for k, v in workload.peers.items() if compile_too or k != "compiled"}
-    if workload.prepare:
-        execute(workload.prepare.format(bin=shlex.quote(binaries)))
+    workload.prepare(binaries)
     results = []
     for number in range(1, rounds + 1):
         results.append(measure(runs, binaries))

@@ -60,6 +60,9 @@ func adamW(k *vec.Kernel) {
 	beta1, rest1, beta2, rest2 := k.Float("beta1"), k.Float("rest1"), k.Float("beta2"), k.Float("rest2")
 	flush := func(x vec.Vec) vec.Vec { return x.ZeroIf(x.Abs().Less(k.Const(0x1p-126))) }
 	k.Each(k.Len("w"), func(at vec.Span) {
+		for _, stream := range []vec.Ptr{w, g, m, v} {
+			at.In(stream).Plus(16 * lineValues).Prefetch() // The processor's own prefetcher stops at each page.
+		}
 		grad := at.Load(g).Mul(gradScale)
 		mean := flush(at.Load(m).MulAdd(beta1, grad.Mul(rest1)))
 		square := flush(at.Load(v).MulAdd(beta2, grad.Mul(rest2).Mul(grad)))

@@ -4112,7 +4112,7 @@ skip4:
 	RET
 
 // func adamWAVX2(w []float32, grad []float32, m []float32, v []float32, gradScale float32, keep float32, beta1 float32, rest1 float32, beta2 float32, rest2 float32, rate float32, rootScale float32, epsilon float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·adamWAVX2(SB), NOSPLIT, $0-132
 	MOVQ         w_base+0(FP), AX
 	MOVQ         grad_base+24(FP), CX
@@ -4133,6 +4133,10 @@ TEXT ·adamWAVX2(SB), NOSPLIT, $0-132
 	JGE          skip1
 
 loop2:
+	PREFETCHT0   1024(AX)(DI*4)
+	PREFETCHT0   1024(CX)(DI*4)
+	PREFETCHT0   1024(DX)(DI*4)
+	PREFETCHT0   1024(BX)(DI*4)
 	VMOVUPS      (CX)(DI*4), Y7
 	VMULPS       Y0, Y7, Y7
 	VMOVUPS      (DX)(DI*4), Y8
@@ -4175,6 +4179,10 @@ skip1:
 	VMOVQ        SI, X8
 	VPBROADCASTD X8, Y8
 	VPCMPGTD     Y7, Y8, Y7
+	PREFETCHT0   1024(AX)(DI*4)
+	PREFETCHT0   1024(CX)(DI*4)
+	PREFETCHT0   1024(DX)(DI*4)
+	PREFETCHT0   1024(BX)(DI*4)
 	VMASKMOVPS   (CX)(DI*4), Y7, Y8
 	VMULPS       Y0, Y8, Y0
 	VMASKMOVPS   (DX)(DI*4), Y7, Y8

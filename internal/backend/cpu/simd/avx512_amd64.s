@@ -4134,7 +4134,7 @@ skip4:
 	RET
 
 // func adamWAVX512(w []float32, grad []float32, m []float32, v []float32, gradScale float32, keep float32, beta1 float32, rest1 float32, beta2 float32, rest2 float32, rate float32, rootScale float32, epsilon float32)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·adamWAVX512(SB), NOSPLIT, $0-132
 	MOVQ         w_base+0(FP), AX
 	MOVQ         grad_base+24(FP), CX
@@ -4155,6 +4155,10 @@ TEXT ·adamWAVX512(SB), NOSPLIT, $0-132
 	JGE          skip1
 
 loop2:
+	PREFETCHT0   1024(AX)(DI*4)
+	PREFETCHT0   1024(CX)(DI*4)
+	PREFETCHT0   1024(DX)(DI*4)
+	PREFETCHT0   1024(BX)(DI*4)
 	VMOVUPS      (CX)(DI*4), Z7
 	VMULPS       Z0, Z7, Z7
 	VMOVUPS      (DX)(DI*4), Z8
@@ -4197,6 +4201,10 @@ skip1:
 	SUBQ         DI, SI
 	LEAQ         constants<>+52(SB), R8
 	KMOVW        (R8)(SI*4), K1
+	PREFETCHT0   1024(AX)(DI*4)
+	PREFETCHT0   1024(CX)(DI*4)
+	PREFETCHT0   1024(DX)(DI*4)
+	PREFETCHT0   1024(BX)(DI*4)
 	VMOVUPS.Z    (CX)(DI*4), K1, Z7
 	VMULPS       Z0, Z7, Z0
 	VMOVUPS.Z    (DX)(DI*4), K1, Z7
