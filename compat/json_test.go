@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -25,6 +26,9 @@ const (
 var jsonCases = []struct{ label, line string }{
 	{"train", tinyTraining + "-out run -density 0.5 -block 4 -dropout 0.1 -profile"},
 	{"train", tinyTraining + "-dry-run"},
+	{"train", "train -layers 1 -heads 2 -width 8 -context 32 -steps 0 -out base"},
+	{"train", "train -ckpt base -data chats.jsonl -lora 1 -lora-targets c_fc -steps 1 -out adapted"},
+	{"ckpt info", "ckpt info adapted"},
 	{"verify", "verify -profile"},
 	{"generate", "generate -ckpt run -prompt The -n 2 -ignore-eot"},
 	{"evaluate", "evaluate -ckpt run -data -"},
@@ -52,6 +56,7 @@ func TestJSONFields(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
 	exportUnusualModel(t, filepath.Join(s.dir, "unusual"))
+	check(t, os.WriteFile(filepath.Join(s.dir, "chats.jsonl"), []byte(`{"prompt": "a", "completion": "b"}`+"\n"+`{"prompt": "c", "completion": "d"}`), 0o666))
 	var facts []string
 	add := func(label string, lines []object) {
 		for _, line := range lines {

@@ -6,17 +6,16 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
-	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/text/rowset"
 	"github.com/gradus-ml/gradus/tensor"
@@ -41,11 +40,12 @@ func command() cli.Command {
 	return cli.Command{
 		Name:    "evaluate",
 		Summary: "Measure a model's loss and perplexity on some data.",
-		Usage:   "-ckpt MODEL -data DATA... [flags]",
+		Usage:   "-ckpt MODEL [-data DATA...] [flags]",
 		Details: "The data is cut into rows that don't overlap, and every token but the first is predicted once. " +
 			"Of conversations, the tokens that train would train on are scored. " +
 			"Of a folder with splits, the validation split is read, or else the test split.\n\n" + modelarg.Help,
 		Examples: []string{
+			"evaluate -ckpt runs/a/best",
 			"evaluate -ckpt runs/a -data held-out.txt",
 			"evaluate -ckpt gpt2 -data val.bin -seq 64 -max-tokens 10000 -json",
 		},
@@ -56,7 +56,7 @@ func command() cli.Command {
 			f.StringVar(&s.model, "ckpt", "", "read the weights from `MODEL`")
 			f.StringVar(&s.tokenizer, "tokenizer", "", "use the tokenizer `NAME`, not the model's own: "+modelarg.TokenizerHelp)
 			f.Group("Data")
-			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated")
+			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated (default: a run's held-out part)")
 			s.data.Declare(f)
 			s.data.DeclareChat(f)
 			f.Group("Rows")
@@ -74,8 +74,8 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return cli.Usagef("name a model with -ckpt, such as a run folder or gpt2")
 	case s.flags.Given("tokenizer") && s.tokenizer == "":
 		return cli.Usagef("-tokenizer is empty")
-	case len(s.inputs) == 0:
-		return cli.Usagef("name the text or token files with -data")
+	case len(s.inputs) == 0 && len(moreInputs) > 0:
+		return cli.Usagef("unexpected argument %q: put the data after -data", moreInputs[0])
 	}
 	s.inputs = append(s.inputs, moreInputs...)
 	runtime, err := env.Runtime()
@@ -90,24 +90,25 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckMemory(s.model, file.WeightBytes(), "use a smaller model")); err != nil {
 		return err
 	}
-	corpus, err := s.openData(ctx, env, file)
+	var scored trainjob.HeldOut
+	if len(s.inputs) == 0 {
+		scored, err = s.openHeldOut(ctx, env, file)
+	} else {
+		scored, err = s.openRows(ctx, env, file)
+	}
 	if err != nil {
 		return err
 	}
-	defer corpus.Close()
-	rows, err := s.cutRows(ctx, env, corpus, file.Recipe)
-	if err != nil {
-		return err
-	}
-	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/rows.Seq()), mostPassTokens/rows.Seq()))
-	if err := checkMemory(file, int(min(int64(batch), rows.Len())), rows.Seq()); err != nil {
+	defer scored.Close()
+	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/scored.Seq), mostPassTokens/scored.Seq))
+	if err := checkMemory(file, int(min(int64(batch), scored.Count)), scored.Seq); err != nil {
 		return err
 	}
 	model, err := file.Model(ctx)
 	if err != nil {
 		return err
 	}
-	result, err := measure(ctx, env, runtime, model, rows, batch)
+	result, err := measure(ctx, env, runtime, model, scored, batch)
 	if err != nil {
 		return err
 	}
@@ -131,73 +132,6 @@ func checkMemory(file *modelfile.File, batch, seq int) error {
 	return cli.CheckMemory(file.Name, bytes, "lower -seq or -batch")
 }
 
-// openData accepts token files even for a model whose tokenizer is not known.
-func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (dataflags.Data, error) {
-	t, unknown := modelarg.TokenizerOf(ctx, env, file, s.tokenizer)
-	if unknown != nil && s.tokenizer != "" {
-		return nil, unknown
-	}
-	options := s.data.Options(env, t)
-	options.Split = data.Validation
-	corpus, err := s.data.OpenAny(ctx, env, s.inputs, options)
-	if err != nil {
-		return nil, err
-	}
-	err = cmp.Or(dataflags.CheckField(s.flags, corpus), dataflags.CheckChat(s.flags, corpus))
-	if unknown != nil && dataflags.HasText(corpus) {
-		err = fmt.Errorf("%w; give token files (.bin, or -data-format tokens), or name a tokenizer with -tokenizer", unknown)
-	} else if err == nil && s.tokenizer == "" {
-		err = dataflags.CheckTokens(corpus, t)
-	}
-	if err != nil {
-		corpus.Close()
-		return nil, err
-	}
-	dataflags.NoteSkips(env, corpus)
-	return corpus, nil
-}
-
-// rows have each target once.
-type rows interface {
-	rowset.Source
-	Len() int64
-	Seq() int
-}
-
-func (s *settings) cutRows(ctx context.Context, env *cli.Env, read dataflags.Data, model arch.Recipe) (rows, error) {
-	corpus, isText := read.(*data.Corpus)
-	if !isText {
-		return s.packRows(ctx, env, read.(*data.Examples), model)
-	}
-	if corpus.Len() < 2 {
-		return nil, fmt.Errorf("%s has nothing to predict: give -data with two tokens or more", strings.Join(s.inputs, ", "))
-	}
-	if s.maxTokens > 0 {
-		corpus = corpus.Slice(0, min(corpus.Len()-1, int64(s.maxTokens))+1)
-	}
-	if err := corpus.CheckVocab(ctx, model.Sizes().Vocab); err != nil {
-		return nil, dataflags.Explain(err)
-	}
-	return corpus.InOrder(int(min(int64(cmp.Or(s.seq, model.Sizes().Context)), corpus.Len()-1)))
-}
-
-func (s *settings) packRows(ctx context.Context, env *cli.Env, examples *data.Examples, model arch.Recipe) (rows, error) {
-	if s.maxTokens > 0 {
-		return nil, cli.Usagef("-max-tokens is for text, and the data is conversations, which are scored whole")
-	}
-	if err := dataflags.CheckVocab(ctx, examples, model.Sizes().Vocab); err != nil {
-		return nil, err
-	}
-	packed, err := examples.InOrder(cmp.Or(s.seq, examples.Seq(model.Config.RowLimit().Longest)))
-	if err != nil {
-		return nil, fmt.Errorf("%w; raise -seq", err)
-	}
-	if cuts := dataflags.DescribeCuts(packed.Counts(), packed.Seq()); cuts != "" {
-		env.Warn(cuts)
-	}
-	return packed, nil
-}
-
 type report struct {
 	Loss       float64 `json:"loss"`
 	Perplexity float64 `json:"perplexity"`
@@ -206,18 +140,18 @@ type report struct {
 }
 
 // measure weights each pass by its targets, since the last may have fewer.
-func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model arch.Model, rows rows, batch int) (report, error) {
+func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model arch.Model, scored trainjob.HeldOut, batch int) (report, error) {
 	bar := progress.New(env.Stderr)
 	defer bar.Clear()
 	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime})
 	began := time.Now()
-	r := report{Seq: rows.Seq()}
+	r := report{Seq: scored.Seq}
 	var (
 		sum  float64
 		done int64
 	)
-	for done < rows.Len() {
-		read, err := rowset.Read(rows, done, int(min(int64(batch), rows.Len()-done)))
+	for done < scored.Count {
+		read, err := rowset.Read(scored.Rows, done, int(min(int64(batch), scored.Count-done)))
 		if err != nil {
 			return r, err
 		}
@@ -232,8 +166,8 @@ func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model a
 		sum += loss * float64(counted)
 		r.Tokens += counted
 		r.Loss = sum / float64(r.Tokens)
-		done = min(done+int64(batch), rows.Len())
-		bar.Update(progress.Status{Done: done, Total: rows.Len(), Loss: r.Loss, TokensPerSecond: float64(r.Tokens) / time.Since(began).Seconds()})
+		done = min(done+int64(batch), scored.Count)
+		bar.Update(progress.Status{Done: done, Total: scored.Count, Loss: r.Loss, TokensPerSecond: float64(r.Tokens) / time.Since(began).Seconds()})
 	}
 	r.Perplexity = math.Exp(r.Loss)
 	return r, nil

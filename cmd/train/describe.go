@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 )
 

@@ -3,12 +3,12 @@ package main
 import (
 	"time"
 
-	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/configfile"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 )
 
 // options are the flags' values. A default here is for the help: package trainjob chooses the real ones.

@@ -22,10 +22,13 @@ var models = map[string]string{
 	"dense":  "-layers 2 -heads 3 -width 9 -context 8 -dropout 0.1",
 	"sparse": "-layers 2 -heads 2 -width 8 -context 8 -dropout 0.1 -density 0.4 -block 2 -regrow-every 2",
 	"gru":    "-new gru -layers 2 -width 7 -seq 8 -dropout 0.1",
+	"llama":  llama,
+	"lora":   llama + " -lora 3",
 }
 
 const (
 	small = "-layers 1 -heads 1 -width 8 -context 8"
+	llama = "-ckpt ../../internal/store/modelfile/testdata/chat -seq 8 -dropout 0.1"
 	quiet = "-val-every 0 -sample-every 0"
 )
 
@@ -39,7 +42,9 @@ type line struct {
 	Disk                                             int64   `json:"disk_bytes"`
 	StepMS                                           float64 `json:"step_ms"`
 	Epoch                                            float64
-	Tokens                                           int
+	Tokens, Trainable                                int
+	First                                            string
+	HeldOut                                          int     `json:"held_out"`
 	TrainTokens                                      int     `json:"train_tokens"`
 	ValTokens                                        int     `json:"val_tokens"`
 	BestStep                                         int     `json:"best_step"`

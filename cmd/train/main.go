@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/device/mpi"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 	"github.com/gradus-ml/gradus/internal/store/metrics/curve"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gradus-ml/gradus/cmd/train/internal/trainjob"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/trainer"

@@ -2,7 +2,6 @@ package builtin
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -129,7 +128,7 @@ func (c llamaEntry) ConfigJSON(common huggingface.CommonKeys) any {
 		Architectures []string `json:"architectures"`
 		llamaKeys
 		writtenRope
-		Dropout json.Number `json:"attention_dropout"`
+		Dropout huggingface.Float `json:"attention_dropout"`
 		huggingface.CommonKeys
 	}{
 		[]string{c.Title() + "ForCausalLM"},
@@ -138,7 +137,7 @@ func (c llamaEntry) ConfigJSON(common huggingface.CommonKeys) any {
 			Heads: c.Heads, KeyValueHeads: &c.KeyValueHeads, HeadSize: &c.HeadSize, Activation: "silu", Epsilon: c.Epsilon,
 			AttentionBias: c.AttentionBias, MLPBias: c.MLPBias, Tied: c.TiedHead,
 		},
-		writeRope(c.RopeTheta, c.RopeScaling), pythonFloat(c.Dropout), common,
+		writeRope(c.RopeTheta, c.RopeScaling), huggingface.Float(c.Dropout), common,
 	}
 }
 

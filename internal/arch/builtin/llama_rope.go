@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/model/llama"
@@ -84,36 +82,27 @@ func ropeType(s llama.RopeScaling) string {
 
 // writtenRope has both forms, since each version of transformers would silently take defaults without its own.
 type writtenRope struct {
-	Parameters map[string]any `json:"rope_parameters"`
-	Theta      json.Number    `json:"rope_theta"`
-	Scaling    map[string]any `json:"rope_scaling"`
+	Parameters map[string]any    `json:"rope_parameters"`
+	Theta      huggingface.Float `json:"rope_theta"`
+	Scaling    map[string]any    `json:"rope_scaling"`
 }
 
 func writeRope(theta float64, s llama.RopeScaling) writtenRope {
 	scaling := func() map[string]any {
 		keys := map[string]any{"rope_type": ropeType(s)}
 		if s.Factor != 0 {
-			keys["factor"] = pythonFloat(s.Factor)
+			keys["factor"] = huggingface.Float(s.Factor)
 		}
 		if s.OriginalContext != 0 {
-			keys["low_freq_factor"], keys["high_freq_factor"] = pythonFloat(s.LowFreqFactor), pythonFloat(s.HighFreqFactor)
+			keys["low_freq_factor"], keys["high_freq_factor"] = huggingface.Float(s.LowFreqFactor), huggingface.Float(s.HighFreqFactor)
 			keys["original_max_position_embeddings"] = s.OriginalContext
 		}
 		return keys
 	}
-	w := writtenRope{Parameters: scaling(), Theta: pythonFloat(theta)}
+	w := writtenRope{Parameters: scaling(), Theta: huggingface.Float(theta)}
 	w.Parameters["rope_theta"] = w.Theta
 	if s.Factor != 0 {
 		w.Scaling = scaling()
 	}
 	return w
-}
-
-// pythonFloat keeps the point of a whole number, since transformers checks that some keys are not ints.
-func pythonFloat(x float64) json.Number {
-	text := strconv.FormatFloat(x, 'f', -1, 64)
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return json.Number(text)
 }

@@ -36,7 +36,7 @@ func (m arithmetic[T]) Embed(y, table, ids buffer, width int) {
 				continue
 			}
 			if row, at := out[i*width:][:width], int(picks[i])*width; table.DType() == array.BFloat16 {
-				simd.For[T](m.e.set).Widen(row, table.Halves()[at:][:width])
+				simd.For[T](m.e.set).Widen(row, table.Halves()[at:], 1, width, 0)
 			} else {
 				copy(row, m.of(table)[at:])
 			}

@@ -49,10 +49,8 @@ func widenMatrix[T Float](e *Engine, room []T, m Matrix[uint16]) Matrix[T] {
 		return widenMatrix(e, room, m.T()).T()
 	}
 	loops, wide := simd.For[T](e.set), RowMajor(room, m.Rows, m.Cols)
-	e.Split(m.Rows, rowGrain(lightGrain, m.Cols), func(lo, hi int) {
-		for i := lo; i < hi; i++ {
-			loops.Widen(wide.row(i), m.row(i))
-		}
-	})
+	if m.Cols > 0 {
+		e.Split(m.Rows, rowGrain(lightGrain, m.Cols), func(lo, hi int) { loops.Widen(wide.from(lo, 0), m.from(lo, 0), hi-lo, m.Cols, m.RowStride) })
+	}
 	return wide
 }

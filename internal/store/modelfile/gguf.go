@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -41,36 +40,13 @@ func (e export) writeGGUF(ctx context.Context, path string) error {
 	if e.Discard {
 		return write(io.Discard)
 	}
-	if err := e.checkGGUF(path); err != nil {
+	if err := e.checkFile(path, filekind.GGUF); err != nil {
 		return err
 	}
 	if err := makeParent(path); err != nil {
 		return err
 	}
 	return disk.Write(path, write)
-}
-
-// checkGGUF allows a new file, a device or pipe and, if asked, another GGUF file.
-func (e export) checkGGUF(path string) error {
-	info, err := os.Stat(path)
-	switch {
-	case err == nil && info.IsDir():
-		return refusal{path, "it is a folder, and a name that ends in .gguf is for a file; choose another name, or remove it"}
-	case err != nil || !info.Mode().IsRegular() || info.Size() == 0:
-		return nil //nolint:nilerr // writing reports what is wrong with the path
-	case e.reads(info):
-		return refusal{path, isInput}
-	}
-	kind, err := kindOf(path)
-	switch {
-	case err != nil:
-		return err
-	case kind != filekind.GGUF:
-		return refusal{path, fmt.Sprintf("it already exists and is %s, not %s; choose another name, or remove it", kind, filekind.GGUF)}
-	case !e.Overwrite:
-		return withPath(path, ErrModelExists)
-	}
-	return nil
 }
 
 // ggufContents makes every refusal that does not depend on the weights' values.

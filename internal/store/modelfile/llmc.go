@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/format/filekind"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
@@ -105,7 +106,7 @@ func (e export) writeLLMC(ctx context.Context, path string) error {
 	if e.Discard {
 		return write(io.Discard)
 	}
-	if err := e.checkFile(path); err != nil {
+	if err := e.checkFile(path, filekind.Checkpoint); err != nil {
 		return err
 	}
 	if err := makeParent(path); err != nil {

@@ -238,7 +238,7 @@ func FuzzWeights(f *testing.F) {
 			r := &hfReader{File: file, dir: "testdata/bare-f16"}
 			err = r.list.AddShard("fuzz", section(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), int64(size)))
 			if err == nil {
-				err = file.read(r)
+				err = file.read(t.Context(), r)
 			}
 		}
 		expectReadable(t, err)

@@ -28,12 +28,12 @@ func (r refusal) Is(target error) bool { return target == fs.ErrExist }
 
 const isInput = "it is what is being converted, and is never written over; choose another name"
 
-// checkFile allows a new file, a device or pipe and, if asked, another llm.c checkpoint.
-func (e export) checkFile(path string) error {
+// checkFile allows a new file, a device or pipe and, if asked, another of the kind that is written.
+func (e export) checkFile(path string, written filekind.Kind) error {
 	info, err := os.Stat(path)
 	switch {
 	case err == nil && info.IsDir():
-		return refusal{path, "it is a folder, and a name that ends in .bin is for llm.c's file; choose another name"}
+		return refusal{path, fmt.Sprintf("it is a folder, and a name that ends in %s is for %s; choose another name", filepath.Ext(path), written)}
 	case err != nil || !info.Mode().IsRegular() || info.Size() == 0:
 		return nil //nolint:nilerr // writing reports what is wrong with the path
 	case e.reads(info):
@@ -43,8 +43,8 @@ func (e export) checkFile(path string) error {
 	switch {
 	case err != nil:
 		return err
-	case kind != filekind.Checkpoint:
-		return refusal{path, fmt.Sprintf("it already exists and is %s, not an llm.c checkpoint; choose another name, or remove it", kind)}
+	case kind != written:
+		return refusal{path, fmt.Sprintf("it already exists and is %s, not %s; choose another name, or remove it", kind, written)}
 	case !e.Overwrite:
 		return withPath(path, ErrModelExists)
 	}

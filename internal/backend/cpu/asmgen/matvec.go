@@ -16,10 +16,7 @@ func matrixVectorKernels(t *vec.Target) {
 	t.Func("dotRowsBFloat16", "func(y []float32, a []uint16, x []float32, stride int, add bool)", func(k *vec.Kernel) {
 		dotRows(k, k.EachWhole, vec.Span.LoadBFloat16)
 	})
-	t.Func("widen", "func(y []float32, x []uint16)", func(k *vec.Kernel) {
-		y, x := k.Ptr("y"), k.Ptr("x")
-		k.EachWhole(k.Len("y"), 4, func(at vec.Span) { at.Store(y, at.LoadBFloat16(x)) })
-	})
+	t.Func("widenRows", "func(y []float32, x []uint16, rows, cols, yStride, xStride int)", widenRows)
 	t.Func("axpyRows", "func(y, a, x []float32, stride int)", axpyRows)
 	t.Func("addRows", "func(y, a []float32, rows, stride int)", addRows)
 }
@@ -121,5 +118,17 @@ func addRows(k *vec.Kernel) {
 			}
 			at.Store(y, sum)
 		})
+	})
+}
+
+// widenRows fetches a few rows ahead, since a block's rows are too short for the processor to foresee.
+func widenRows(k *vec.Kernel) {
+	y, x, cols, stride := k.Ptr("y"), k.Ptr("x"), k.Int("cols"), k.Int("xStride")
+	k.Repeat(k.Int("rows"), func() {
+		ahead := x.Plus(stride.Times(8))
+		k.For(0, cols.ShiftRight(1).Plus(lineValues-1), lineValues, func(i vec.Int) { ahead.Index(i).Prefetch() })
+		k.EachWhole(cols, 4, func(at vec.Span) { at.Store(y, at.LoadBFloat16(x)) })
+		y.Advance(k.Int("yStride"))
+		x.Advance(stride)
 	})
 }

@@ -6562,49 +6562,81 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func widenAVX2(y []float32, x []uint16)
-// Requires: AVX, AVX2
-TEXT ·widenAVX2(SB), NOSPLIT, $0-48
+// func widenRowsAVX2(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·widenRowsAVX2(SB), NOSPLIT, $0-80
 	MOVQ y_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ y_len+8(FP), DX
-	MOVQ $+0, BX
-	MOVQ DX, SI
-	ANDQ $-32, SI
-	CMPQ BX, SI
-	JGE  skip1
+	MOVQ cols+56(FP), DX
+	MOVQ xStride+72(FP), BX
+	MOVQ rows+48(FP), SI
+	CMPQ SI, $+0
+	JLE  skip1
 
 loop2:
-	VPMOVZXWD (CX)(BX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, (AX)(BX*4)
-	VPMOVZXWD 16(CX)(BX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, 32(AX)(BX*4)
-	VPMOVZXWD 32(CX)(BX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, 64(AX)(BX*4)
-	VPMOVZXWD 48(CX)(BX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, 96(AX)(BX*4)
-	ADDQ      $+32, BX
-	CMPQ      BX, SI
-	JLT       loop2
-
-skip1:
-	ANDQ $-8, DX
-	CMPQ BX, DX
-	JGE  skip3
+	MOVQ   BX, DI
+	IMUL3Q $+8, DI, DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   DX, R8
+	SARQ   $0x01, R8
+	ADDQ   $+15, R8
+	MOVQ   $+0, R9
+	CMPQ   R9, R8
+	JGE    skip3
 
 loop4:
-	VPMOVZXWD (CX)(BX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVUPS   Y0, (AX)(BX*4)
-	ADDQ      $+8, BX
-	CMPQ      BX, DX
-	JLT       loop4
+	PREFETCHT0 (DI)(R9*4)
+	ADDQ       $+16, R9
+	CMPQ       R9, R8
+	JLT        loop4
 
 skip3:
+	MOVQ $+0, DI
+	MOVQ DX, R8
+	ANDQ $-32, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VPMOVZXWD (CX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)(DI*4)
+	VPMOVZXWD 16(CX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 32(AX)(DI*4)
+	VPMOVZXWD 32(CX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 64(AX)(DI*4)
+	VPMOVZXWD 48(CX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, 96(AX)(DI*4)
+	ADDQ      $+32, DI
+	CMPQ      DI, R8
+	JLT       loop6
+
+skip5:
+	MOVQ DX, R8
+	ANDQ $-8, R8
+	CMPQ DI, R8
+	JGE  skip7
+
+loop8:
+	VPMOVZXWD (CX)(DI*2), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)(DI*4)
+	ADDQ      $+8, DI
+	CMPQ      DI, R8
+	JLT       loop8
+
+skip7:
+	MOVQ yStride+64(FP), DI
+	LEAQ (AX)(DI*4), AX
+	LEAQ (CX)(BX*4), CX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 

@@ -6610,49 +6610,81 @@ skip11:
 	VZEROUPPER
 	RET
 
-// func widenAVX512(y []float32, x []uint16)
-// Requires: AVX, AVX512F
-TEXT ·widenAVX512(SB), NOSPLIT, $0-48
+// func widenRowsAVX512(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·widenRowsAVX512(SB), NOSPLIT, $0-80
 	MOVQ y_base+0(FP), AX
 	MOVQ x_base+24(FP), CX
-	MOVQ y_len+8(FP), DX
-	MOVQ $+0, BX
-	MOVQ DX, SI
-	ANDQ $-64, SI
-	CMPQ BX, SI
-	JGE  skip1
+	MOVQ cols+56(FP), DX
+	MOVQ xStride+72(FP), BX
+	MOVQ rows+48(FP), SI
+	CMPQ SI, $+0
+	JLE  skip1
 
 loop2:
-	VPMOVZXWD (CX)(BX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (AX)(BX*4)
-	VPMOVZXWD 32(CX)(BX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 64(AX)(BX*4)
-	VPMOVZXWD 64(CX)(BX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 128(AX)(BX*4)
-	VPMOVZXWD 96(CX)(BX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, 192(AX)(BX*4)
-	ADDQ      $+64, BX
-	CMPQ      BX, SI
-	JLT       loop2
-
-skip1:
-	ANDQ $-16, DX
-	CMPQ BX, DX
-	JGE  skip3
+	MOVQ   BX, DI
+	IMUL3Q $+8, DI, DI
+	LEAQ   (CX)(DI*4), DI
+	MOVQ   DX, R8
+	SARQ   $0x01, R8
+	ADDQ   $+15, R8
+	MOVQ   $+0, R9
+	CMPQ   R9, R8
+	JGE    skip3
 
 loop4:
-	VPMOVZXWD (CX)(BX*2), Z0
-	VPSLLD    $0x10, Z0, Z0
-	VMOVUPS   Z0, (AX)(BX*4)
-	ADDQ      $+16, BX
-	CMPQ      BX, DX
-	JLT       loop4
+	PREFETCHT0 (DI)(R9*4)
+	ADDQ       $+16, R9
+	CMPQ       R9, R8
+	JLT        loop4
 
 skip3:
+	MOVQ $+0, DI
+	MOVQ DX, R8
+	ANDQ $-64, R8
+	CMPQ DI, R8
+	JGE  skip5
+
+loop6:
+	VPMOVZXWD (CX)(DI*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (AX)(DI*4)
+	VPMOVZXWD 32(CX)(DI*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, 64(AX)(DI*4)
+	VPMOVZXWD 64(CX)(DI*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, 128(AX)(DI*4)
+	VPMOVZXWD 96(CX)(DI*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, 192(AX)(DI*4)
+	ADDQ      $+64, DI
+	CMPQ      DI, R8
+	JLT       loop6
+
+skip5:
+	MOVQ DX, R8
+	ANDQ $-16, R8
+	CMPQ DI, R8
+	JGE  skip7
+
+loop8:
+	VPMOVZXWD (CX)(DI*2), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (AX)(DI*4)
+	ADDQ      $+16, DI
+	CMPQ      DI, R8
+	JLT       loop8
+
+skip7:
+	MOVQ yStride+64(FP), DI
+	LEAQ (AX)(DI*4), AX
+	LEAQ (CX)(BX*4), CX
+	ADDQ $-1, SI
+	CMPQ SI, $+0
+	JGT  loop2
+
+skip1:
 	VZEROUPPER
 	RET
 

@@ -5,12 +5,20 @@ import "math"
 // BFloat16Run is how many bfloat16 values fill whole vectors on every set.
 const BFloat16Run = 16
 
-// Widen sets y to the bfloat16 values x, exactly.
-func (l *Loops[T]) Widen(y []T, x []uint16) {
-	sameLength("Widen", len(y), len(x), len(x))
-	whole := len(y) - len(y)%BFloat16Run
-	l.widen(y[:whole], x)
-	widenPortable(y[whole:], x[whole:])
+// Widen sets the rows of y, which follow each other, to those of the bfloat16 matrix x, exactly.
+func (l *Loops[T]) Widen(y []T, x []uint16, rows, cols, stride int) {
+	holds("Widen", len(y), rows, cols, cols)
+	holds("Widen", len(x), rows, cols, stride)
+	whole := cols - cols%BFloat16Run
+	if stride%2 != 0 && rows > 1 {
+		whole = 0
+	}
+	if whole > 0 {
+		l.widenRows(y, x, rows, whole, cols, stride/2)
+	}
+	for i := 0; i < rows && whole < cols; i++ {
+		widenRowsPortable(y[i*cols+whole:], x[i*stride+whole:], 1, cols-whole, 0, 0)
+	}
 }
 
 // DotRowsBFloat16 gives the bits that [Loops.DotRows] would for the widened a.
@@ -25,9 +33,11 @@ func (l *Loops[T]) DotRowsBFloat16(y []T, a []uint16, stride int, x []T, add boo
 
 func fromBFloat16(bits uint16) float32 { return math.Float32frombits(uint32(bits) << 16) }
 
-func widenPortable[T Float](y []T, x []uint16) {
-	for i := range y {
-		y[i] = T(fromBFloat16(x[i]))
+func widenRowsPortable[T Float](y []T, x []uint16, rows, cols, yStride, xStride int) {
+	for i := range rows {
+		for j, bits := range x[2*i*xStride:][:cols] {
+			y[i*yStride+j] = T(fromBFloat16(bits))
+		}
 	}
 }
 

@@ -56,10 +56,11 @@ func testBFloat16[T Float](r *rig[T]) {
 		return narrow, wide
 	}
 	for _, n := range lengths() {
-		narrow, want := cut(n)
-		got, _ := r.output(n, false)
-		r.Widen(got, narrow)
-		r.sameBits("Widen", got, want)
+		gap := n % 3
+		narrow, want := cut(2*n + gap)
+		got, _ := r.output(2*n, false)
+		r.Widen(got, narrow, 2, n, n+gap)
+		r.sameBits("Widen", got, slices.Delete(want, n, n+gap))
 
 		rows, cols, add := n%11, n%7*BFloat16Run, n%2 == 0
 		stride := cols + n%3*BFloat16Run

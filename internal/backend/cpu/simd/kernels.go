@@ -33,8 +33,8 @@ type kernels[T Float] struct {
 	axpyRows func(y, a, x []T, stride int)
 	addRows  func(y, a []T, rows, stride int)
 
-	// These take rows that are a multiple of BFloat16Run long, and the stride counts pairs of values.
-	widen           func(y []T, x []uint16)
+	// These take rows that are a multiple of BFloat16Run long, and their strides count pairs of values.
+	widenRows       func(y []T, x []uint16, rows, cols, yStride, xStride int)
 	dotRowsBFloat16 func(y []T, a []uint16, x []T, stride int, add bool)
 
 	// copyPanels cuts each of depth rows of src into count pieces of a panel's width, and puts them in count panels.

@@ -8338,63 +8338,97 @@ skip17:
 skip11:
 	RET
 
-// func widenNEON(y []float32, x []uint16)
-TEXT ·widenNEON(SB), NOSPLIT, $0-48
+// func widenRowsNEON(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
+TEXT ·widenRowsNEON(SB), NOSPLIT, $0-80
 	MOVD y_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD y_len+8(FP), R2
-	MOVD $0, R3
-	MOVD R2, R4
-	AND $-16, R4
-	CMP R4, R3
-	BGE skip1
+	MOVD cols+56(FP), R2
+	MOVD xStride+72(FP), R3
+	MOVD rows+48(FP), R4
+	CMP $0, R4
+	BLE skip1
 
 loop2:
-	ADD R3<<1, R1, R5
-	FMOVD 0(R5), F0
-	VUXTL V0.H4, V0.S4
-	VSHL $16, V0.S4, V0.S4
-	ADD R3<<2, R0, R5
-	FMOVQ F0, 0(R5)
-	ADD R3<<1, R1, R5
-	FMOVD 8(R5), F0
-	VUXTL V0.H4, V0.S4
-	VSHL $16, V0.S4, V0.S4
-	ADD R3<<2, R0, R5
-	FMOVQ F0, 16(R5)
-	ADD R3<<1, R1, R5
-	FMOVD 16(R5), F0
-	VUXTL V0.H4, V0.S4
-	VSHL $16, V0.S4, V0.S4
-	ADD R3<<2, R0, R5
-	FMOVQ F0, 32(R5)
-	ADD R3<<1, R1, R5
-	FMOVD 24(R5), F0
-	VUXTL V0.H4, V0.S4
-	VSHL $16, V0.S4, V0.S4
-	ADD R3<<2, R0, R5
-	FMOVQ F0, 48(R5)
-	ADD $16, R3
-	CMP R4, R3
-	BLT loop2
-
-skip1:
-	AND $-4, R2
-	CMP R2, R3
+	MOVD R3, R5
+	MOVD $8, R6
+	MUL R6, R5
+	ADD R5<<2, R1, R5
+	MOVD R2, R6
+	ASR $1, R6
+	ADD $15, R6
+	MOVD $0, R7
+	CMP R6, R7
 	BGE skip3
 
 loop4:
-	ADD R3<<1, R1, R4
-	FMOVD 0(R4), F0
-	VUXTL V0.H4, V0.S4
-	VSHL $16, V0.S4, V0.S4
-	ADD R3<<2, R0, R4
-	FMOVQ F0, 0(R4)
-	ADD $4, R3
-	CMP R2, R3
+	ADD R7<<2, R5, R8
+	PRFM (R8), PLDL1KEEP
+	ADD $16, R7
+	CMP R6, R7
 	BLT loop4
 
 skip3:
+	MOVD $0, R5
+	MOVD R2, R6
+	AND $-16, R6
+	CMP R6, R5
+	BGE skip5
+
+loop6:
+	ADD R5<<1, R1, R7
+	FMOVD 0(R7), F0
+	VUXTL V0.H4, V0.S4
+	VSHL $16, V0.S4, V0.S4
+	ADD R5<<2, R0, R7
+	FMOVQ F0, 0(R7)
+	ADD R5<<1, R1, R7
+	FMOVD 8(R7), F0
+	VUXTL V0.H4, V0.S4
+	VSHL $16, V0.S4, V0.S4
+	ADD R5<<2, R0, R7
+	FMOVQ F0, 16(R7)
+	ADD R5<<1, R1, R7
+	FMOVD 16(R7), F0
+	VUXTL V0.H4, V0.S4
+	VSHL $16, V0.S4, V0.S4
+	ADD R5<<2, R0, R7
+	FMOVQ F0, 32(R7)
+	ADD R5<<1, R1, R7
+	FMOVD 24(R7), F0
+	VUXTL V0.H4, V0.S4
+	VSHL $16, V0.S4, V0.S4
+	ADD R5<<2, R0, R7
+	FMOVQ F0, 48(R7)
+	ADD $16, R5
+	CMP R6, R5
+	BLT loop6
+
+skip5:
+	MOVD R2, R6
+	AND $-4, R6
+	CMP R6, R5
+	BGE skip7
+
+loop8:
+	ADD R5<<1, R1, R7
+	FMOVD 0(R7), F0
+	VUXTL V0.H4, V0.S4
+	VSHL $16, V0.S4, V0.S4
+	ADD R5<<2, R0, R7
+	FMOVQ F0, 0(R7)
+	ADD $4, R5
+	CMP R6, R5
+	BLT loop8
+
+skip7:
+	MOVD yStride+64(FP), R5
+	ADD R5<<2, R0, R0
+	ADD R3<<2, R1, R1
+	ADD $-1, R4
+	CMP $0, R4
+	BGT loop2
+
+skip1:
 	RET
 
 // func axpyRowsNEON(y []float32, a []float32, x []float32, stride int)

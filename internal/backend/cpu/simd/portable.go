@@ -16,7 +16,7 @@ func portableLoops[T Float]() Loops[T] {
 		softmaxGradRows: softmaxGradRowsPortable[T],
 		normRows:        normRowsPortable[T], normGradRows: normGradRowsPortable[T],
 		dotRows: dotRowsPortable[T], axpyRows: axpyRowsPortable[T], addRows: addRowsPortable[T],
-		widen: widenPortable[T], dotRowsBFloat16: dotRowsBFloat16Portable[T],
+		widenRows: widenRowsPortable[T], dotRowsBFloat16: dotRowsBFloat16Portable[T],
 		swiGLU: swiGLUPortable[T], swiGLUGrad: swiGLUGradPortable[T], rotate: rotatePortable[T],
 		copyPanelsA: copyPanelsPortable[T](portableRows), copyPanelsB: copyPanelsPortable[T](portableCols),
 		transposeBlocks: transposePortable[T], peak: peakPortable[T],

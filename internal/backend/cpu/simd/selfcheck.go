@@ -82,7 +82,7 @@ func probes(a, b []float32) []probe {
 		{"DotRows", func(l loops, out []float32) { l.DotRows(out[:5], a, cols, y, true) }},
 		{"AxpyRows", func(l loops, out []float32) { l.AxpyRows(out[:n], a, cols, y[:5]) }},
 		{"AddRows", func(l loops, out []float32) { l.AddRows(out[:n], a, cols, 5) }},
-		{"Widen", func(l loops, out []float32) { l.Widen(out[:n], narrow[:n]) }},
+		{"Widen", func(l loops, out []float32) { l.Widen(out, narrow, rows, n, n+3) }},
 		{"DotRowsBFloat16", func(l loops, out []float32) { l.DotRowsBFloat16(out[:5], narrow, 64, y[:48], true) }},
 		{"SwiGLU", func(l loops, out []float32) { l.SwiGLU(out[:n], signed, y) }},
 		{"SwiGLUGrad", func(l loops, out []float32) { l.SwiGLUGrad(out[:n], out[n:2*n], x, signed, y) }},

@@ -49,7 +49,7 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normGradRows = normGradRowsAVX2
 		table.dotRows = dotRowsAVX2
 		table.dotRowsBFloat16 = dotRowsBFloat16AVX2
-		table.widen = widenAVX2
+		table.widenRows = widenRowsAVX2
 		table.axpyRows = axpyRowsAVX2
 		table.addRows = addRowsAVX2
 		table.Tile.Rows = 6
@@ -119,7 +119,7 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normGradRows = normGradRowsAVX512
 		table.dotRows = dotRowsAVX512
 		table.dotRowsBFloat16 = dotRowsBFloat16AVX512
-		table.widen = widenAVX512
+		table.widenRows = widenRowsAVX512
 		table.axpyRows = axpyRowsAVX512
 		table.addRows = addRowsAVX512
 		table.Tile.Rows = 8
@@ -283,7 +283,7 @@ func dotRowsAVX2(y []float32, a []float32, x []float32, stride int, add bool)
 func dotRowsBFloat16AVX2(y []float32, a []uint16, x []float32, stride int, add bool)
 
 //go:noescape
-func widenAVX2(y []float32, x []uint16)
+func widenRowsAVX2(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
 
 //go:noescape
 func axpyRowsAVX2(y []float32, a []float32, x []float32, stride int)
@@ -478,7 +478,7 @@ func dotRowsAVX512(y []float32, a []float32, x []float32, stride int, add bool)
 func dotRowsBFloat16AVX512(y []float32, a []uint16, x []float32, stride int, add bool)
 
 //go:noescape
-func widenAVX512(y []float32, x []uint16)
+func widenRowsAVX512(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
 
 //go:noescape
 func axpyRowsAVX512(y []float32, a []float32, x []float32, stride int)

@@ -49,7 +49,7 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normGradRows = normGradRowsNEON
 		table.dotRows = dotRowsNEON
 		table.dotRowsBFloat16 = dotRowsBFloat16NEON
-		table.widen = widenNEON
+		table.widenRows = widenRowsNEON
 		table.axpyRows = axpyRowsNEON
 		table.addRows = addRowsNEON
 		table.Tile.Rows = 6
@@ -208,7 +208,7 @@ func dotRowsNEON(y []float32, a []float32, x []float32, stride int, add bool)
 func dotRowsBFloat16NEON(y []float32, a []uint16, x []float32, stride int, add bool)
 
 //go:noescape
-func widenNEON(y []float32, x []uint16)
+func widenRowsNEON(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
 
 //go:noescape
 func axpyRowsNEON(y []float32, a []float32, x []float32, stride int)

@@ -105,7 +105,7 @@ type Listener interface {
 	End(Outcome) error
 }
 
-// job is one process's part of a run.
+// job is one process's part of a run. One that only reads the data has no flags, rank or listener.
 type job struct {
 	Request
 	env      *cli.Env
@@ -174,10 +174,10 @@ func (j *job) checkOutputs(context.Context) error {
 	return j.CheckOutputs(inputs)
 }
 
-func (j *job) isRankZero() bool { return j.rank.Index() == 0 }
+func (j *job) isRankZero() bool { return j.rank == nil || j.rank.Index() == 0 }
 
 func (j *job) warn(message string) {
-	if j.isRankZero() {
+	if j.isRankZero() && j.listener != nil {
 		j.listener.Warn(message)
 	}
 }

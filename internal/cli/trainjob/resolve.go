@@ -20,7 +20,7 @@ import (
 	"github.com/gradus-ml/gradus/nn"
 )
 
-func (j *job) given(flag string) bool { return j.Flags.Given(flag) }
+func (j *job) given(flag string) bool { return j.Flags != nil && j.Flags.Given(flag) }
 
 // Rivals are the pairs of flags that say one thing in two ways.
 func Rivals() [][2]string {

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/clitest"
+	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
+)
+
+func TestAnAnswerContinuesTheTemplatesPrompt(t *testing.T) {
+	c := recipetest.CopyCarried(t, "added")
+	c.Write(t, "chat_template.jinja", "{% for m in messages %}{{ m.content }}<|endoftext|>{% endfor %}")
+	got := generate(t, "-ckpt", c.Dir, "-chat", "-system", "a", "-prompt", "b", "-n", "4", "-temperature", "0")
+	want := generate(t, "-ckpt", c.Dir, "-prompt", "a<|endoftext|>b<|endoftext|>", "-n", "4", "-temperature", "0")
+	if !slices.Equal(got.IDs, want.IDs) || got.PromptTokens != want.PromptTokens {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	clitest.Run(t, command(), "-ckpt", c.Dir, "-system", "a").Fails(t, cli.StatusUsage, "-chat")
+}
+
+func TestEachLineIsATurnThatSeesTheEarlierOnes(t *testing.T) {
+	r := recipetest.Kinds()["dense"].Resize(func(s *arch.Sizes) { s.Context = 200 })
+	dir, _ := recipetest.Run(t, r, 8)
+	flags := []string{"-ckpt", dir, "-n", "3", "-temperature", "0", "-ignore-eot"}
+	turns := clitest.JSONLines[report](t, clitest.RunWithInput(t, command(), "\ufeffone\r\n\r\ntwo", append(flags, "-chat", "-json")...).OK(t))
+	if len(turns) != 2 {
+		t.Fatalf("got %+v", turns)
+	}
+	history := "User: one\n\nAssistant: " + turns[0].Text + "<|endoftext|>"
+	for i, prompt := range []string{"User: one\n\nAssistant:", history + "\n\nUser: two\n\nAssistant:"} {
+		if want := generate(t, append(flags, "-prompt", prompt)...); !slices.Equal(turns[i].IDs, want.IDs) || turns[i].PromptTokens != want.PromptTokens {
+			t.Errorf("turn %d is %+v, want %+v", i, turns[i], want)
+		}
+	}
+}
+
+func TestAFullContextDropsTheOldestTurns(t *testing.T) {
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"].Resize(func(s *arch.Sizes) { s.Context = 64 }), 1)
+	r := clitest.RunWithInput(t, command(), strings.Repeat("hello\n", 6), "-ckpt", dir, "-chat", "-n", "2", "-temperature", "0", "-json").OK(t)
+	turns := clitest.JSONLines[report](t, r)
+	if len(turns) != 6 || !strings.Contains(r.Stderr, "oldest turns") || turns[5].PromptTokens > 62 || turns[5].PromptTokens <= turns[0].PromptTokens {
+		t.Errorf("got %+v\n%s", turns, r.Stderr)
+	}
+	clitest.Run(t, command(), "-ckpt", dir, "-chat", "-prompt", strings.Repeat("a", 64)).Fails(t, cli.StatusFailure, "at most 64", "shorten")
+}
