@@ -13,7 +13,7 @@ import (
 
 func TestAnAnswerContinuesTheTemplatesPrompt(t *testing.T) {
 	c := recipetest.CopyCarried(t, "added")
-	c.Write(t, "chat_template.jinja", "{% for m in messages %}{{ m.content }}<|endoftext|>{% endfor %}")
+	c.Write(t, "chat_template.jinja", "{{ bos_token }}{% for m in messages %}{{ m.content }}<|endoftext|>{% endfor %}")
 	got := generate(t, "-ckpt", c.Dir, "-chat", "-system", "a", "-prompt", "b", "-n", "4", "-temperature", "0")
 	want := generate(t, "-ckpt", c.Dir, "-prompt", "a<|endoftext|>b<|endoftext|>", "-n", "4", "-temperature", "0")
 	if !slices.Equal(got.IDs, want.IDs) || got.PromptTokens != want.PromptTokens {
@@ -31,7 +31,7 @@ func TestEachLineIsATurnThatSeesTheEarlierOnes(t *testing.T) {
 		t.Fatalf("got %+v", turns)
 	}
 	history := "User: one\n\nAssistant: " + turns[0].Text + "<|endoftext|>"
-	for i, prompt := range []string{"User: one\n\nAssistant:", history + "\n\nUser: two\n\nAssistant:"} {
+	for i, prompt := range []string{"User: one\n\nAssistant:", history + "User: two\n\nAssistant:"} {
 		if want := generate(t, append(flags, "-prompt", prompt)...); !slices.Equal(turns[i].IDs, want.IDs) || turns[i].PromptTokens != want.PromptTokens {
 			t.Errorf("turn %d is %+v, want %+v", i, turns[i], want)
 		}

@@ -45,7 +45,7 @@ func TestOnlyAnswersAreTrainedOnInAnySchema(t *testing.T) {
 		t.Errorf("on all it began %+v", all[0])
 	}
 	r := d.try(epoch, "-data @chats.jsonl -seq 26").OK(t)
-	wantPhrases(t, r.Stdout+r.Stderr, "30 cut", "rows of 26 tokens cut", "⟦")
+	wantPhrases(t, r.Stdout+r.Stderr, "28 cut", "rows of 26 tokens cut", "⟦")
 	d.try(epoch, "-data @chats.jsonl -seq 8").Fails(t, cli.StatusFailure, "-seq")
 }
 

@@ -82,7 +82,7 @@ func TestThreadsAndWatchingChangeNoBit(t *testing.T) {
 	d := newWorkDir(t)
 	for name, model := range models {
 		common := model + " -steps 3 -no-save -sample-tokens 2 -val-share 0.1"
-		if !testing.Short() {
+		if !testing.Short() && !strings.Contains(model, "-ckpt") {
 			common += " -batch 16 -width 48" // enough work to be divided
 		}
 		want := d.run(common, quiet)

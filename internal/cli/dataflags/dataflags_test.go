@@ -15,13 +15,14 @@ func TestResumeKeepsWhatIsNotGiven(t *testing.T) {
 	var s Settings
 	command := cli.Command{Name: "test", Setup: func(f *cli.Flags) cli.Action {
 		s.Declare(f)
+		s.DeclareChat(f)
 		return func(context.Context, *cli.Env, []string) error {
-			s.Resume(f, Settings{"jsonl", "body", "gbk", true, "old"})
+			s.Resume(f, Settings{"jsonl", "body", "gbk", true, "old", "q", "a", "all", ""})
 			return nil
 		}
 	}}
-	clitest.Run(t, command, "-field", "text", "-scratch", "new").OK(t)
-	if want := (Settings{"jsonl", "text", "gbk", true, "new"}); s != want {
+	clitest.Run(t, command, "-field", "text", "-scratch", "new", "-train-on", "answers").OK(t)
+	if want := (Settings{"jsonl", "text", "gbk", true, "new", "q", "a", "answers", ""}); s != want {
 		t.Errorf("got %+v", s)
 	}
 }

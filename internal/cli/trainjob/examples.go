@@ -156,6 +156,7 @@ func (j *job) chooseExamples(training, heldOut *data.Examples) error {
 			shown.Write(text)
 		}
 	}
-	j.read.Chats.First = strings.ToValidUTF8(shown.String(), "\ufffd")
+	spelled := strings.ReplaceAll(shown.String(), "\xff", "<|endoftext|>") // the byte tokenizer's
+	j.read.Chats.First = strings.ToValidUTF8(spelled, "\ufffd")
 	return err
 }
