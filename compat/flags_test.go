@@ -54,7 +54,7 @@ func flagFacts(s *shell, command string) (facts []string) {
 // valueKinds gives a flag a value that only text accepts, and reads what the refusal asks for.
 func valueKinds(s *shell, command, name string) []string {
 	_, stderr, status := s.try(command + " " + name + "=? -version")
-	if status == 0 {
+	if status == 0 || name == "-config" { // which is read at once
 		return []string{"text"}
 	}
 	if match := wantedValue.FindStringSubmatch(stderr); match != nil {

@@ -143,8 +143,8 @@ func (j *job) chooseExamples(training, heldOut *data.Examples) error {
 	j.prompt = asked.IDs[:asked.Prompt]
 
 	var shown strings.Builder
-	for start, end := 0, 0; start < len(first.IDs); start = end {
-		end = len(first.IDs)
+	for start := 0; start < len(first.IDs); {
+		end := len(first.IDs)
 		if n := slices.Index(first.Trained[start:], !first.Trained[start]); n >= 0 {
 			end = start + n
 		}
@@ -155,6 +155,7 @@ func (j *job) chooseExamples(training, heldOut *data.Examples) error {
 		} else {
 			shown.Write(text)
 		}
+		start = end
 	}
 	spelled := strings.ReplaceAll(shown.String(), "\xff", "<|endoftext|>") // the byte tokenizer's
 	j.read.Chats.First = strings.ToValidUTF8(spelled, "\ufffd")
