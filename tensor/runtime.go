@@ -28,6 +28,10 @@ type RuntimeOptions struct {
 	// BLAS, if set, computes the float32 matrix products. Results may then
 	// depend on the number of threads.
 	BLAS blas.Float32
+	// MixedPrecision makes training faster by rounding the operands of its large matrix products to 16 bits.
+	// All that is stored stays float32, and so do the passes that only predict. It does nothing beside BLAS,
+	// or on a processor that would gain nothing: see [Runtime.MixedPrecision].
+	MixedPrecision bool
 	// Warn, if set, is told when the fastest kernel set fails its check at start-up, and a slower one is used.
 	Warn func(message string)
 }
@@ -37,7 +41,7 @@ func NewRuntime(options RuntimeOptions) (*Runtime, error) {
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
-	engine, err := cpu.New(cpu.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Warn: options.Warn})
+	engine, err := cpu.New(cpu.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Mixed: options.MixedPrecision, Warn: options.Warn})
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +60,9 @@ var defaultRuntime = sync.OnceValue(func() *Runtime {
 
 // Threads returns the number of threads.
 func (r *Runtime) Threads() int { return (*compute.Runtime)(r).CPU().Threads() }
+
+// MixedPrecision reports whether training uses mixed precision.
+func (r *Runtime) MixedPrecision() bool { return (*compute.Runtime)(r).CPU().Mixed() != "" }
 
 // Kernel returns the name of the kernel set.
 func (r *Runtime) Kernel() string { return (*compute.Runtime)(r).CPU().Name() }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,7 @@ const (
 type gemmFlags struct {
 	rows, width, vocab, rounds int
 	sample                     time.Duration
+	precision                  string
 }
 
 func gemmCommand() cli.Command {
@@ -28,7 +30,7 @@ func gemmCommand() cli.Command {
 		Summary: "Time the matrix products of GPT-2's linear layers.",
 		Usage:   "[flags]",
 		Details: "Each product alternates with a loop of multiply-adds that never leaves the registers, so the\n" +
-			"share of that peak holds even when the machine's speed drifts. Figures are medians of the rounds.\n" +
+			"share of that float32 peak holds even when the machine's speed drifts. Figures are medians of the rounds.\n" +
 			"The gonum column is the portable kernel set, on at most 1024 of each dimension.",
 		Examples: []string{"bench gemm", "bench gemm -rows 1024 -threads 1 -json"},
 		Setup: func(f *cli.Flags) cli.Action {
@@ -37,6 +39,7 @@ func gemmCommand() cli.Command {
 			f.CountVar(&g.rows, "rows", 256, 1, "`N` tokens in a batch")
 			f.CountVar(&g.width, "width", 768, 1, "the model's width, `N`")
 			f.CountVar(&g.vocab, "vocab", 50257, 1, "`N` tokens in the vocabulary")
+			declarePrecision(f, &g.precision, "float32")
 			f.Group("Timing")
 			f.CountVar(&g.rounds, "rounds", 7, 1, "time each product `N` times")
 			f.DurationVar(&g.sample, "round-time", 20*time.Millisecond, "repeat a product for at least `TIME` in each round")
@@ -74,7 +77,7 @@ func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	if err := cli.CheckMemory("the largest product", 4*values, "lower -rows, -width or -vocab"); err != nil {
 		return err
 	}
-	engine, err := cpu.New(cpu.Options{Threads: env.Threads, Warn: env.Warn})
+	engine, err := cpu.New(cpu.Options{Threads: env.Threads, Mixed: g.precision == "mixed", Warn: env.Warn})
 	if err != nil {
 		return err
 	}
@@ -82,7 +85,7 @@ func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	env.Printf("kernel %s, threads %d; speeds in GFLOP/s\n", engine.Name(), engine.Threads())
+	env.Printf("kernel %s, threads %d; speeds in GFLOP/s\n", cmp.Or(engine.Mixed(), engine.Name()), engine.Threads())
 	env.Printf("%-11s %-11s %6s %6s %6s %8s %8s %6s %7s\n", "layer", "form", "m", "n", "k", "gradus", "peak", "share", "gonum")
 	for _, layer := range []struct {
 		name    string

@@ -11,11 +11,13 @@ import (
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 type gruBench struct {
 	batch, seq, width int
 	warmup, steps     int
+	precision         string
 }
 
 type gruResult struct {
@@ -43,6 +45,7 @@ func gruCommand() cli.Command {
 			f.CountVar(&b.batch, "batch", 64, 1, "`N` rows in a batch")
 			f.CountVar(&b.seq, "seq", 128, 1, "`N` steps in a row")
 			f.CountVar(&b.width, "width", 512, 1, "`N` values in the state")
+			declarePrecision(f, &b.precision, "float32")
 			f.Group("Timing")
 			f.CountVar(&b.warmup, "warmup", 3, 0, "first run `N` steps that don't count")
 			f.CountVar(&b.steps, "steps", 10, 1, "time `N` steps")
@@ -57,7 +60,7 @@ func (b gruBench) run(ctx context.Context, env *cli.Env) error {
 	if memory, err := sysmem.Read(); err == nil && 4*(12*activations+6*weights) > float64(memory.Available) {
 		return cli.Usagef("these sizes need more than the %s of free memory: lower -batch, -seq or -width", cli.FormatSize(memory.Available))
 	}
-	runtime, err := env.Runtime()
+	runtime, err := tensor.NewRuntime(tensor.RuntimeOptions{Threads: env.Threads, MixedPrecision: b.precision == "mixed", Warn: env.Warn})
 	if err != nil {
 		return err
 	}

@@ -13,9 +13,14 @@ func command() cli.Command {
 		Examples: []string{"bench gemm", "bench gemm -threads 1 -json"},
 		Subcommands: []cli.Command{
 			gemmCommand(),
+			scalingCommand(),
 			gruCommand(),
 			sparseCommand(),
 			remoteCommand(),
 		},
 	}
+}
+
+func declarePrecision(f *cli.Flags, precision *string, usual string) {
+	f.ChoiceVar(precision, "precision", usual, []string{"mixed", "float32"}, "the `PRECISION` of large matrix products, as for train")
 }

@@ -20,6 +20,14 @@ func describe(plan trainjob.Plan) string {
 	if plan.Ranks > 1 {
 		text += fmt.Sprintf(" in each of %d ranks", plan.Ranks)
 	}
+	switch {
+	case plan.Int16 != "":
+		text += fmt.Sprintf(", in mixed precision (%s)", plan.Int16)
+	case plan.Precision == trainjob.Mixed:
+		text += ", in float32, since mixed precision is no faster here"
+	default:
+		text += ", in float32"
+	}
 	for _, line := range [][2]string{
 		{"model", describeModel(plan)},
 		{"data", fmt.Sprintf("%s; %s to train on", describeInput(plan.Training), tokens(plan.TrainTokens))},

@@ -85,6 +85,7 @@ func (o *options) declareRecipe(f *cli.Flags) {
 	f.Float64Var(&s.WeightDecay, "weight-decay", 0, "AdamW's `DECAY`, on matrices only (default: 0.1, or 0.01 for fine-tuning)")
 	f.Float64Var(&s.Clip, "clip", 1, "clip the gradient to this global `NORM`; 0 never")
 	f.Float64Var(&s.Dropout, "dropout", 0, "the dropout `RATE`")
+	f.ChoiceVar(&s.Precision, "precision", "", []string{trainjob.Mixed, trainjob.Float32}, "the `PRECISION` of large matrix products; mixed, the default, rounds their operands to 16 bits")
 	f.Uint64Var(&s.Seed, "seed", 1337, "the `SEED` of new weights, the data's order, dropout and samples")
 	f.ChoiceVar(&s.Preset, "preset", "", []string{trainjob.PresetLLMC}, "follow llm.c's CPU trainer in optimizer, batch order, validation and length, by `NAME`")
 }

@@ -58,6 +58,7 @@ type startLine struct {
 	TrainTokens int64   `json:"train_tokens"`
 	ValTokens   int64   `json:"val_tokens"`
 	Trainable   int64   `json:"trainable"`
+	Precision   string  `json:"precision"`
 }
 
 type examplesLine struct {
@@ -91,7 +92,10 @@ func (p *printer) Start(plan trainjob.Plan) {
 	memory := plan.Forecast
 	line := startLine{
 		"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk,
-		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable,
+		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable, trainjob.Float32,
+	}
+	if plan.Int16 != "" {
+		line.Precision = trainjob.Mixed
 	}
 	p.show(line, "%s", p.fit(describe(plan)))
 	if plan.Chats != nil && plan.FirstStep == 0 {

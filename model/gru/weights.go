@@ -78,7 +78,7 @@ func (r *recurrence[T]) multiply(e *cpu.Engine, dst, a cpu.Matrix[T], slot int, 
 	if r.packed[slot] != nil {
 		cpu.MultiplyPacked(e, dst, a, r.packed[slot], ep)
 	} else {
-		cpu.Multiply(e, dst, a, r.plain[slot], ep)
+		cpu.Multiply(e.Exact(), dst, a, r.plain[slot], ep) // or its rows, which follow the threads, would decide its precision
 	}
 }
 

@@ -3,6 +3,7 @@ package cpu
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/backend"
@@ -27,7 +28,7 @@ func benchMatrix(rows, cols int) Matrix[float32] { return RowMajor(benchValues(r
 // bench times op, which does the given amount of work, in billions of unit.
 func bench(b *testing.B, name, unit string, work float64, op func(e *Engine)) {
 	b.Run(name, func(b *testing.B) {
-		e := newEngine(b, Options{})
+		e := newEngine(b, Options{Mixed: strings.HasPrefix(name, "mixed/")})
 		op(e)
 		b.ReportAllocs()
 		for b.Loop() {
@@ -41,10 +42,13 @@ func BenchmarkLinear(b *testing.B) {
 	for _, shape := range [][3]int{{768, 128, 512}, {768, 512, 128}, {256, 768, 3072}, {256, 3072, 768}, {4096, 768, 2304}, {256, 768, 50257}} {
 		rows, in, out := shape[0], shape[1], shape[2]
 		x, w, y, none := benchMatrix(rows, in), benchMatrix(out, in), benchMatrix(rows, out), Epilogue[float32]{}
-		name, work := fmt.Sprintf("%dx%dx%d/", rows, in, out), 2*float64(rows)*float64(in*out)
-		bench(b, name+"forward", "GFLOP/s", work, func(e *Engine) { Multiply(e, y, x, w.T(), none) })
-		bench(b, name+"input", "GFLOP/s", work, func(e *Engine) { Multiply(e, x, y, w, none) })
-		bench(b, name+"weight", "GFLOP/s", work, func(e *Engine) { Multiply(e, w, y.T(), x, none) })
+		dx, dw := benchMatrix(rows, in), benchMatrix(out, in)
+		for _, precision := range []string{"float32", "mixed"} {
+			name, work := fmt.Sprintf("%s/%dx%dx%d/", precision, rows, in, out), 2*float64(rows)*float64(in*out)
+			bench(b, name+"forward", "GFLOP/s", work, func(e *Engine) { Multiply(e, y, x, w.T(), none) })
+			bench(b, name+"input", "GFLOP/s", work, func(e *Engine) { Multiply(e, dx, y, w, none) })
+			bench(b, name+"weight", "GFLOP/s", work, func(e *Engine) { Multiply(e, dw, y.T(), x, none) })
+		}
 	}
 }
 

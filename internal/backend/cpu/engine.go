@@ -12,12 +12,14 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
 
 	"gonum.org/v1/gonum/blas"
 
+	"github.com/gradus-ml/gradus/internal/backend/cpu/mixed"
 	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/internal/backend/cpu/workers"
 	"github.com/gradus-ml/gradus/internal/core/pool"
@@ -34,10 +36,12 @@ const setVariable = "GRADUS_KERNEL"
 
 // Options configures an Engine. The zero value suits most uses.
 type Options struct {
-	Threads int          // 0 means every CPU that the process may use
-	Set     string       // empty means $GRADUS_KERNEL, or else the best that the processor can run
-	BLAS    blas.Float32 // if not nil, does the float32 products of Multiply
-	Warn    func(string) // nil means standard error
+	Threads int           // 0 means every CPU that the process may use
+	Team    *workers.Team // if not nil, in place of Threads
+	Set     string        // empty means $GRADUS_KERNEL, or else the best that the processor can run
+	BLAS    blas.Float32  // if not nil, does the float32 products of Multiply
+	Mixed   bool          // does large float32 products in int16, where that is faster
+	Warn    func(string)  // nil means standard error
 }
 
 // An Engine holds the threads, the buffers and the kernel set that operations run on.
@@ -48,6 +52,8 @@ type Engine struct {
 	pool   *pool.Pool
 	team   *workers.Team
 	serial *Engine
+	mixed  *mixed.Kernels // nil for float32 products
+	exact  *Engine
 }
 
 // New returns an engine, or an error if the options ask for what this machine can't do.
@@ -68,11 +74,25 @@ func New(o Options) (*Engine, error) {
 	if set.Warning != "" {
 		set.Warn(set.Warning)
 	}
-	serial := &Engine{set: set, blas: o.BLAS, pool: pool.New(), team: workers.New(1)}
-	serial.serial = serial
-	e := *serial
-	e.team = workers.New(o.Threads)
-	return &e, nil
+	team := cmp.Or(o.Team, workers.New(o.Threads))
+	e := withSerial(Engine{set: set, blas: o.BLAS, pool: pool.New(), team: team})
+	if o.Mixed && o.BLAS == nil {
+		fast := *e
+		if fast.mixed = mixed.For(set); fast.mixed != nil {
+			exact := e
+			e = withSerial(fast)
+			e.exact, e.serial.exact = exact, exact.serial
+		}
+	}
+	return e, nil
+}
+
+func withSerial(e Engine) *Engine {
+	serial := e
+	serial.team = workers.New(1)
+	serial.serial, e.serial = &serial, &serial
+	serial.exact, e.exact = &serial, &e
+	return &e
 }
 
 func selectSet(name string) (*simd.Set, error) {
@@ -88,6 +108,17 @@ func selectSet(name string) (*simd.Set, error) {
 
 // Name returns the name of the kernel set, such as "avx2".
 func (e *Engine) Name() string { return e.set.Name }
+
+// Mixed returns the name of the int16 kernels, or "" if all products are float32.
+func (e *Engine) Mixed() string {
+	if e.mixed == nil {
+		return ""
+	}
+	return e.mixed.Name
+}
+
+// Exact returns an engine with the same threads and pool, all of whose products are float32.
+func (e *Engine) Exact() *Engine { return e.exact }
 
 // Threads returns how many threads share an operation.
 func (e *Engine) Threads() int { return e.team.Threads() }

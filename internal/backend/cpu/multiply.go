@@ -39,6 +39,8 @@ func Multiply[T Float](e *Engine, c, a, b Matrix[T], ep Epilogue[T]) {
 	case c.Rows == 0 || c.Cols == 0:
 	case a.Cols == 0:
 		ep.start(loops, c, 0)
+	case isFloat32[T]() && e.suitsMixed(c.Rows, c.Cols, a.Cols):
+		multiplyMixed(e, single(c), single(a), lines{wide: single(b).T(), right: true}, any(ep).(Epilogue[float32]))
 	case pluggedBLAS[T](e) && suitsBLAS(e, a, b):
 		multiplyPlugged(e, c, a, b, ep)
 	case suitsVectors(a, b):
@@ -52,6 +54,8 @@ func Multiply[T Float](e *Engine, c, a, b Matrix[T], ep Epilogue[T]) {
 		p.run(e)
 	}
 }
+
+func single[T Float](m Matrix[T]) Matrix[float32] { return any(m).(Matrix[float32]) }
 
 func checkProduct[T Float](op string, c, a Matrix[T], depth, cols int, ep Epilogue[T]) {
 	if a.Cols != depth || c.Rows != a.Rows || c.Cols != cols {
@@ -70,12 +74,17 @@ type Packed[T Float] struct {
 	set         *simd.Set // nil if data is a row-major copy
 	data        []T
 	depth, cols int
+	rounded     bool // data holds the runs of a mixed product
 }
 
 // Pack copies b for [MultiplyPacked], which pays when many products of few rows share it.
 func Pack[T Float](e *Engine, b Matrix[T]) *Packed[T] {
 	b = b.checked("Pack")
 	p := &Packed[T]{pool: e.pool, depth: b.Rows, cols: b.Cols}
+	if isFloat32[T]() && e.suitsMixed(b.Cols, b.Cols, b.Rows) {
+		p.set, p.rounded, p.data = e.set, true, any(roundWhole(e, single(b))).([]T)
+		return p
+	}
 	if !hasTiles[T](e) || pluggedBLAS[T](e) || b.Rows == 0 {
 		p.data = pool.Get[T](e.pool, b.Rows*b.Cols)
 		gatherAll(e, p.data, b)
@@ -112,6 +121,10 @@ func MultiplyPacked[T Float](e *Engine, c, a Matrix[T], b *Packed[T], ep Epilogu
 	}
 	if b.set.Name != e.set.Name || b.data == nil {
 		panic("cpu: " + op + ": the operand was released, or packed for another kernel set")
+	}
+	if b.rounded {
+		multiplyRounded(e, single(c), single(a), any(b.data).([]float32), any(ep).(Epilogue[float32]))
+		return
 	}
 	p := product[T]{loops: simd.For[T](e.set), c: c, a: a, packedB: b.data, ep: ep}
 	p.run(e)

@@ -13,6 +13,8 @@ func multiplyBFloat16[T Float](e *Engine, c, a Matrix[T], b Matrix[uint16], ep E
 	checkProduct(op, c, a, b.Rows, b.Cols, ep)
 	ours := c.Rows > 0 && c.Cols > 1 && a.Cols > 0 && !pluggedBLAS[T](e)
 	switch {
+	case isFloat32[T]() && e.suitsMixed(c.Rows, c.Cols, a.Cols):
+		multiplyMixed(e, single(c), single(a), lines{narrow: b.T(), right: true}, any(ep).(Epilogue[float32]))
 	case ours && suitsVectors(a, b) && a.ColStride == 1 && b.RowStride == 1 && (b.Rows|b.ColStride)%simd.BFloat16Run == 0:
 		multiplyVectorsBFloat16(e, c, a, b, ep)
 	case ours && !suitsVectors(a, b) && hasTiles[T](e):

@@ -52,7 +52,8 @@ type Request struct {
 type Plan struct {
 	Settings
 	Kernel    string
-	Threads   int // of this process
+	Int16     string // the kernels of mixed precision, if it is in use
+	Threads   int    // of this process
 	Ranks     int
 	Model     arch.Recipe
 	Params    int64
@@ -209,7 +210,7 @@ func (j *job) makeRuntimes(context.Context) error {
 		threads = cmp.Or(j.env.Threads, j.rank.Threads())
 	}
 	for i := range j.settings.Replicas {
-		options := cpu.Options{Threads: max(1, threads/j.settings.Replicas), Warn: func(string) {}}
+		options := cpu.Options{Threads: max(1, threads/j.settings.Replicas), Mixed: j.settings.Precision == Mixed, Warn: func(string) {}}
 		if i == 0 {
 			options.Warn = j.env.Warn
 		}
@@ -226,7 +227,7 @@ func (j *job) engine() *cpu.Engine { return (*compute.Runtime)(j.runtimes[0]).CP
 
 func (j *job) plan() Plan {
 	return Plan{
-		Settings: j.settings, Kernel: j.engine().Name(), Threads: j.engine().Threads() * len(j.runtimes), Ranks: j.ranks,
+		Settings: j.settings, Kernel: j.engine().Name(), Int16: j.engine().Mixed(), Threads: j.engine().Threads() * len(j.runtimes), Ranks: j.ranks,
 		Model: j.model, Params: j.params, Trainable: j.trainable, FirstStep: j.firstStep, Endless: j.settings.Steps == endless,
 		DataPlan: j.read, Epochs: j.epochs(), EpochSteps: float64(j.rows.Len()) / float64(j.settings.rows()),
 		Rate: j.settings.highestRate(j.firstStep), Dir: j.outcome.Dir, Forecast: j.memory,

@@ -21,6 +21,12 @@ import (
 // PresetLLMC follows llm.c's CPU trainer.
 const PresetLLMC = "llmc"
 
+// The values of -precision.
+const (
+	Mixed   = "mixed"
+	Float32 = "float32"
+)
+
 // Settings are what a run keeps in each save, and what resuming goes on with.
 // A field's JSON name is its flag's, with _ for -.
 //
@@ -52,6 +58,7 @@ type Settings struct {
 	Dropout     float64 `json:"dropout"`
 	Seed        uint64  `json:"seed,string"` // many readers round a number above 2⁵³
 	RegrowEvery int     `json:"regrow_every"`
+	Precision   string  `json:"precision,omitempty"` // empty means Float32
 
 	ValEvery     int      `json:"val_every"`
 	ValBatches   int      `json:"val_batches"`
@@ -132,6 +139,9 @@ func parseSettings(text []byte, model arch.Recipe) (s Settings, err error) {
 	if s.HeldOutSeq < 0 || s.HeldOutSeq > mostTokens || s.HeldOutSeq > 0 && (s.HeldOut%int64(s.HeldOutSeq) != 0 || s.HeldOut >= s.HeldOutOf) {
 		return s, errors.New("its held_out_seq or held_out_of is impossible")
 	}
+	if s.Precision != "" && s.Precision != Mixed && s.Precision != Float32 {
+		return s, fmt.Errorf("its precision of %.20q may be from a newer gradus", s.Precision)
+	}
 	if s.HeldOutExamples < 0 || s.HeldOutExamples > s.Examples {
 		return s, errors.New("its held_out_examples is impossible")
 	}
@@ -194,7 +204,7 @@ const smallModel = 5_000_000
 // defaults returns the settings of a new run that don't depend on its length.
 func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) Settings {
 	s := Settings{
-		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337, DataVersion: dataVersion,
+		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337, Precision: Mixed, DataVersion: dataVersion,
 		RegrowEvery: 100, RegrowFraction: 0.3, RegrowSpan: 0.75,
 		Schedule: string(optim.Cosine), LRFloor: 0.1, WeightDecay: 0.1, Clip: 1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8,
 		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: Duration(10 * time.Minute),
@@ -219,6 +229,7 @@ func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) S
 	if preset == PresetLLMC {
 		s.Steps, s.ValEvery, s.ValBatches, s.SampleEvery, s.SampleTokens = 41, 10, 5, 20, 63
 		s.Schedule, s.LR, s.WeightDecay, s.Clip, s.Beta2 = string(optim.Constant), 1e-4, 0, 0, 0.999
+		s.Precision = Float32
 	}
 	return s
 }

@@ -11,10 +11,21 @@ import (
 type Runtime struct {
 	cpu     *cpu.Engine
 	backend backend.Backend
+	exact   *Runtime
 }
 
 // New returns a runtime. Its back end may be the CPU itself.
-func New(cpu *cpu.Engine, b backend.Backend) *Runtime { return &Runtime{cpu, b} }
+func New(cpu *cpu.Engine, b backend.Backend) *Runtime {
+	r := &Runtime{cpu: cpu, backend: b}
+	r.exact = r
+	if cpu.Mixed() != "" && !r.OnDevice() {
+		r.exact = New(cpu.Exact(), cpu.Exact())
+	}
+	return r
+}
+
+// Exact returns a runtime with the same threads and memory, and no mixed precision.
+func (r *Runtime) Exact() *Runtime { return r.exact }
 
 // CPU returns the host's threads, pool and kernels.
 func (r *Runtime) CPU() *cpu.Engine { return r.cpu }

@@ -58,7 +58,7 @@ func Begin(name string, inputs ...*Var) (c *Call) {
 
 // begin is Begin where the lock is held.
 func (t *Tape) begin(name string, inputs ...*Var) *Call {
-	c := &Call{tape: t, on: t.options.Runtime.For(inputs[0].dtype), name: name, scope: t.scope, inputs: make([]operand, len(inputs))}
+	c := &Call{tape: t, on: t.runtime().For(inputs[0].dtype), name: name, scope: t.scope, inputs: make([]operand, len(inputs))}
 	for i, v := range inputs {
 		if v == nil {
 			continue

@@ -21,7 +21,7 @@ func (t *Tape) newResult(on backend.Backend, dtype array.DType, n int) array.Buf
 }
 
 func (t *Tape) checkResult(on backend.Backend, check func()) {
-	if on == backend.Backend(t.options.Runtime.CPU()) {
+	if on == backend.Backend(t.runtime().CPU()) {
 		check()
 	} else {
 		t.checks = append(t.checks, check)
@@ -30,7 +30,7 @@ func (t *Tape) checkResult(on backend.Backend, check func()) {
 
 // wait lets the back end catch up, and runs the checks that waited for it.
 func (t *Tape) wait() {
-	Stop(t.options.Runtime.Wait())
+	Stop(t.runtime().Wait())
 	checks := t.checks
 	t.checks = nil
 	for _, check := range checks {

@@ -28,7 +28,7 @@ func (v *Var) fingerprint() array.Buffer {
 	}
 	memory := t.pin(v.store)
 	defer t.unpin(v.store)
-	on := t.options.Runtime.Holder(memory)
+	on := t.runtime().Holder(memory)
 	sample, ids := t.newResult(on, v.dtype, len(places)), t.borrow(on, array.Int32, len(places))
 	defer t.free(ids)
 	array.Convert(ids, array.Wrap(places))

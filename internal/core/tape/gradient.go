@@ -90,7 +90,7 @@ func (c *Call) deferredGradient(on backend.Backend, i int) array.Buffer {
 
 // gradientHolder returns where input i's gradient lives. An activation's lives with its first writer.
 func (c *Call) gradientHolder(i int, writer backend.Backend) backend.Backend {
-	runtime := c.tape.options.Runtime
+	runtime := c.tape.runtime()
 	switch g := c.inputs[i].gradient; {
 	case g.param != nil && g.param.Keeper() != nil:
 		return runtime.CPU()
@@ -127,7 +127,7 @@ func (c *Call) openGradient(on backend.Backend, i int) (buffer array.Buffer, add
 }
 
 func (c *Call) accumulate(i int, values array.Buffer) {
-	on := c.gradientHolder(i, c.tape.options.Runtime.Holder(values))
+	on := c.gradientHolder(i, c.tape.runtime().Holder(values))
 	gradient, add := c.openGradient(on, i)
 	on.Math(c.DType(i)).Scale(gradient, c.fetch(on, values), 1, add)
 }

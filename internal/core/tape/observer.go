@@ -22,6 +22,27 @@ type Event struct {
 	Duration time.Duration
 	Flops    float64
 	Bytes    int64 // of activations, gradients and temporaries that the pass holds as the call ends
+	Moved    int64 // roughly the bytes that the call read and wrote
+}
+
+// moved counts each operand once, and in backward its gradient too.
+func (c *Call) moved() (bytes int64) {
+	for _, operands := range [][]operand{c.inputs, c.outputs} {
+		for _, v := range operands {
+			if v.dtype != 0 {
+				bytes += int64(v.layout.Size()) * int64(v.dtype.Size())
+			}
+		}
+	}
+	for _, s := range c.saved {
+		if s.buffer.Len() > 0 {
+			bytes += int64(s.buffer.Len()) * int64(s.buffer.DType().Size())
+		}
+	}
+	if c.reversed {
+		bytes *= 2
+	}
+	return bytes
 }
 
 func (c *Call) report() {
@@ -30,9 +51,9 @@ func (c *Call) report() {
 	}
 	event := Event{
 		Op: c.name, Backward: c.reversed, Start: c.started, Duration: time.Since(c.started),
-		Flops: c.flops, Bytes: c.tape.held,
+		Flops: c.flops, Bytes: c.tape.held, Moved: c.moved(),
 	}
-	if runtime := c.tape.options.Runtime; runtime.OnDevice() {
+	if runtime := c.tape.runtime(); runtime.OnDevice() {
 		_ = runtime.Wait() // so that the time is this call's. The pass's own wait reports a failure.
 		event.Duration, event.FellBack = time.Since(c.started), c.usedCPU || c.on == backend.Backend(runtime.CPU())
 	}

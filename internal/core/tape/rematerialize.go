@@ -48,7 +48,7 @@ func (r *rematerialized) Take() (array.Buffer, error) {
 	for i, s := range r.from {
 		from[i] = r.tape.pin(s)
 	}
-	result := r.tape.options.Runtime.Holder(from[0]).Borrow(from[0].DType(), from[0].Len())
+	result := r.tape.runtime().Holder(from[0]).Borrow(from[0].DType(), from[0].Len())
 	r.compute(result, from)
 	return result, nil
 }

@@ -192,7 +192,7 @@ func (c *Call) replay(outer []*Var, before array.Buffer, forward func() *Var) {
 			"the function gave another shape or type the second time: it must do the same both times")
 	}
 	after := out.fingerprint()
-	t.checkResult(t.options.Runtime.Holder(after), func() {
+	t.checkResult(t.runtime().Holder(after), func() {
 		if !resemble(before, after) {
 			Fail("Recompute", nil, "the function gave other values the second time: it must not read a variable or a weight that has changed since")
 		}

@@ -10,7 +10,7 @@ import (
 // the same name, on the CPU: what lies on a device is copied, and the profile says so.
 
 // Engine returns the CPU's threads and kernels.
-func (c *Call) Engine() *cpu.Engine { return c.tape.options.Runtime.CPU() }
+func (c *Call) Engine() *cpu.Engine { return c.tape.runtime().CPU() }
 
 func (c *Call) cpu() backend.Backend {
 	c.usedCPU = true

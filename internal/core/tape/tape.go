@@ -106,6 +106,14 @@ func (t *Tape) Original() *Tape {
 	return t.self
 }
 
+// runtime keeps mixed precision to training, so that a validation loss or a prediction is the model's own.
+func (t *Tape) runtime() *compute.Runtime {
+	if t.training {
+		return t.options.Runtime
+	}
+	return t.options.Runtime.Exact()
+}
+
 // Training reports whether the pass under way was started by Backward.
 func (t *Tape) Training() bool { return t.training }
 

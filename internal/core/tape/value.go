@@ -150,7 +150,7 @@ func (v *Var) snapshot(op string) *array.Array {
 	buffer := v.tape.pin(s)
 	defer v.tape.unpin(s)
 	copied := backend.Contiguous(array.Alloc(v.dtype, v.layout.Size()), v.layout.Shape...)
-	v.tape.options.Runtime.CPU().Copy(copied, backend.View{Data: buffer.Host(), Layout: v.layout})
+	v.tape.runtime().CPU().Copy(copied, backend.View{Data: buffer.Host(), Layout: v.layout})
 	return array.New(copied.Data, copied.Layout)
 }
 
@@ -207,7 +207,7 @@ func (t *Tape) poison(buffer array.Buffer) {
 func (t *Tape) free(buffer array.Buffer) {
 	t.held -= int64(buffer.Size())
 	t.poison(buffer)
-	t.options.Runtime.Holder(buffer).Return(buffer)
+	t.runtime().Holder(buffer).Return(buffer)
 }
 
 func (t *Tape) newStore(on backend.Backend, dtype array.DType, n int) *store {
@@ -238,7 +238,7 @@ func (t *Tape) pin(s *store) array.Buffer {
 		Stop(err)
 		return buffer
 	case s.param != nil:
-		return s.param.MemoryOn(t.options.Runtime.For(s.param.DType()), param.Values)
+		return s.param.MemoryOn(t.runtime().For(s.param.DType()), param.Values)
 	case s.stashed != nil:
 		stashed := s.stashed
 		s.stashed, s.pooled = nil, false // Nothing is left to release if Take fails.

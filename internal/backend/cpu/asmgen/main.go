@@ -26,6 +26,7 @@ import (
 func packages() []vec.Package {
 	return []vec.Package{
 		{Name: "simd", Table: "Loops[float32]", Kernels: simdKernels},
+		{Name: "mixed", Table: "Kernels", Kernels: mixedKernels},
 		{Name: "csr", Table: "Kernels", Kernels: sparseKernels},
 		{Name: "gates", Table: "kernels[float32]", Kernels: gateKernels},
 	}

@@ -93,12 +93,7 @@ func strip(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) 
 // tile multiplies A's panel by one of B, into the columns of C from col on.
 func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader, col vec.Int) {
 	width := vectors * k.Lanes
-	eachRowOfC(k, rows, col, func(_ int, c vec.Ptr) {
-		for j := 0; j < width; j += lineValues {
-			c.At(j).Prefetch()
-		}
-		c.At(width - 1).Prefetch()
-	})
+	prefetchTile(k, rows, width, col)
 
 	sums := make([][]vec.Vec, rows)
 	for i := range sums {
@@ -121,7 +116,18 @@ func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) p
 		a.endTurn(steps)
 	})
 	cols := k.Int("cols").Minus(col)
-	k.IfElse(cols.AtLeast(width), func() { storeTile(k, sums, col) }, func() { storeNarrowTile(k, sums, col, cols) })
+	k.IfElse(cols.AtLeast(width), func() { storeTile(k, sums, col) }, func() {
+		storeNarrowTile(k, sums, col, cols, func() vec.Int { return k.NewInt(rows) })
+	})
+}
+
+func prefetchTile(k *vec.Kernel, rows, width int, col vec.Int) {
+	eachRowOfC(k, rows, col, func(_ int, c vec.Ptr) {
+		for j := 0; j < width; j += lineValues {
+			c.At(j).Prefetch()
+		}
+		c.At(width - 1).Prefetch()
+	})
 }
 
 func loadVectors(k *vec.Kernel, p vec.Ptr, n int) []vec.Vec {
@@ -165,7 +171,7 @@ func storeTile(k *vec.Kernel, sums [][]vec.Vec, col vec.Int) {
 }
 
 // storeNarrowTile writes the ragged right edge of C, by way of the stack so that one small loop serves every width.
-func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec, col, cols vec.Int) {
+func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec, col, cols vec.Int, rows func() vec.Int) {
 	width := len(sums[0]) * k.Lanes
 	spill := k.Local(len(sums) * width)
 	for i, row := range sums {
@@ -174,7 +180,7 @@ func storeNarrowTile(k *vec.Kernel, sums [][]vec.Vec, col, cols vec.Int) {
 		}
 	}
 	c, add := k.Ptr("c").Plus(col), k.Flag("add")
-	k.Repeat(k.NewInt(len(sums)), func() {
+	k.Repeat(rows(), func() {
 		k.Each(cols, func(at vec.Span) {
 			sum := at.In(spill).Load()
 			ifGiven(k, "bias", func(bias vec.Ptr) { sum.Set(sum.Add(at.Load(bias.Plus(col)))) })

@@ -8,7 +8,7 @@ import (
 
 // selfCheck runs every kernel of l once on a few values, and compares the results with the portable ones.
 func selfCheck(l Loops[float32]) error {
-	return survive(func() error { return runProbes(l) })
+	return Survive(func() error { return runProbes(l) })
 }
 
 func runProbes(l Loops[float32]) error {

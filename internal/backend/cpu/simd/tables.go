@@ -30,7 +30,7 @@ func (t *Tables[K]) checked(set *Set) K {
 	if set.Name != AVX512 {
 		return table
 	}
-	if err := survive(func() error { return t.Check(table) }); err != nil {
+	if err := Survive(func() error { return t.Check(table) }); err != nil {
 		set.Warn(failedCheck(AVX512+" "+t.Purpose, err, AVX2))
 		return t.Make(AVX2)
 	}
@@ -41,8 +41,8 @@ func failedCheck(kernels string, err error, fallback string) string {
 	return fmt.Sprintf("the %s kernels failed their self-check (%v): using %s instead", kernels, err, fallback)
 }
 
-// survive runs a check, and turns a panic or a bad address into its error.
-func survive(check func() error) (err error) {
+// Survive runs a check, and turns a panic or a bad address into its error.
+func Survive(check func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if fault := recover(); fault != nil {

@@ -24,15 +24,16 @@ const (
 // A Team shares loops among a fixed number of threads, the caller's included.
 // It is safe for concurrent and nested use.
 type Team struct {
-	threads int
-	crowded bool          // more threads than processors: spinners must yield at once
-	alive   []atomic.Bool // by worker; worker 0 is the caller
-	helpers atomic.Int32  // how many are alive
-	taken   atomic.Uint32 // a bit for each job in use
-	jobs    [maxJobs]atomic.Pointer[job]
-	_       [cacheLine]byte
-	posted  atomic.Uint32 // counts loops; idle helpers watch it
-	_       [cacheLine]byte
+	threads   int
+	rehearsal *Rehearsal    // nil in a real team
+	crowded   bool          // more threads than processors: spinners must yield at once
+	alive     []atomic.Bool // by worker; worker 0 is the caller
+	helpers   atomic.Int32  // how many are alive
+	taken     atomic.Uint32 // a bit for each job in use
+	jobs      [maxJobs]atomic.Pointer[job]
+	_         [cacheLine]byte
+	posted    atomic.Uint32 // counts loops; idle helpers watch it
+	_         [cacheLine]byte
 }
 
 // New returns a team of the given number of threads, at least one.
@@ -53,8 +54,13 @@ func (t *Team) Threads() int { return t.threads }
 // contiguous run of tasks, and so meets the same data in successive loops.
 func (t *Team) Run(tasks int, fn func(worker, task int)) {
 	slot := -1
-	if tasks > 1 && t.threads > 1 && int64(tasks) <= math.MaxInt32 {
+	switch {
+	case tasks <= 1 || t.threads == 1 || int64(tasks) > math.MaxInt32:
+	case t.rehearsal == nil:
 		slot = t.takeSlot()
+	case !t.rehearsal.inLoop:
+		t.rehearsal.run(tasks, fn)
+		return
 	}
 	if slot < 0 {
 		for task := range tasks {

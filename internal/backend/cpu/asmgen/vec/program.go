@@ -88,6 +88,7 @@ type program struct {
 	loops     [][2]int // first and last instruction, inner loops first
 	labels    int
 	constants *constants
+	vnni      bool // may use the instructions of that extension
 	narrow    bool // uses 256-bit registers, whatever its set
 }
 

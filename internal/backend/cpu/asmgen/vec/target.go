@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"go/format"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/gotypes"
@@ -107,6 +109,9 @@ func Generate(pkg Package) (map[string][]byte, error) {
 		if t.err != nil {
 			return nil, t.err
 		}
+		if len(t.programs) == 0 {
+			continue
+		}
 		text, err := t.print(t)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Name, err)
@@ -115,7 +120,7 @@ func Generate(pkg Package) (map[string][]byte, error) {
 		byArch[t.arch] = append(byArch[t.arch], t)
 	}
 	for arch, targets := range byArch {
-		text, err := declarations(pkg, targets)
+		text, err := declarations(pkg, targets, slices.Sorted(maps.Keys(byArch)))
 		if err != nil {
 			return nil, err
 		}
@@ -124,11 +129,12 @@ func Generate(pkg Package) (map[string][]byte, error) {
 	return files, nil
 }
 
-func declarations(pkg Package, targets []*Target) ([]byte, error) {
+func declarations(pkg Package, targets []*Target, arches []string) ([]byte, error) {
 	var out bytes.Buffer
 	out.WriteString(generatedHeader)
 	if len(targets) == 0 {
-		fmt.Fprintf(&out, "\n//go:build !amd64 && !arm64\n\npackage %s\n\nfunc useVectorKernels(*%s, string) {}\n", pkg.Name, pkg.Table)
+		others := strings.Join(slices.DeleteFunc(arches, func(arch string) bool { return arch == "other" }), " && !")
+		fmt.Fprintf(&out, "\n//go:build !%s\n\npackage %s\n\nfunc useVectorKernels(*%s, string) {}\n", others, pkg.Name, pkg.Table)
 		return out.Bytes(), nil
 	}
 	fmt.Fprintf(&out, "\npackage %s\n\n// useVectorKernels puts the named set's kernels in the table.\n", pkg.Name)

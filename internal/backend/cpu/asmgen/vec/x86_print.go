@@ -38,6 +38,10 @@ func printX86(t *Target) ([]byte, error) {
 		for _, in := range p.code {
 			if in.op == "" {
 				ctx.Label(string(in.args[0].(label)))
+			} else if in.op == vexPairs {
+				for _, part := range encodeVEXPairs(in) {
+					ctx.Instruction(part)
+				}
 			} else if !in.vanishes() {
 				if !methods[in.op].IsValid() {
 					methods[in.op] = reflect.ValueOf(ctx).MethodByName(in.op)
@@ -58,9 +62,9 @@ func printX86(t *Target) ([]byte, error) {
 	if err := pass.Concat(pass.Func(pass.IncludeTextFlagHeader), pass.FunctionPass(pass.RequiredISAExtensions)).Execute(file); err != nil {
 		return nil, err
 	}
-	for _, fn := range file.Functions() {
+	for i, fn := range file.Functions() {
 		for _, extension := range fn.ISA {
-			if !slices.Contains(t.extensions, extension) {
+			if !slices.Contains(t.extensions, extension) && (extension != "AVX512VNNI" || !t.programs[i].vnni) {
 				return nil, fmt.Errorf("%s needs %s, which the %s set doesn't promise", fn.Name, extension, t.Name)
 			}
 		}

@@ -51,6 +51,7 @@ func integerInstructions() map[string]action {
 		"JGT":        jumpIf(func(order int) bool { return order > 0 }),
 		"JGE":        jumpIf(func(order int) bool { return order >= 0 }),
 		"PREFETCHT0": func(*machine, []operand) {},
+		"PREFETCHT1": func(*machine, []operand) {},
 		"VZEROUPPER": func(m *machine, _ []operand) { m.clean = true },
 		"RET": func(m *machine, _ []operand) {
 			if !m.clean {
@@ -119,6 +120,10 @@ func lanewise(op func(first, second, old uint32) uint32) action {
 	}
 }
 
+func pairProducts(x, y uint32) uint32 {
+	return uint32(int32(int16(x))*int32(int16(y)) + int32(x)>>16*(int32(y)>>16))
+}
+
 func float(bits uint32) float64 { return float64(math.Float32frombits(bits)) }
 
 func laneInstructions() map[string]action {
@@ -150,6 +155,8 @@ func laneInstructions() map[string]action {
 		"VORPS":        lanewise(func(x, y, _ uint32) uint32 { return x | y }),
 		"VXORPS":       lanewise(func(x, y, _ uint32) uint32 { return x ^ y }),
 		"VPADDD":       lanewise(func(x, y, _ uint32) uint32 { return x + y }),
+		"VPMADDWD":     lanewise(func(x, y, _ uint32) uint32 { return pairProducts(x, y) }),
+		"VPDPWSSD":     lanewise(func(x, y, old uint32) uint32 { return old + pairProducts(x, y) }),
 		"VPMULLD":      lanewise(func(x, y, _ uint32) uint32 { return x * y }),
 		"VPSLLD":       lanewise(func(x, n, _ uint32) uint32 { return x << n }),
 		"VPSRLD":       lanewise(func(x, n, _ uint32) uint32 { return x >> n }),

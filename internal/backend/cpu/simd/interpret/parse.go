@@ -54,13 +54,14 @@ var generalNames = strings.Fields("AX CX DX BX SI DI R8 R9 R10 R11 R12 R13 R14 F
 var (
 	dataLine      = regexp.MustCompile(`^DATA constants<>\+\d+\(SB\)/4, \$(\w+)$`)
 	textLine      = regexp.MustCompile(`^TEXT ·(\w+)\(SB\), .*\$(\d+)-\d+$`)
+	vexPairs      = regexp.MustCompile(`LONG +\$(0x52\w{4}c4)\s+BYTE +\$(\w+)`)
 	addressSyntax = regexp.MustCompile(`^(?:[\w<>]+\+)?(-?\d*)\((\w+)\)(?:\((\w+)\*([24])\))?$`)
 )
 
 func parse(text string) (*file, error) {
 	f, set := &file{functions: map[string]*function{}}, instructionSet()
 	fn := &function{}
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(vexPairs.ReplaceAllStringFunc(text, decodeVEXPairs)) {
 		line = strings.TrimSpace(line)
 		op, rest, _ := strings.Cut(line, " ")
 		switch {
@@ -84,6 +85,13 @@ func parse(text string) (*file, error) {
 		}
 	}
 	return f, nil
+}
+
+// decodeVEXPairs reads AVX-VNNI's VPDPWSSD, which asmgen spells out in bytes.
+func decodeVEXPairs(text string) string {
+	parts := vexPairs.FindStringSubmatch(text)
+	inverted, modRM := ^number(parts[1]), number(parts[2])
+	return fmt.Sprintf("VPDPWSSD Y%d, Y%d, Y%d", inverted>>13&1*8+modRM&7, inverted>>19&15, inverted>>15&1*8+modRM>>3&7)
 }
 
 // number reads digits that the assembler has accepted. An empty displacement is 0.
