@@ -3,20 +3,28 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
+	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
 const maxSize = 1 << 20
+
+// commaFlags take a list as one value, with commas.
+var commaFlags = []string{"lora-targets"}
 
 // Declare adds -config. The command line wins over the file: for the same flag, and for its rival in one of the pairs.
 func Declare(f *cli.Flags, rivals [][2]string) {
@@ -60,6 +68,13 @@ func read(path string) ([]*yaml.Node, error) {
 	if len(text) > maxSize {
 		return nil, fmt.Errorf("it is over the limit of %s, so it is no list of flags", cli.FormatSize(maxSize))
 	}
+	text, err = textio.Decode(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w: save it as UTF-8", err)
+	}
+	if json.Valid(text) {
+		text = jsonString.ReplaceAllFunc(text, requote)
+	}
 	var document yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	switch err := decoder.Decode(&document); {
@@ -73,9 +88,18 @@ func read(path string) ([]*yaml.Node, error) {
 	return document.Content[0].Content, nil
 }
 
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// requote spells a JSON string without the escapes that the YAML reader lacks: \/ and surrogate pairs.
+func requote(quoted []byte) []byte {
+	var text string
+	_ = json.Unmarshal(quoted, &text) // The whole file is valid.
+	return strconv.AppendQuote(nil, text)
+}
+
 func apply(f *cli.Flags, key string, value *yaml.Node, settled []string, seen map[string]bool) error {
 	name, repeats, err := f.Find(strings.ReplaceAll(strings.ToLower(strings.TrimLeft(key, "-")), "_", "-"))
-	values := []*yaml.Node{value}
+	values, commas := []*yaml.Node{value}, slices.Contains(commaFlags, name)
 	switch {
 	case err != nil:
 		return err
@@ -83,22 +107,31 @@ func apply(f *cli.Flags, key string, value *yaml.Node, settled []string, seen ma
 		return errors.New("one file can't name another")
 	case seen[name]:
 		return fmt.Errorf("%s is there twice", name)
-	case value.Kind == yaml.SequenceNode && repeats:
+	case value.Kind == yaml.SequenceNode && len(value.Content) > 0 && (repeats || commas):
 		values = value.Content
 	}
 	seen[name] = true
+	var texts []string
 	for _, v := range values {
-		if v.Alias != nil {
-			v = v.Alias
-		}
+		v = cmp.Or(v.Alias, v)
 		if v.Kind != yaml.ScalarNode || v.Tag == "!!null" {
 			return fmt.Errorf("%s needs one value: give it, or remove the line", name)
 		}
-		if slices.Contains(settled, name) {
+		texts = append(texts, v.Value)
+	}
+	if slices.Contains(settled, name) {
+		return nil
+	}
+	if commas {
+		texts = []string{strings.Join(texts, ",")}
+	}
+	for _, text := range texts {
+		err := f.Set(name, text)
+		if on := false; err != nil && value.Decode(&on) == nil && f.Set(name, strconv.FormatBool(on)) == nil { // YAML's yes, no, on and off
 			continue
 		}
-		if err := f.Set(name, v.Value); err != nil {
-			return fmt.Errorf("%.80q is no value for %s: %w", v.Value, name, err)
+		if err != nil {
+			return fmt.Errorf("%.80q is no value for %s: %w", text, name, err)
 		}
 	}
 	return nil

@@ -26,6 +26,7 @@ func run(t *testing.T, text string, args ...string) clitest.Result {
 		)
 		f.StringsVar(&data, "data", "")
 		f.StringVar(&out, "out", "", "")
+		f.StringVar(&out, "lora-targets", "", "")
 		f.Alias("o", "out")
 		f.Float64Var(&steps, "steps", 0, "")
 		f.Float64Var(&epochs, "epochs", 0, "")
@@ -56,6 +57,19 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
+func TestOtherSpellingsOfValues(t *testing.T) {
+	for text, want := range map[string]string{
+		"dry-run: yes\nout: no":              "[] no 0 0 true 0",
+		"dry-run: Off":                       "[]  0 0 false 0",
+		"lora_targets: [q_proj, v_proj]":     "[] q_proj,v_proj 0 0 false 0",
+		`{"out": "a\/\ud83d\ude00\u00e9\\"}`: `[] a/😀é\ 0 0 false 0`,
+	} {
+		if got := run(t, text).OK(t).Stdout; got != want {
+			t.Errorf("%q gave %s", text, got)
+		}
+	}
+}
+
 func TestTheCommandLineWins(t *testing.T) {
 	if got := run(t, plain, "-data", "c", "-o", "d", "-epochs", "2", "-dry-run=false").OK(t).Stdout; got != "[c] d 0 2 false 3" {
 		t.Errorf("got %s", got)
@@ -67,6 +81,8 @@ func TestBadFiles(t *testing.T) {
 		"\nstep: 3":        "run.yaml:2: unknown flag -step: did you mean -steps?",
 		"steps: many":      `"many" is no value for steps`,
 		"steps: [1, 2]":    "needs one value",
+		"data: []":         "needs one value",
+		"steps: yes":       `"yes" is no value for steps`,
 		"out:":             "needs one value",
 		"data: {a: b}":     "needs one value",
 		"out: a\no: b":     "twice",
