@@ -54,19 +54,31 @@ func (s *settings) newConversation(env *cli.Env, t *tokenizer.Tokenizer, context
 	if s.flags.Given("system") {
 		c.messages = []chat.Message{{Role: chat.System, Content: s.system}}
 	}
-	return c, nil
+	if s.flags.Given("prompt") || s.promptFile != "" { // now, so that the memory is checked for it
+		if s.promptFile != "" {
+			s.prompt = strings.TrimRight(s.prompt, "\n") // An editor's last line break is no part of the message.
+		}
+		err = c.ask(s.prompt)
+	}
+	return c, err
 }
 
 // hold answers the prompt or, without one, each line of standard input.
 func (c *conversation) hold(ctx context.Context) error {
 	if c.flags.Given("prompt") || c.promptFile != "" {
-		return c.answer(ctx, c.prompt)
+		return c.answer(ctx)
 	}
 	typed := cli.IsTerminal(c.env.Stdin)
 	if typed {
 		c.env.Notef("type a message and press Enter; Ctrl-D ends the conversation")
 	}
-	lines := bufio.NewScanner(textio.NewReader(c.env.Stdin, textio.UTF8, false))
+	input, head := bufio.NewReader(c.env.Stdin), []byte(nil)
+	if !typed {
+		_, _ = input.Peek(1) // Waiting for more would stall a program that waits for its answer.
+		head, _ = input.Peek(input.Buffered())
+	}
+	encoding, _ := textio.UTF8.OrMarked(head)
+	lines := bufio.NewScanner(textio.NewReader(input, encoding, textio.EndsLinesWithCR(textio.Preview(head, encoding))))
 	lines.Buffer(nil, maxPrompt)
 	for {
 		if typed {
@@ -76,7 +88,10 @@ func (c *conversation) hold(ctx context.Context) error {
 			break
 		}
 		if line := strings.TrimSpace(lines.Text()); line != "" {
-			if err := c.answer(ctx, line); err != nil {
+			if err := c.ask(line); err != nil {
+				return err
+			}
+			if err := c.answer(ctx); err != nil {
 				return err
 			}
 		}
@@ -89,12 +104,13 @@ func (c *conversation) hold(ctx context.Context) error {
 	return nil
 }
 
-func (c *conversation) answer(ctx context.Context, question string) (err error) {
+func (c *conversation) ask(question string) (err error) {
 	c.messages = append(c.messages, chat.Message{Role: chat.User, Content: question})
 	c.request.Prompt, err = c.fittingPrompt()
-	if err != nil {
-		return err
-	}
+	return err
+}
+
+func (c *conversation) answer(ctx context.Context) error {
 	if len(c.read) == 0 || len(c.read) >= len(c.request.Prompt) || !slices.Equal(c.read, c.request.Prompt[:len(c.read)]) {
 		c.decoder, c.read = c.newDecoder(), nil
 	}

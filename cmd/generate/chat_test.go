@@ -47,3 +47,23 @@ func TestAFullContextDropsTheOldestTurns(t *testing.T) {
 	}
 	clitest.Run(t, command(), "-ckpt", dir, "-chat", "-prompt", strings.Repeat("a", 64)).Fails(t, cli.StatusFailure, "at most 64", "shorten")
 }
+
+func TestMessagesFromFilesAsPeopleSaveThem(t *testing.T) {
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"].Resize(func(s *arch.Sizes) { s.Context = 200 }), 1)
+	lengths := func(input string, more ...string) (tokens []int) {
+		flags := append([]string{"-ckpt", dir, "-chat", "-n", "0", "-json"}, more...)
+		for _, turn := range clitest.JSONLines[report](t, clitest.RunWithInput(t, command(), input, flags...).OK(t)) {
+			tokens = append(tokens, turn.PromptTokens)
+		}
+		return tokens
+	}
+	want := lengths("a\nb\n")
+	for _, input := range []string{"a\rb\r", "\xff\xfea\x00\r\x00\n\x00b\x00"} {
+		if got := lengths(input); len(got) != 2 || !slices.Equal(got, want) {
+			t.Errorf("%q gave prompts of %v tokens, want %v", input, got, want)
+		}
+	}
+	if got := lengths("a\r\n", "-prompt-file", "-"); !slices.Equal(got, want[:1]) {
+		t.Errorf("a file gave a prompt of %v tokens, want %v", got, want[0])
+	}
+}
