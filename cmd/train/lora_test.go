@@ -50,7 +50,7 @@ func TestARunFailsClearlyIfItsBaseHasChanged(t *testing.T) {
 	} {
 		original := string(moduletest.Must(os.ReadFile(c.Dir + "/" + name)))
 		c.Write(t, name, change(original))
-		d.try("-resume @run -steps 2").Fails(t, cli.StatusFailure, c.Dir, "has changed")
+		d.try("-resume @run -steps 2").Fails(t, cli.StatusFailure, c.Dir, "has changed", map[string]string{"model.safetensors": "restore its weights", "config.json": "restore its config"}[name])
 		d.try("-ckpt @run -no-save").Fails(t, cli.StatusFailure, c.Dir, "has changed")
 		c.Write(t, name, original)
 	}
@@ -66,6 +66,8 @@ func TestWrongUseOfLoRA(t *testing.T) {
 	for flags, want := range map[string]string{
 		"-lora 2":                                      "-ckpt",
 		models["llama"] + " -lora-alpha 2":             "need -lora",
+		models["llama"] + " -lora-alpha 0":             "need -lora",
+		models["lora"] + " -lora-targets ,":            "is empty",
 		models["lora"] + " -lora-alpha -1":             "alpha",
 		models["lora"] + " -lora-targets lm_head":      "lm_head can't take",
 		models["lora"] + " -lora-targets q_proj,query": "k_proj",
@@ -75,4 +77,20 @@ func TestWrongUseOfLoRA(t *testing.T) {
 	} {
 		d.try(flags, "-no-save").Fails(t, cli.StatusUsage, want)
 	}
+}
+
+func TestAnAdapterNamesItsBaseWhereThatIsNow(t *testing.T) {
+	c, d := recipetest.CopyCarried(t, "chat"), newWorkDir(t)
+	moduletest.OK(t, os.CopyFS(d.path("old/base"), os.DirFS(c.Dir)))
+	t.Chdir(d.path("old"))
+	d.run("-ckpt base -seq 8 -lora 2 -steps 1 -out run", quiet)
+	moduletest.OK(t, os.Rename(d.path("old"), d.path("new")))
+	t.Chdir(d.path("new"))
+	moduletest.OK(t, d.openModel("new/run").ConvertAdapter(t.Context(), d.path("adapter"), modelfile.ExportOptions{}))
+	d.openModel("adapter")
+}
+
+func TestARunAsABaseIsWarnedOf(t *testing.T) {
+	d := chatDir(t)
+	wantPhrases(t, d.try("-ckpt @base -lora 2 -steps 0 -no-save").OK(t).Stderr, "of no use without", "ckpt convert")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/nn"
 )
 
@@ -30,7 +31,9 @@ func (j *job) askedLoRA(l arch.LoRA) arch.LoRA {
 func (j *job) chooseLoRA(ctx context.Context) (err error) {
 	asked := j.askedLoRA(j.model.LoRA)
 	switch {
-	case asked == j.model.LoRA:
+	case j.given("lora-targets") && asked.Targets == "":
+		return cli.Usagef("-lora-targets is empty: name some layers, or leave it out for all")
+	case asked == j.model.LoRA && (j.model.HasAdapter() || !j.given("lora-alpha")):
 		return nil
 	case j.model.HasAdapter():
 		return cli.Usagef("%s has an adapter (%v), which a new run goes on training: for another, merge it first with ckpt convert", j.Checkpoint, j.model.LoRA)
@@ -44,6 +47,9 @@ func (j *job) chooseLoRA(ctx context.Context) (err error) {
 	j.model.LoRA = asked
 	if _, err := j.model.Build(); err != nil {
 		return cli.Usagef("-lora: %v", err)
+	}
+	if j.source.Format == modelfile.Run {
+		j.warnf("the adapter is of no use without %s, which training that run further may remove; for a base that lasts, export it with ckpt convert", j.source.Path)
 	}
 	j.model.LoRA.Base, err = j.source.AsBase(ctx)
 	return err

@@ -46,8 +46,10 @@ func Parse(text []byte) (Config, error) {
 	if err := huggingface.ParseJSON(text, &values); err != nil {
 		return Config{}, err
 	}
-	if values["peft_type"] != "LORA" {
-		return Config{}, fmt.Errorf("its peft_type is %.40v, and only LORA is supported", values["peft_type"])
+	if kind, _ := values["peft_type"].(string); kind == "" {
+		return Config{}, errors.New(`it has no peft_type; for a LoRA adapter, set that to "LORA"`)
+	} else if kind != "LORA" {
+		return Config{}, fmt.Errorf(`its peft_type is %.40q, and only "LORA" is supported`, kind)
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		value, _ := json.Marshal(values[key]) // It was read as JSON.

@@ -61,12 +61,17 @@ func OpenBase(ctx context.Context, table arch.Table, recipe arch.Recipe, options
 		return nil, err
 	}
 	stored := base.Recipe.Resize(func(s *arch.Sizes) { s.Dropout = recipe.Sizes().Dropout })
-	if got.Checksum != want.Checksum || stored.Config != recipe.Config {
-		base.Close()
-		return nil, fmt.Errorf("its base %s has changed since the adapter was trained on it; restore its weights (checksum %s, now %s) and its config",
-			name, want.Checksum, got.Checksum)
+	var changed string
+	switch {
+	case got.Checksum != want.Checksum:
+		changed = fmt.Sprintf("weights (checksum %s, now %s)", want.Checksum, got.Checksum)
+	case stored.Config != recipe.Config:
+		changed = "config"
+	default:
+		return base, nil
 	}
-	return base, nil
+	base.Close()
+	return nil, fmt.Errorf("its base %s has changed since the adapter was trained on it; restore its %s", name, changed)
 }
 
 func openAsBase(ctx context.Context, table arch.Table, name string, options Options) (*File, arch.Base, error) {

@@ -55,6 +55,7 @@ func TestAdaptersThatWouldBeMisreadAreRefusedByName(t *testing.T) {
 		"pissa":                   {"init_lora_weights": "pissa"},
 		"use_next_years_lora":     {"use_next_years_lora": 1},
 		"IA3":                     {"peft_type": "IA3"},
+		"no peft_type":            {"peft_type": nil},
 		"SEQ_CLS":                 {"task_type": "SEQ_CLS"},
 		"call for floats":         {"r": 3},
 		"rank":                    {"r": 1 << 40},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/arch"
@@ -30,6 +31,12 @@ func (f *File) ConvertAdapter(ctx context.Context, dir string, options ExportOpt
 	files, err := e.smallFiles(config, e.encoding())
 	if err != nil {
 		return withPath(dir, err)
+	}
+	if lora.Base.Path != "" { // It may have moved with the run.
+		lora.Base.Path, err = filepath.Abs(f.base.Path)
+		if err != nil {
+			return err
+		}
 	}
 	settings := peft.Config{
 		Type: "LORA", Task: new("CAUSAL_LM"), Base: new(cmp.Or(lora.Base.Path, lora.Base.Name)),
