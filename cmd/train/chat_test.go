@@ -104,3 +104,36 @@ func TestWrongUseOfConversations(t *testing.T) {
 	run("-data @bad.jsonl").Fails(t, cli.StatusFailure, "bad.jsonl", "line 2")
 	run("-data @one.jsonl").Fails(t, cli.StatusFailure, "-val-share 0")
 }
+
+func TestADroppedExampleIsNeitherShownNorAsked(t *testing.T) {
+	d := chatDir(t)
+	long := `{"instruction": "` + strings.Repeat("long ", 100) + `", "output": "a"}` + "\n"
+	d.write("train.jsonl", long+`{"instruction": "Cut", "output": "abcdefghijklmnopqrstuvwxyz"}`)
+	d.write("val.jsonl", long+`{"instruction": "Ask", "output": "a"}`)
+	got := d.run("-ckpt @base -data @train.jsonl -val-data @val.jsonl -seq 24 -steps 1 -sample-tokens 1 -no-save")
+	if shown, asked := got[1].First, got.only("sample")[0].Prompt; shown != "User: Cut\n\nAssistant:⟦ abc⟧" || asked != "User: Ask\n\nAssistant:" {
+		t.Errorf("it showed %q and asked %q", shown, asked)
+	}
+}
+
+func TestHeldOutExamplesThatAreTrainedOnTooAreCounted(t *testing.T) {
+	d := chatDir(t)
+	d.write("val.jsonl", strings.Repeat(`{"instruction": "Say 0.", "output": "a"}`+"\n", 2)+`{"instruction": "Say 0.", "output": "b"}`)
+	d.write("same.jsonl", strings.Repeat(`{"instruction": "Say 0.", "output": "a"}`+"\n", 10))
+	for flags, want := range map[string]string{"@chats.jsonl -val-data @val.jsonl": "2 of the 3", "@same.jsonl": "1 of the 1", "@chats.jsonl": ""} {
+		got := d.try("-ckpt @base -steps 1 -no-save -sample-every 0 -data", flags).OK(t).Stderr
+		if strings.Contains(got, "a copy of "+want) != (want != "") {
+			t.Errorf("%s: %s", flags, got)
+		}
+	}
+}
+
+func TestAnEmptyAnswerIsSkippedInEverySchema(t *testing.T) {
+	d := chatDir(t)
+	d.write("some.jsonl", `{"instruction": "a", "output": "b"}
+{"instruction": "a", "output": ""}
+{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": ""}]}
+{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": ""}]}`)
+	r := d.try("-ckpt @base -data @some.jsonl -val-share 0 -dry-run").OK(t)
+	wantPhrases(t, r.Stdout+r.Stderr, "no answer", "; 3 tokens to train on")
+}

@@ -1,7 +1,9 @@
 package trainjob
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
 )
 
 // ExamplePlan is how a run divides conversations.
@@ -52,6 +55,9 @@ func (j *job) useExamples(ctx context.Context, all, validation *data.Examples) (
 		j.warn(cuts)
 	}
 	if err := j.scoreExamples(heldOut); err != nil {
+		return err
+	}
+	if err := j.warnOfCopies(ctx, training, heldOut); err != nil {
 		return err
 	}
 	return j.chooseExamples(training, heldOut)
@@ -130,15 +136,54 @@ func (j *job) scoreExamples(heldOut *data.Examples) error {
 	return nil
 }
 
+// warnOfCopies counts the held-out examples that are trained on too, as they are where data repeats its records.
+func (j *job) warnOfCopies(ctx context.Context, training, heldOut *data.Examples) error {
+	if j.valRows == nil || j.settings.ValFingerprint == j.settings.Fingerprint { // The latter has its own warning.
+		return nil
+	}
+	eachSum := func(examples *data.Examples, do func([sha256.Size]byte)) error {
+		for i := range examples.Len() {
+			e, err := examples.At(i)
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			do(sha256.Sum256(tokenfile.Append(nil, e.IDs, 4)))
+		}
+		return nil
+	}
+	held, copies := map[[sha256.Size]byte]int{}, 0
+	if err := eachSum(heldOut, func(sum [sha256.Size]byte) { held[sum]++ }); err != nil {
+		return err
+	}
+	err := eachSum(training, func(sum [sha256.Size]byte) {
+		copies += held[sum]
+		delete(held, sum)
+	})
+	if copies > 0 {
+		j.warnf("the training data has a copy of %d of the %d held-out examples, so the validation loss will look too good; remove the repeated records", copies, heldOut.Len())
+	}
+	return err
+}
+
+// firstSeen returns the first example that rows of seq tokens don't drop, cut as they cut it.
+func firstSeen(examples *data.Examples, seq int) (e data.Example, err error) {
+	for i := 0; err == nil && i < examples.Len() && !slices.Contains(e.Trained, true); i++ {
+		e, err = examples.At(i)
+		n := min(len(e.IDs), seq+1)
+		e = data.Example{IDs: e.IDs[:n], Trained: e.Trained[:n], Prompt: min(e.Prompt, n)}
+	}
+	return e, err
+}
+
 // chooseExamples picks the one to show before the first step, and the prompt for samples to answer.
 func (j *job) chooseExamples(training, heldOut *data.Examples) error {
-	first, err := training.At(0)
+	first, err := firstSeen(training, j.settings.Seq)
 	if err != nil {
 		return err
 	}
 	asked := first
 	if heldOut.Len() > 0 {
-		asked, err = heldOut.At(0)
+		asked, err = firstSeen(heldOut, j.settings.Seq)
 	}
 	j.prompt = asked.IDs[:asked.Prompt]
 

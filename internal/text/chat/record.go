@@ -124,10 +124,24 @@ func (s Schema) Parse(fields map[string][]byte) (r Record, err error) {
 	if r.tools.IsTruthy() && !r.tools.IsList() {
 		return r, errors.New(`field "tools" is not a list`)
 	}
-	if len(r.Messages) == 0 {
+	if len(r.Messages) == 0 || saysNothing(r.Messages) {
 		return r, ErrEmpty
 	}
 	return r, nil
+}
+
+// saysNothing reports whether there are answers to train on, and all are empty.
+func saysNothing(messages []Message) (empty bool) {
+	for _, m := range messages {
+		if m.Role != Assistant || m.Untrained {
+			continue
+		}
+		if m.Content != "" || m.fields != nil && m.fields.Data["tool_calls"].IsTruthy() {
+			return false
+		}
+		empty = true
+	}
+	return empty
 }
 
 // fromCell returns what a string holds as JSON, which is how a table stores a list, and any other value as it is.
