@@ -260,7 +260,7 @@ def control_codes() -> None:
     """A model learns a terminal's codes, in files that have them in their names."""
     code = "\x1b[2J\x9b"
     text = write(code + ".txt", code * 500)
-    flags = ["-sample-every", "40", "-steps", "40", "-lr", "0.03", "-data", text, "-out", code]
+    flags = ["-sample-every", "400", "-steps", "400", "-lr", "0.01", "-data", text, "-out", code]
     assert r"\x1b[2J" in succeeds("train", *SMALL_RUN, *flags).partition("--- sample")[2]
     for form in ([], ["-json"]):
         assert "1b[2J" in succeeds("generate", "-ckpt", code, "-prompt", code, "-temperature", "0", "-n", "30", *form)

@@ -61,7 +61,7 @@ func (o *options) declareData(f *cli.Flags) {
 	f.StringsVar(&s.Data, "data", "train on `DATA`: text, records, token files, a folder, a glob, or -; may be repeated (default: built-in stories)")
 	f.StringsVar(&s.ValData, "val-data", "validate on `DATA` (default: the validation split of -data, or a part held out from it)")
 	s.ValShare = new(float64)
-	f.Float64Var(s.ValShare, "val-share", 0, "hold out this `SHARE` of -data for validation; 0 holds out nothing (default: 0.1, up to 1M tokens)")
+	f.Float64Var(s.ValShare, "val-share", 0, "hold out this `SHARE` of -data for validation; 0 holds out nothing (default: 0.1, up to 1M tokens or 1,000 conversations)")
 	s.Reading.Declare(f)
 	s.Reading.DeclareChat(f)
 	f.CountVar(&s.Batch, "batch", 0, 1, "`N` rows in each replica's pass (default: 4, or 512 tokens' worth for a Llama, a Qwen or conversations)")

@@ -34,6 +34,7 @@ const (
 
 // A line is any of the JSON lines.
 type line struct {
+	Precision                                        string
 	Event, Kernel, Path, Text, Prompt, Direction, Op string
 	Step, Threads, Params, Replicas, Batch, Accum    int
 	Loss, LR                                         float64

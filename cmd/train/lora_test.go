@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -90,7 +91,18 @@ func TestAnAdapterNamesItsBaseWhereThatIsNow(t *testing.T) {
 	d.openModel("adapter")
 }
 
-func TestARunAsABaseIsWarnedOf(t *testing.T) {
-	d := chatDir(t)
-	wantPhrases(t, d.try("-ckpt @base -lora 2 -steps 0 -no-save").OK(t).Stderr, "of no use without", "ckpt convert")
+func TestARunKeepsTheSavesThatAreAnAdaptersBase(t *testing.T) {
+	d := newWorkDir(t)
+	d.run(small, "-steps 2 -sample-every 0 -val-share 0.1 -out @base")
+	d.run("-ckpt @base -lora 2 -steps 1 -out @of-save", quiet)
+	d.run("-resume @base -steps 4 -val-every 1")
+	d.run("-ckpt @base/best -lora 2 -steps 1 -out @of-best", quiet)
+	d.run("-resume @base -steps 9 -save-every 1 -keep 1")
+	kept, _ := filepath.Glob(d.path("base/base-*"))
+	if len(kept) < 2 {
+		t.Errorf("it kept %v", kept)
+	}
+	for _, adapter := range []string{"@of-save", "@of-best"} {
+		d.run("-steps 2 -resume", adapter)
+	}
 }

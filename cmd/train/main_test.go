@@ -59,7 +59,7 @@ func TestTextOutputOfTheBuiltInStories(t *testing.T) {
 	first, _, _ := strings.Cut(r.Stdout, "\n")
 	wantPhrases(t, r.Stdout, "built-in stories", "\nstep 2: loss 5.", "\nstep 2: validation loss", "sample after step 2\n", " left\n", "\ndone: 2 steps", "\nbest: step 2")
 	left, _ := os.ReadDir(".")
-	if !strings.HasSuffix(first, " kernels on 3 threads") || strings.ContainsAny(r.Stdout+r.Stderr, "\x1b\r") || len(left) > 0 {
+	if !strings.Contains(first, " kernels on 3 threads, in ") || strings.ContainsAny(r.Stdout+r.Stderr, "\x1b\r") || len(left) > 0 {
 		t.Errorf("it left %v, and printed %q", left, r.Stdout+r.Stderr)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/nn"
 )
 
@@ -48,11 +50,14 @@ func (j *job) chooseLoRA(ctx context.Context) (err error) {
 	if _, err := j.model.Build(); err != nil {
 		return cli.Usagef("-lora: %v", err)
 	}
-	if j.source.Format == modelfile.Run {
-		j.warnf("the adapter is of no use without %s, which training that run further may remove; for a base that lasts, export it with ckpt convert", j.source.Path)
-	}
 	j.model.LoRA.Base, err = j.source.AsBase(ctx)
-	return err
+	if err != nil || j.source.Format != modelfile.Run || j.DryRun || j.NoSave || !j.isRankZero() {
+		return err
+	}
+	if err := runstore.Pin(j.source.Path, j.model.LoRA.Base.Checksum); err != nil {
+		j.warnf("the adapter needs %s, which can't be marked to be kept (%v): don't train that run further", j.source.Path, disk.Cause(err))
+	}
+	return nil
 }
 
 // loadAdapted gives a model with an adapter its first weights. Train loads the adapter of a resumed run.

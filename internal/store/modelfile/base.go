@@ -14,6 +14,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/store/hub"
+	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 )
 
@@ -49,9 +50,13 @@ func OpenBase(ctx context.Context, table arch.Table, recipe arch.Recipe, options
 	name := want.Name + "@" + want.Revision
 	switch {
 	case want.Revision != "":
+	case disk.Exists(runstore.PinnedPath(want.Path, want.Checksum)):
+		name = runstore.PinnedPath(want.Path, want.Checksum)
 	case disk.Exists(want.Path):
 		name = want.Path
-	case disk.Exists(want.Name): // The run and its base have moved together.
+	case disk.Exists(runstore.PinnedPath(want.Name, want.Checksum)): // The run and its base have moved together.
+		name = runstore.PinnedPath(want.Name, want.Checksum)
+	case disk.Exists(want.Name):
 		name = want.Name
 	default:
 		return nil, fmt.Errorf("its base %s is missing, and the run has only the adapter; put it back there, or at %s: %w", want.Path, want.Name, fs.ErrNotExist)

@@ -1,6 +1,7 @@
 package runstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -29,6 +30,10 @@ func (w *Writer) prune(keep int) {
 
 // discard renames a save for removeLeftovers to delete, so that neither a reader nor a crash finds half of one.
 func (w *Writer) discard(name string) error {
+	if pinnedName(filepath.Join(w.dir, name)) != "" {
+		_, err := w.setAside(name, "")
+		return err
+	}
 	if err := w.rescue(name); err != nil {
 		return err
 	}
@@ -72,6 +77,7 @@ func (w *Writer) Withdraw() error {
 
 // setAside gives something in the run's folder a free name, under which it is never pruned.
 func (w *Writer) setAside(name, newName string) (path string, err error) {
+	newName = cmp.Or(pinnedName(filepath.Join(w.dir, name)), newName)
 	for path = range Numbered(filepath.Join(w.dir, newName)) {
 		if !disk.Taken(path) {
 			break
