@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/arch"
@@ -106,15 +105,14 @@ func (b scalingBench) run(ctx context.Context, env *cli.Env) error {
 	}
 	env.Printf("%s at %d×%d. One core is measured; the rest are estimates, with %g GB/s a core.\n", b.model, b.batch, b.seq, b.bandwidth)
 	env.Printf("%5s  %-28s %9s %9s %8s\n", "cores", "", "tasks ms", "bound ms", "speed-up")
-	var alone map[string]scalingResult
-	for _, cores := range append([]int{1}, b.cores...) {
-		results, err := b.rehearse(ctx, env, model, ids, cores)
-		if err != nil {
-			return err
-		}
-		if cores == 1 {
-			alone = results
-		}
+	cores := append([]int{1}, b.cores...)
+	samples, err := b.rehearse(ctx, env, model, ids, cores)
+	if err != nil {
+		return err
+	}
+	alone := summarize(samples[0], 1)
+	for i, n := range cores {
+		results := summarize(samples[i], n)
 		for _, r := range slices.SortedFunc(maps.Values(results), func(x, y scalingResult) int { return cmp.Compare(y.StepMS, x.StepMS) }) {
 			if r.Operation != wholeStep && !b.operations {
 				continue
@@ -158,22 +156,22 @@ func (b scalingBench) prepare() (arch.Model, *tensor.Tensor, error) {
 	return model, tensor.New(ids, b.batch, b.seq+1), nn.Init(model, 1)
 }
 
-// rehearse returns each operation's median, and their sum as wholeStep.
-func (b scalingBench) rehearse(ctx context.Context, env *cli.Env, model arch.Model, ids *tensor.Tensor, cores int) (map[string]scalingResult, error) {
-	watch := &stopwatch{rehearsal: workers.NewRehearsal(cores), bandwidth: b.bandwidth * float64(cores)}
+// rehearse returns each operation's laps for each count of cores. The counts take turns, as the machine's speed drifts.
+func (b scalingBench) rehearse(ctx context.Context, env *cli.Env, model arch.Model, ids *tensor.Tensor, cores []int) ([]map[string][]lap, error) {
+	watch := &stopwatch{rehearsal: workers.NewRehearsal(slices.Max(cores))}
 	engine, err := cpu.New(cpu.Options{Team: watch.rehearsal.Team, Mixed: b.precision == "mixed", Warn: env.Warn})
 	if err != nil {
 		return nil, err
 	}
-	defer engine.Trim()
 	runtime := compute.New(engine, engine)
 	optimizer, err := optim.NewAdamW(model, optim.AdamWOptions{Rate: 1e-4, MaxNorm: 1, Runtime: (*tensor.Runtime)(runtime)})
 	if err != nil {
 		return nil, err
 	}
-	passes, samples := (*autograd.Tape)(tape.New(tape.Options{Runtime: runtime, Observer: watch})), map[string][]lap{}
-	for step := -1; step < b.steps; step++ { // The first touches new memory.
-		watch.start()
+	passes, samples := (*autograd.Tape)(tape.New(tape.Options{Runtime: runtime, Observer: watch})), make([]map[string][]lap, len(cores))
+	for turn := range (b.steps + 1) * len(cores) {
+		i := turn % len(cores)
+		watch.start(cores[i], b.bandwidth)
 		_, err := passes.Backward(ctx, func() *autograd.Var {
 			rows := passes.Input(ids)
 			return model.Loss(rows.Slice(1, 0, b.seq), rows.Slice(1, 1, b.seq+1))
@@ -185,12 +183,19 @@ func (b scalingBench) rehearse(ctx context.Context, env *cli.Env, model arch.Mod
 			return nil, err
 		}
 		watch.lap("update", updateBytes*nn.Count(model))
+		if turn < len(cores) { // The first round touches new memory.
+			samples[i] = map[string][]lap{}
+			continue
+		}
 		for name, lap := range watch.laps {
-			if step >= 0 {
-				samples[name] = append(samples[name], lap)
-			}
+			samples[i][name] = append(samples[i][name], lap)
 		}
 	}
+	return samples, nil
+}
+
+// summarize returns each operation's median, and their sum as wholeStep.
+func summarize(samples map[string][]lap, cores int) map[string]scalingResult {
 	results, whole := map[string]scalingResult{}, scalingResult{Cores: cores, Operation: wholeStep, Estimated: cores > 1}
 	for name, laps := range samples {
 		middle := slices.SortedFunc(slices.Values(laps), func(x, y lap) int { return cmp.Compare(x.bound, y.bound) })[len(laps)/2]
@@ -198,37 +203,5 @@ func (b scalingBench) rehearse(ctx context.Context, env *cli.Env, model arch.Mod
 		results[name], whole.TasksMS, whole.StepMS = r, whole.TasksMS+r.TasksMS, whole.StepMS+r.StepMS
 	}
 	results[wholeStep] = whole
-	return results, nil
-}
-
-// A lap is an estimated time, from the tasks alone and with the memory as a bound.
-type lap struct{ tasks, bound time.Duration }
-
-// A stopwatch divides all of a step's time among its operations. What is outside any loop counts in full.
-type stopwatch struct {
-	rehearsal *workers.Rehearsal
-	bandwidth float64 // bytes a nanosecond
-	laps      map[string]lap
-	since     time.Time
-}
-
-func (s *stopwatch) start() {
-	s.laps, s.since, s.rehearsal.Spent, s.rehearsal.Estimated = map[string]lap{}, time.Now(), 0, 0
-}
-
-func (s *stopwatch) lap(name string, bytes int64) {
-	elapsed := time.Since(s.since)
-	tasks := elapsed - s.rehearsal.Spent + s.rehearsal.Estimated
-	// One core did it in this time, so an operation that seems to need longer, such as a lookup, read only a part.
-	moving := min(time.Duration(float64(bytes)/s.bandwidth), elapsed)
-	s.laps[name] = lap{s.laps[name].tasks + tasks, s.laps[name].bound + max(tasks, moving)}
-	s.since, s.rehearsal.Spent, s.rehearsal.Estimated = time.Now(), 0, 0
-}
-
-// Observe implements tape.Observer.
-func (s *stopwatch) Observe(e tape.Event) {
-	if e.Backward {
-		e.Op += " backward"
-	}
-	s.lap(e.Op, e.Moved)
+	return results
 }

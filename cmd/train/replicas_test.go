@@ -69,7 +69,7 @@ func TestTheLeastMemorySpillsAndChangesNoBit(t *testing.T) {
 		t.Skip("a model must have megabytes of state to be worth spilling")
 	}
 	d := newWorkDir(t)
-	common := "-layers 12 -width 160 -context 8 -batch 1 -accum 2 -dropout 0.1 -steps 2 -no-save -sample-every 0 -val-batches 1 -spill @spill"
+	common := "-layers 12 -width 160 -context 8 -batch 4 -accum 2 -dropout 0.1 -steps 2 -no-save -sample-every 0 -val-batches 1 -spill @spill"
 	want := d.run(common)
 	least := regexp.MustCompile(`-memory \d+MiB`).FindString(d.try(common, "-memory 1MiB").Stderr)
 	got := d.run(common, least)

@@ -123,7 +123,8 @@ func MultiplyPacked[T Float](e *Engine, c, a Matrix[T], b *Packed[T], ep Epilogu
 		panic("cpu: " + op + ": the operand was released, or packed for another kernel set")
 	}
 	if b.rounded {
-		multiplyRounded(e, single(c), single(a), any(b.data).([]float32), any(ep).(Epilogue[float32]))
+		held := lines{wide: Matrix[float32]{Rows: b.cols}, right: true, rounded: any(b.data).([]float32)}
+		multiplyMixed(e, single(c), single(a), held, any(ep).(Epilogue[float32]))
 		return
 	}
 	p := product[T]{loops: simd.For[T](e.set), c: c, a: a, packedB: b.data, ep: ep}

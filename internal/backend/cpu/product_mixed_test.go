@@ -82,7 +82,7 @@ func TestMixedProductsGiveTheReferencesBits(t *testing.T) {
 
 func TestMixedProductDeeperThanOneBatch(t *testing.T) {
 	const side = 40
-	depth := (sharedWords/mixed.RunSize(side)+2)*mixed.MaxRun + 17
+	depth := (2*sharedWords/mixed.RunSize(side)+2)*mixed.MaxRun + 17
 	everyMixedSet(t, func(t *testing.T, r rig) {
 		checkMixed(t, r, benchMatrix(side, depth), benchMatrix(depth, side), nans[float32](side*side), Epilogue[float32]{})
 	})

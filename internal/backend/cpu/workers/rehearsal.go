@@ -31,6 +31,9 @@ func NewRehearsal(threads int) *Rehearsal {
 	return r
 }
 
+// SetThreads changes the size of the team, between loops.
+func (r *Rehearsal) SetThreads(threads int) { r.Team.threads = threads }
+
 // run counts a loop inside a task as part of that task.
 func (r *Rehearsal) run(tasks int, fn func(worker, task int)) {
 	r.inLoop, r.times = true, r.times[:0]
