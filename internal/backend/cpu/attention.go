@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+import (
+	"github.com/gradus-ml/gradus/internal/backend/cpu/mixed"
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+)
 
 // Heads is a view of shape [batch, head, row, column] whose last axis is contiguous.
 type Heads[T Float] struct {
@@ -32,6 +35,8 @@ const (
 	leastStrip = 12
 	// vectorQueries is the most queries for which packing K and V costs more than tiles save.
 	vectorQueries = 2
+	// Rounding repays itself from this many queries and keys, of this depth.
+	leastMixedKeys, leastMixedDepth = 256, 64
 )
 
 // A head is one head of one row of the batch.
@@ -73,6 +78,14 @@ func (a *Attention[T]) sees(query int) int {
 // work returns the number of multiply-adds in the forward pass, masked or not.
 func (a *Attention[T]) work() float64 {
 	return float64(a.Batch*a.Heads) * float64(a.Queries) * float64(a.Keys) * float64(a.Depth+a.ValueDepth)
+}
+
+// mixedKernels returns the kernels for the products that sum over a head's depth, or nil for float32.
+func (a *Attention[T]) mixedKernels(e *Engine) *mixed.Kernels {
+	if isFloat32[T]() && min(a.Queries, a.Keys) >= leastMixedKeys && min(a.Depth, a.ValueDepth) >= leastMixedDepth && max(a.Depth, a.ValueDepth) <= mixed.MaxRun {
+		return e.mixed
+	}
+	return nil
 }
 
 // perQuery returns the values for some of this head's queries, from a slice with that many for each.
@@ -140,20 +153,21 @@ func Attend[T Float](e *Engine, a Attention[T]) {
 	}
 	// Each part of a head packs K and V again, so it needs a few strips to be worth it.
 	parts := max(min(ceilDiv(tasks, heads), a.Queries/(2*strip)), 1)
-	stride := scoreStride(a.Keys)
-	room := newScratch[T](e, panelsSize(loops, a.Depth, a.Keys)+panelsSize(loops, a.Keys, a.ValueDepth)+strip*stride)
+	stride, kernels := scoreStride(a.Keys), a.mixedKernels(e)
+	room := newScratch[T](e, scorerSize(loops, kernels, a.Keys, a.Depth, strip)+panelsSize(loops, a.Keys, a.ValueDepth)+strip*stride)
 	defer room.release(e)
 	e.team.Run(heads*parts, func(worker, task int) {
 		var h head[T]
-		var keysT, values panels[T]
+		var keysT scorer[T]
+		var values panels[T]
 		h.find(&a, loops, task/parts)
-		rest := keysT.packTransposed(loops, room.of(worker), h.k, a.Keys, a.Depth)
+		rest := keysT.pack(loops, kernels, room.of(worker), h.k, a.Keys, a.Depth, strip)
 		scores := grid[T]{values.pack(loops, rest, h.v, a.Keys, a.ValueDepth), stride}
 		// Parts take turns, since under a causal mask later strips are longer.
 		for query := task % parts * strip; query < a.Queries; query += parts * strip {
 			rows := min(strip, a.Queries-query)
 			cols := max(a.sees(query+rows-1), 0)
-			keysT.multiply(scores, h.q.below(query), rows, cols, a.Depth, false)
+			keysT.multiply(scores, h.q.below(query), rows, cols, a.Depth)
 			h.weigh(scores, patch{query, 0, rows, cols})
 			values.multiply(h.out.below(query), scores, rows, a.ValueDepth, cols, false)
 		}

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"github.com/gradus-ml/gradus/internal/backend/cpu/mixed"
 	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/internal/core/pool"
 )
@@ -13,6 +14,7 @@ const queryStrips, keyStrips = 8, 16
 type attentionGrad[T Float] struct {
 	Attention[T]
 	dOut, dQ, dK, dV              Heads[T]
+	kernels                       *mixed.Kernels
 	dots                          []T // Σ dOut·Out for each query
 	strip, queryBlock, keyBlock   int
 	queryBlocks, keyBlocks, width int // width is the stride of a block's rows
@@ -25,7 +27,7 @@ func AttendGrad[T Float](e *Engine, a Attention[T], dOut, dQ, dK, dV Heads[T]) {
 	if e.wantTasks(fewTasks, a.work()/productGrain) == 1 {
 		e = e.serial
 	}
-	g := &attentionGrad[T]{Attention: a, dOut: dOut, dQ: dQ, dK: dK, dV: dV}
+	g := &attentionGrad[T]{Attention: a, kernels: a.mixedKernels(e), dOut: dOut, dQ: dQ, dK: dK, dV: dV}
 	if a.Group <= 1 {
 		g.run(e, loops)
 		return
@@ -105,7 +107,7 @@ func (g *attentionGrad[T]) plan(loops *simd.Loops[T]) (room int) {
 	g.queryBlocks, g.keyBlocks = max(ceilDiv(g.Queries, g.queryBlock), 1), max(ceilDiv(g.Keys, g.keyBlock), 1)
 	queries, keys := min(g.Queries, g.queryBlock), min(g.Keys, g.keyBlock)
 	g.width = scoreStride(keys)
-	return panelsSize(loops, g.Depth, keys) + panelsSize(loops, g.ValueDepth, keys) + panelsSize(loops, keys, g.Depth) +
+	return scorerSize(loops, g.kernels, keys, g.Depth, g.strip) + scorerSize(loops, g.kernels, keys, g.ValueDepth, g.strip) + panelsSize(loops, keys, g.Depth) +
 		panelsSize(loops, queries, max(g.Depth, g.ValueDepth)) + 2*queries*g.width
 }
 
@@ -116,9 +118,10 @@ type headGrad[T Float] struct {
 	dOut, dQ, dK, dV grid[T]
 	wantQ, wantKV    bool
 
-	now                         patch // the block in hand
-	weights, dScores            grid[T]
-	keysT, valuesT, keys, other panels[T]
+	now              patch // the block in hand
+	weights, dScores grid[T]
+	keysT, valuesT   scorer[T]
+	keys, other      panels[T]
 }
 
 func (h *headGrad[T]) find(loops *simd.Loops[T], index int) {
@@ -147,8 +150,8 @@ func (h *headGrad[T]) run(room []T, firstQueries, endQueries, firstKeys, endKeys
 			return
 		}
 		keys := min(g.keyBlock, h.Keys-key)
-		rest := h.keysT.packTransposed(h.loops, room, h.k.below(key), keys, h.Depth)
-		rest = h.valuesT.packTransposed(h.loops, rest, h.v.below(key), keys, h.ValueDepth)
+		rest := h.keysT.pack(h.loops, g.kernels, room, h.k.below(key), keys, h.Depth, g.strip)
+		rest = h.valuesT.pack(h.loops, g.kernels, rest, h.v.below(key), keys, h.ValueDepth, g.strip)
 		if h.wantQ {
 			rest = h.keys.pack(h.loops, rest, h.k.below(key), keys, h.Depth)
 		}
@@ -187,7 +190,7 @@ func (h *headGrad[T]) queryStrip(row, rows int) {
 		block := h.block(patch{p.query, p.key, rows, min(roundUp(p.cols, g.strip), h.now.cols)}, g.width)
 
 		h.rescore(weights, p)
-		h.valuesT.multiply(dScores, h.dOut.below(p.query), rows, p.cols, h.ValueDepth, false)
+		h.valuesT.multiply(dScores, h.dOut.below(p.query), rows, p.cols, h.ValueDepth)
 		h.loops.ExpRows(block, weights.data, weights.data, h.perQuery(h.Stats, SoftmaxStats, p.query, rows), h.mask(weights, p))
 		h.drop(dScores, p)
 		h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, h.perQuery(g.dots, 1, p.query, rows), h.Scale, false)
@@ -201,7 +204,7 @@ func (h *headGrad[T]) queryStrip(row, rows int) {
 // rescore computes scores the way that Attend did. Rounded otherwise, large ones would be far from their saved maximum.
 func (h *headGrad[T]) rescore(scores grid[T], p patch) {
 	if h.Queries > vectorQueries {
-		h.keysT.multiply(scores, h.q.below(p.query), p.rows, p.cols, h.Depth, false)
+		h.keysT.multiply(scores, h.q.below(p.query), p.rows, p.cols, h.Depth)
 		return
 	}
 	for i := range p.rows {

@@ -1,6 +1,8 @@
 package cpu
 
-import "github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+import (
+	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
+)
 
 // A grid is a row-major matrix whose size its user knows. Unlike a [Matrix] it fits in registers,
 // which shows in attention, where a product may last a third of a microsecond.

@@ -7,7 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/pool"
 )
 
-var (
+const (
 	// leastMixedSide is the shortest side of a product that repays rounding its operands.
 	leastMixedSide = 32
 	// A task rounds between these many lines of the larger operand.
@@ -16,7 +16,6 @@ var (
 	passCols = 256
 	// sharedWords is how much is rounded ahead for each thread, up to sharingThreads of them.
 	sharedWords, sharingThreads = 1 << 18, 8
-	mixedTasks                  = manyTasks
 )
 
 // A mixedProduct is the loop nest around the kernels of package mixed:
@@ -52,7 +51,7 @@ func cutRuns(depth int) cut { return cutAtMost(depth, mixed.RunUnit, mixed.MaxRu
 // multiplyMixed takes a b that may be rounded already, by roundWhole.
 func multiplyMixed(e *Engine, c, a Matrix[float32], b lines, ep Epilogue[float32]) {
 	p := &mixedProduct{e: e, c: c, a: lines{wide: a}, b: b, ep: ep, runs: cutRuns(a.Cols)}
-	p.tasks = e.wantTasks(mixedTasks, float64(c.Rows)*float64(c.Cols)*float64(a.Cols)/(2*productGrain))
+	p.tasks = e.wantTasks(manyTasks, float64(c.Rows)*float64(c.Cols)*float64(a.Cols)/(2*productGrain))
 	if p.tasks == 1 {
 		p.e = e.serial
 	}

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -85,5 +86,25 @@ func TestMixedProductDeeperThanOneBatch(t *testing.T) {
 	depth := (2*sharedWords/mixed.RunSize(side)+2)*mixed.MaxRun + 17
 	everyMixedSet(t, func(t *testing.T, r rig) {
 		checkMixed(t, r, benchMatrix(side, depth), benchMatrix(depth, side), nans[float32](side*side), Epilogue[float32]{})
+	})
+}
+
+func TestMixedAttentionIsNearFloat64(t *testing.T) {
+	everyMixedSet(t, func(t *testing.T, r rig) {
+		for _, c := range []attentionCase{{1, 1, 300, 300, 64, 72, true, false, 0}, {1, 2, 257, 270, 80, 64, false, true, 0}} {
+			a, dOut := randomAttention[float32](rand.New(rand.NewPCG(1, 2)), c)
+			both := func(e *Engine, all []float32) {
+				o := outputsIn(c, all)
+				a.Out, a.Stats = o.out, o.stats
+				Attend(e, a)
+				AttendGrad(e, a, dOut, o.dQ, o.dK, o.dV)
+			}
+			got := agreed(t, r, nans[float32](c.outputSize()), both)
+			if slices.Equal(got, agreed(t, rig{r[0].Exact()}, nans[float32](c.outputSize()), both)) {
+				t.Error("nothing was rounded")
+			}
+			want := plainAttention(c, a, dOut, slices.Repeat([]float64{1}, c.heads*c.queries*c.keys))
+			near(t, "the outputs", got, want, 1000) // within 0.004
+		}
 	})
 }

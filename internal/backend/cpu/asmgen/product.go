@@ -84,14 +84,25 @@ func readByDepth(k *vec.Kernel, _ int) panelReader {
 // strip does a row of tiles. A shallow tile takes as little as 50 ns, so a call for each would show.
 func strip(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader) {
 	col := k.NewInt(0)
-	k.While(col.Less(k.Int("cols")), func() {
-		tile(k, rows, vectors, read, col)
+	half := 0
+	if k.Lanes == lineValues { // A whole tile would waste half its work on an adapter of rank 16.
+		half = k.Lanes
+	}
+	end := k.Int("cols")
+	if half > 0 {
+		end.Inc(-half)
+	}
+	k.While(col.Less(end), func() {
+		tile(k, rows, vectors, vectors, read, col)
 		col.Inc(vectors * k.Lanes)
 	})
+	if half > 0 {
+		k.If(col.Less(k.Int("cols")), func() { tile(k, rows, 1, vectors, read, col) })
+	}
 }
 
 // tile multiplies A's panel by one of B, into the columns of C from col on.
-func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) panelReader, col vec.Int) {
+func tile(k *vec.Kernel, rows, vectors, panelVectors int, read func(k *vec.Kernel, rows int) panelReader, col vec.Int) {
 	width := vectors * k.Lanes
 	prefetchTile(k, rows, width, col)
 
@@ -99,7 +110,7 @@ func tile(k *vec.Kernel, rows, vectors int, read func(k *vec.Kernel, rows int) p
 	for i := range sums {
 		sums[i] = k.Zeros(vectors)
 	}
-	b := k.Ptr("b").Plus(col.ShiftRight(bits.TrailingZeros(uint(width))).Times(k.Int("bPanel")))
+	b := k.Ptr("b").Plus(col.ShiftRight(bits.TrailingZeros(uint(panelVectors*k.Lanes))).Times(k.Int("bPanel")))
 	a, bStride := read(k, rows), k.Int("bStride")
 	unrolled(k, k.Int("depth"), func(steps int) {
 		for step := range steps {

@@ -6940,9 +6940,10 @@ skip6:
 
 // func tileByRow0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow0AVX512(SB), $128-145
+TEXT ·tileByRow0AVX512(SB), $192-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -7129,14 +7130,178 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), BX
+	MOVQ       depth+128(FP), SI
+	CMPQ       SI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(BX*4), CX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS 4(DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(BX*4), CX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS 8(DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(BX*4), CX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS 12(DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(BX*4), CX
+	LEAQ         16(DX), DX
+	ADDQ         $-4, SI
+	CMPQ         SI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ SI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(BX*4), CX
+	LEAQ         4(DX), DX
+	ADDQ         $-1, SI
+	CMPQ         SI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    128(SP), DX
+	VMOVUPS Z0, (DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+1, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth0AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth0AVX512(SB), $128-145
+TEXT ·tileByDepth0AVX512(SB), $192-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -7326,14 +7491,181 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z1
+	VBROADCASTSS (DX), Z2
+	VFMADD231PS  Z2, Z1, Z0
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    128(SP), DX
+	VMOVUPS Z0, (DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+1, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow1AVX512(SB), $256-145
+TEXT ·tileByRow1AVX512(SB), $384-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -7556,14 +7888,202 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS (BX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS 4(DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 4(BX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS 8(DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 8(BX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS 12(DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 12(BX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(BX), BX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS (BX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(BX), BX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z2
+	VADDPS  Z2, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z2
+	VADDPS  Z2, Z1, Z1
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    256(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+2, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth1AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth1AVX512(SB), $256-145
+TEXT ·tileByDepth1AVX512(SB), $384-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -7786,14 +8306,202 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 4(DX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 4(DX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 4(DX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 4(DX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z2
+	VBROADCASTSS (DX), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VBROADCASTSS 4(DX), Z3
+	VFMADD231PS  Z3, Z2, Z1
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z2
+	VADDPS  Z2, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z2
+	VADDPS  Z2, Z1, Z1
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    256(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+2, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow2AVX512(SB), $384-145
+TEXT ·tileByRow2AVX512(SB), $576-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -8052,14 +8760,226 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), SI
+	LEAQ       (SI)(BX*4), BX
+	MOVQ       bStride+112(FP), DI
+	MOVQ       depth+128(FP), R8
+	CMPQ       R8, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(DI*4), CX
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS 4(DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 4(SI), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 4(BX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(DI*4), CX
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS 8(DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 8(SI), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 8(BX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(DI*4), CX
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS 12(DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 12(SI), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 12(BX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(DI*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(SI), SI
+	LEAQ         16(BX), BX
+	ADDQ         $-4, R8
+	CMPQ         R8, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ R8, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS (BX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(DI*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(SI), SI
+	LEAQ         4(BX), BX
+	ADDQ         $-1, R8
+	CMPQ         R8, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    384(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+3, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth2AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth2AVX512(SB), $384-145
+TEXT ·tileByDepth2AVX512(SB), $576-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -8315,14 +9235,223 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 4(DX), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 8(DX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 4(DX), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 8(DX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 4(DX), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 8(DX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 4(DX), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 8(DX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z3
+	VBROADCASTSS (DX), Z4
+	VFMADD231PS  Z4, Z3, Z0
+	VBROADCASTSS 4(DX), Z4
+	VFMADD231PS  Z4, Z3, Z1
+	VBROADCASTSS 8(DX), Z4
+	VFMADD231PS  Z4, Z3, Z2
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z3
+	VADDPS  Z3, Z2, Z2
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    384(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+3, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow3AVX512(SB), $512-145
+TEXT ·tileByRow3AVX512(SB), $768-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -8617,14 +9746,250 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), SI
+	LEAQ       (SI)(BX*4), DI
+	LEAQ       (DI)(BX*4), BX
+	MOVQ       bStride+112(FP), R8
+	MOVQ       depth+128(FP), R9
+	CMPQ       R9, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (SI), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (BX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(R8*4), CX
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(SI), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 4(DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 4(BX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(R8*4), CX
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 8(SI), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 8(BX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(R8*4), CX
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 12(SI), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 12(DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(BX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(R8*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(SI), SI
+	LEAQ         16(DI), DI
+	LEAQ         16(BX), BX
+	ADDQ         $-4, R9
+	CMPQ         R9, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ R9, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS (SI), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS (DI), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS (BX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(R8*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(SI), SI
+	LEAQ         4(DI), DI
+	LEAQ         4(BX), BX
+	ADDQ         $-1, R9
+	CMPQ         R9, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z3, Z3
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    512(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+4, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth3AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth3AVX512(SB), $512-145
+TEXT ·tileByDepth3AVX512(SB), $768-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -8913,14 +10278,244 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z4
+	VBROADCASTSS (DX), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VBROADCASTSS 4(DX), Z5
+	VFMADD231PS  Z5, Z4, Z1
+	VBROADCASTSS 8(DX), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VBROADCASTSS 12(DX), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z4
+	VADDPS  Z4, Z3, Z3
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    512(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+4, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow4AVX512(SB), $640-145
+TEXT ·tileByRow4AVX512(SB), $960-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -9251,14 +10846,274 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), SI
+	LEAQ       (SI)(BX*4), DI
+	LEAQ       (DI)(BX*4), R8
+	LEAQ       (R8)(BX*4), BX
+	MOVQ       bStride+112(FP), R9
+	MOVQ       depth+128(FP), R10
+	CMPQ       R10, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS (R8), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(R9*4), CX
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS 4(DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 4(SI), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 4(DI), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 4(R8), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 4(BX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(R9*4), CX
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS 8(DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 8(SI), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DI), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 8(R8), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 8(BX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(R9*4), CX
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS 12(DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 12(SI), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 12(DI), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 12(R8), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 12(BX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(SI), SI
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(BX), BX
+	ADDQ         $-4, R10
+	CMPQ         R10, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ R10, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS (SI), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS (DI), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS (R8), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS (BX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(SI), SI
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(BX), BX
+	ADDQ         $-1, R10
+	CMPQ         R10, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z5, Z4, Z4
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z4, Z4
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    640(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+5, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth4AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth4AVX512(SB), $640-145
+TEXT ·tileByDepth4AVX512(SB), $960-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -9580,14 +11435,265 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 4(DX), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 12(DX), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 16(DX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 4(DX), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 12(DX), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 16(DX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 4(DX), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 12(DX), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 16(DX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 4(DX), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 12(DX), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 16(DX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z5
+	VBROADCASTSS (DX), Z6
+	VFMADD231PS  Z6, Z5, Z0
+	VBROADCASTSS 4(DX), Z6
+	VFMADD231PS  Z6, Z5, Z1
+	VBROADCASTSS 8(DX), Z6
+	VFMADD231PS  Z6, Z5, Z2
+	VBROADCASTSS 12(DX), Z6
+	VFMADD231PS  Z6, Z5, Z3
+	VBROADCASTSS 16(DX), Z6
+	VFMADD231PS  Z6, Z5, Z4
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z5, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+	VADDPS  Z5, Z4, Z4
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z5
+	VADDPS  Z5, Z4, Z4
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    640(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+5, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow5AVX512(SB), $768-145
+TEXT ·tileByRow5AVX512(SB), $1152-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -9954,14 +12060,298 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), SI
+	LEAQ       (SI)(BX*4), DI
+	LEAQ       (DI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	LEAQ       (R9)(BX*4), BX
+	MOVQ       bStride+112(FP), R10
+	MOVQ       depth+128(FP), R11
+	CMPQ       R11, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (SI), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (DI), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R8), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (BX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(R10*4), CX
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(SI), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 4(DI), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 4(R8), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 4(R9), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 4(BX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(R10*4), CX
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 8(SI), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(DI), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 8(R8), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 8(R9), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 8(BX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(R10*4), CX
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 12(SI), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 12(DI), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(R8), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 12(R9), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 12(BX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(R10*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(SI), SI
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(BX), BX
+	ADDQ         $-4, R11
+	CMPQ         R11, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ R11, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS (SI), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS (DI), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS (R8), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS (R9), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS (BX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(R10*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(SI), SI
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(BX), BX
+	ADDQ         $-1, R11
+	CMPQ         R11, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z4, Z4
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z5, Z5
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z5, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    768(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	VMOVUPS Z5, 320(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+6, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth5AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth5AVX512(SB), $768-145
+TEXT ·tileByDepth5AVX512(SB), $1152-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -10316,14 +12706,286 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z6
+	VBROADCASTSS (DX), Z7
+	VFMADD231PS  Z7, Z6, Z0
+	VBROADCASTSS 4(DX), Z7
+	VFMADD231PS  Z7, Z6, Z1
+	VBROADCASTSS 8(DX), Z7
+	VFMADD231PS  Z7, Z6, Z2
+	VBROADCASTSS 12(DX), Z7
+	VFMADD231PS  Z7, Z6, Z3
+	VBROADCASTSS 16(DX), Z7
+	VFMADD231PS  Z7, Z6, Z4
+	VBROADCASTSS 20(DX), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z6, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z6, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z6, Z5, Z5
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z4, Z4
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z6
+	VADDPS  Z6, Z5, Z5
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z5, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    768(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	VMOVUPS Z5, 320(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+6, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow6AVX512(SB), $896-145
+TEXT ·tileByRow6AVX512(SB), $1344-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -10726,14 +13388,322 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), SI
+	LEAQ       (SI)(BX*4), DI
+	LEAQ       (DI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	LEAQ       (R9)(BX*4), R10
+	LEAQ       (R10)(BX*4), BX
+	MOVQ       bStride+112(FP), R11
+	MOVQ       depth+128(FP), R12
+	CMPQ       R12, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS (SI), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS (R10), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(R11*4), CX
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS 4(DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 4(SI), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 4(DI), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 4(R8), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 4(R9), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 4(R10), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(R11*4), CX
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS 8(DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 8(SI), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DI), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 8(R8), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 8(R9), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 8(R10), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(R11*4), CX
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS 12(DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 12(SI), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 12(DI), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 12(R8), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 12(R9), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 12(R10), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 12(BX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(R11*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(SI), SI
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(R10), R10
+	LEAQ         16(BX), BX
+	ADDQ         $-4, R12
+	CMPQ         R12, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ R12, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS (SI), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS (DI), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS (R9), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS (R10), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(R11*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(SI), SI
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(BX), BX
+	ADDQ         $-1, R12
+	CMPQ         R12, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z7, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z7, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z7, Z6, Z6
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z4, Z4
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z5, Z5
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z6, Z6
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z5, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z6, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    896(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	VMOVUPS Z5, 320(DX)
+	VMOVUPS Z6, 384(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+7, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth6AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth6AVX512(SB), $896-145
+TEXT ·tileByDepth6AVX512(SB), $1344-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -11121,14 +14091,307 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 4(DX), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 12(DX), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 20(DX), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 24(DX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 4(DX), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 12(DX), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 20(DX), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 24(DX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 4(DX), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 12(DX), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 20(DX), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 24(DX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 4(DX), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 12(DX), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 20(DX), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 24(DX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z7
+	VBROADCASTSS (DX), Z8
+	VFMADD231PS  Z8, Z7, Z0
+	VBROADCASTSS 4(DX), Z8
+	VFMADD231PS  Z8, Z7, Z1
+	VBROADCASTSS 8(DX), Z8
+	VFMADD231PS  Z8, Z7, Z2
+	VBROADCASTSS 12(DX), Z8
+	VFMADD231PS  Z8, Z7, Z3
+	VBROADCASTSS 16(DX), Z8
+	VFMADD231PS  Z8, Z7, Z4
+	VBROADCASTSS 20(DX), Z8
+	VFMADD231PS  Z8, Z7, Z5
+	VBROADCASTSS 24(DX), Z8
+	VFMADD231PS  Z8, Z7, Z6
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z7, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z7, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z7, Z6, Z6
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z4, Z4
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z5, Z5
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z7
+	VADDPS  Z7, Z6, Z6
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z5, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z6, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    896(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	VMOVUPS Z5, 320(DX)
+	VMOVUPS Z6, 384(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+7, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByRow7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByRow7AVX512(SB), $1024-145
+TEXT ·tileByRow7AVX512(SB), $1536-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -11567,14 +14830,346 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	LEAQ       (DX)(BX*4), SI
+	LEAQ       (SI)(BX*4), DI
+	LEAQ       (DI)(BX*4), R8
+	LEAQ       (R8)(BX*4), R9
+	LEAQ       (R9)(BX*4), R10
+	LEAQ       (R10)(BX*4), R11
+	LEAQ       (R11)(BX*4), BX
+	MOVQ       bStride+112(FP), R12
+	MOVQ       depth+128(FP), R13
+	CMPQ       R13, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS (SI), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS (DI), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (R8), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS (R9), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS (R10), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS (R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS (BX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(R12*4), CX
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS 4(DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(SI), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 4(DI), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 4(R8), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 4(R9), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 4(R10), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 4(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 4(BX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(R12*4), CX
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS 8(DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 8(SI), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(DI), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 8(R8), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 8(R9), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 8(R10), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 8(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 8(BX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(R12*4), CX
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS 12(DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 12(SI), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 12(DI), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(R8), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 12(R9), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 12(R10), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 12(R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 12(BX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(R12*4), CX
+	LEAQ         16(DX), DX
+	LEAQ         16(SI), SI
+	LEAQ         16(DI), DI
+	LEAQ         16(R8), R8
+	LEAQ         16(R9), R9
+	LEAQ         16(R10), R10
+	LEAQ         16(R11), R11
+	LEAQ         16(BX), BX
+	ADDQ         $-4, R13
+	CMPQ         R13, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ R13, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS (SI), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS (DI), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS (R8), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS (R9), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS (R10), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS (R11), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS (BX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(R12*4), CX
+	LEAQ         4(DX), DX
+	LEAQ         4(SI), SI
+	LEAQ         4(DI), DI
+	LEAQ         4(R8), R8
+	LEAQ         4(R9), R9
+	LEAQ         4(R10), R10
+	LEAQ         4(R11), R11
+	LEAQ         4(BX), BX
+	ADDQ         $-1, R13
+	CMPQ         R13, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z7, Z7
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z5, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z6, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z7, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    1024(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	VMOVUPS Z5, 320(DX)
+	VMOVUPS Z6, 384(DX)
+	VMOVUPS Z7, 448(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+8, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
 // func tileByDepth7AVX512(c []float32, a []float32, b []float32, bias []float32, cStride int, aStride int, bStride int, bPanel int, depth int, cols int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·tileByDepth7AVX512(SB), $1024-145
+TEXT ·tileByDepth7AVX512(SB), $1536-145
 	MOVQ $+0, AX
 	MOVQ cols+136(FP), CX
+	ADDQ $-16, CX
 	CMPQ AX, CX
 	JGE  skip1
 
@@ -11995,6 +15590,319 @@ join7:
 	JLT  loop2
 
 skip1:
+	MOVQ       cols+136(FP), CX
+	CMPQ       AX, CX
+	JGE        skip20
+	MOVQ       c_base+0(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       cStride+96(FP), DX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	LEAQ       (CX)(DX*4), CX
+	PREFETCHT0 (CX)
+	PREFETCHT0 60(CX)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	MOVQ       b_base+48(FP), CX
+	MOVQ       AX, DX
+	SARQ       $0x05, DX
+	MOVQ       bPanel+120(FP), BX
+	IMULQ      BX, DX
+	LEAQ       (CX)(DX*4), CX
+	MOVQ       a_base+24(FP), DX
+	MOVQ       aStride+104(FP), BX
+	MOVQ       bStride+112(FP), SI
+	MOVQ       depth+128(FP), DI
+	CMPQ       DI, $+4
+	JLT        skip21
+
+loop22:
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(DX), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(DX), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(DX), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 16(DX), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 20(DX), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 24(DX), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 28(DX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(DX), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(DX), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(DX), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 16(DX), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 20(DX), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 24(DX), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 28(DX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(DX), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(DX), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(DX), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 16(DX), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 20(DX), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 24(DX), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 28(DX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(DX), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(DX), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(DX), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 16(DX), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 20(DX), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 24(DX), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 28(DX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-4, DI
+	CMPQ         DI, $+4
+	JGE          loop22
+
+skip21:
+	CMPQ DI, $+1
+	JLT  skip23
+
+loop24:
+	VMOVUPS      (CX), Z8
+	VBROADCASTSS (DX), Z9
+	VFMADD231PS  Z9, Z8, Z0
+	VBROADCASTSS 4(DX), Z9
+	VFMADD231PS  Z9, Z8, Z1
+	VBROADCASTSS 8(DX), Z9
+	VFMADD231PS  Z9, Z8, Z2
+	VBROADCASTSS 12(DX), Z9
+	VFMADD231PS  Z9, Z8, Z3
+	VBROADCASTSS 16(DX), Z9
+	VFMADD231PS  Z9, Z8, Z4
+	VBROADCASTSS 20(DX), Z9
+	VFMADD231PS  Z9, Z8, Z5
+	VBROADCASTSS 24(DX), Z9
+	VFMADD231PS  Z9, Z8, Z6
+	VBROADCASTSS 28(DX), Z9
+	VFMADD231PS  Z9, Z8, Z7
+	LEAQ         (CX)(SI*4), CX
+	LEAQ         (DX)(BX*4), DX
+	ADDQ         $-1, DI
+	CMPQ         DI, $+1
+	JGE          loop24
+
+skip23:
+	MOVQ    cols+136(FP), CX
+	SUBQ    AX, CX
+	CMPQ    CX, $+16
+	JLT     skip26
+	MOVQ    bias_len+80(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip27
+	MOVQ    bias_base+72(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z8, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z8, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z8, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z8, Z7, Z7
+
+skip27:
+	MOVBQZX add+144(FP), DX
+	CMPQ    DX, $+0
+	JEQ     skip28
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z0, Z0
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z1, Z1
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z2, Z2
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z3, Z3
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z4, Z4
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z5, Z5
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z6, Z6
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS (DX), Z8
+	VADDPS  Z8, Z7, Z7
+
+skip28:
+	MOVQ    c_base+0(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    cStride+96(FP), BX
+	VMOVUPS Z0, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z1, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z2, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z4, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z5, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z6, (DX)
+	LEAQ    (DX)(BX*4), DX
+	VMOVUPS Z7, (DX)
+	JMP     join25
+
+skip26:
+	LEAQ    1024(SP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	VMOVUPS Z4, 256(DX)
+	VMOVUPS Z5, 320(DX)
+	VMOVUPS Z6, 384(DX)
+	VMOVUPS Z7, 448(DX)
+	MOVQ    c_base+0(FP), BX
+	LEAQ    (BX)(AX*4), BX
+	MOVBQZX add+144(FP), SI
+	MOVQ    $+8, DI
+	CMPQ    DI, $+0
+	JLE     skip29
+
+loop30:
+	MOVQ $+0, R8
+	MOVQ CX, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip31
+
+loop32:
+	VMOVUPS (DX)(R8*4), Z0
+	MOVQ    bias_len+80(FP), R10
+	CMPQ    R10, $+0
+	JEQ     skip33
+	MOVQ    bias_base+72(FP), R10
+	LEAQ    (R10)(AX*4), R10
+	VMOVUPS (R10)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip33:
+	CMPQ    SI, $+0
+	JEQ     skip34
+	VMOVUPS (BX)(R8*4), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip34:
+	VMOVUPS Z0, (BX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop32
+
+skip31:
+	CMPQ      R8, CX
+	JGE       skip35
+	MOVQ      CX, R9
+	SUBQ      R8, R9
+	LEAQ      constants<>+52(SB), R10
+	KMOVW     (R10)(R9*4), K1
+	VMOVUPS   (DX)(R8*4), Z0
+	MOVQ      bias_len+80(FP), R9
+	CMPQ      R9, $+0
+	JEQ       skip36
+	MOVQ      bias_base+72(FP), R9
+	LEAQ      (R9)(AX*4), R9
+	VMOVUPS.Z (R9)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip36:
+	CMPQ      SI, $+0
+	JEQ       skip37
+	VMOVUPS.Z (BX)(R8*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip37:
+	VMOVUPS Z0, K1, (BX)(R8*4)
+
+skip35:
+	LEAQ 64(DX), DX
+	MOVQ cStride+96(FP), R8
+	LEAQ (BX)(R8*4), BX
+	ADDQ $-1, DI
+	CMPQ DI, $+0
+	JGT  loop30
+
+skip29:
+join25:
+skip20:
 	VZEROUPPER
 	RET
 
