@@ -1,14 +1,16 @@
 #!/usr/bin/env python3
 """Time gradus beside a peer, alternating their runs, and print the median ratio.
 
-    $(scripts/reference-python) scripts/compare.py 124m-4x64 tiny [--rounds 5] [--compile]
+    $(scripts/reference-python) scripts/compare.py 124m-4x64 tiny [--rounds 5] [--compile] [--bf16] [--ours mixed,avx2]
 
 Run it on an idle machine. The peer is PyTorch unless the workload says otherwise. With --compile the first round also
 times torch.compile, and the faster mode is the peer. A ratio above 1 means that gradus is faster. $MPIRUN is the
-launcher for two-ranks, with its options.
+launcher for two-ranks, with its options. --bf16 adds PyTorch's autocast as a peer, and --ours chooses the ways in which
+gradus trains, each of which is compared with each peer.
 """
 
 import argparse
+import itertools
 import json
 import os
 import platform
@@ -26,6 +28,15 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = shlex.quote(sys.executable)
 LLAMA_BENCH = shlex.quote(str(Path(sys.executable).parent / "llama-bench"))
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M"
+AVX2_ALONE = "GRADUS_KERNEL=avx2 GODEBUG=cpu.avxvnni=off"
+# Each has its environment and its precision.
+VARIANTS = {
+    "mixed": ("", "mixed"),
+    "float32": ("", "float32"),
+    "avx-vnni": ("GRADUS_KERNEL=avx2", "mixed"),
+    "avx2": (AVX2_ALONE, "mixed"),
+    "avx2-float32": (AVX2_ALONE, "float32"),
+}
 Lines = list[dict]
 
 
@@ -53,7 +64,7 @@ def train(flags: str, warmup: int, steps: int, launcher: str = "") -> Run:
     def median_step(lines: Lines) -> float:
         return statistics.median([line["ms"] for line in lines if line["event"] == "step"][warmup:])
 
-    quiet = "-val-every 0 -sample-every 0 -no-save -json"
+    quiet = "-val-every 0 -sample-every 0 -no-save -precision {precision} -json"
     return Run(f"{launcher} {{bin}}/train {flags} -steps {warmup + steps} {quiet}", median_step)
 
 
@@ -71,7 +82,7 @@ def gpt2(kind: str, batch: int, seq: int, warmup: int, steps: int, shape: str = 
 
 
 def gru(batch: int, seq: int, width: int, steps: int) -> Workload:
-    ours = Run(f"{{bin}}/bench gru -batch {batch} -seq {seq} -width {width} -json", field("step_ms"))
+    ours = Run(f"{{bin}}/bench gru -batch {batch} -seq {seq} -width {width} -precision {{precision}} -json", field("step_ms"))
     return Workload(ours, {"eager": peer(f"gru --batch {batch} --seq {seq} --width {width} --steps {steps}")})
 
 
@@ -165,33 +176,41 @@ def execute(command: str) -> tuple[Lines, float]:
         return [*(json.loads(line) for line in out if line.startswith('{"')), whole], usage.ru_maxrss / unit
 
 
-def measure(runs: dict[str, Run], binaries: str) -> dict[str, Result]:
-    commands = {run.command: run.command.format(bin=shlex.quote(binaries)) for run in runs.values()}
-    outputs = {template: execute(command) for template, command in commands.items()}
+def variant(run: Run, name: str, binaries: str) -> Run:
+    environment, precision = VARIANTS[name]
+    return Run(f"env {environment} " + run.command.format(bin=shlex.quote(binaries), precision=precision), run.milliseconds)
+
+
+def measure(runs: dict[str, Run]) -> dict[str, Result]:
+    outputs = {command: execute(command) for command in dict.fromkeys(run.command for run in runs.values())}
     return {name: Result(run.milliseconds(outputs[run.command][0]), outputs[run.command][1])
             for name, run in runs.items()}
 
 
-def compare(name: str, rounds: int, compile_too: bool, binaries: str) -> None:
+def compare(name: str, args: argparse.Namespace, binaries: str) -> None:
     workload = WORKLOADS[name]
-    runs = {"gradus": workload.ours} | {k: v for k, v in workload.peers.items() if compile_too or k != "compiled"}
+    ours = {side: variant(workload.ours, side, binaries) for side in args.ours}
+    peers = {side: variant(run, args.ours[0], binaries) for side, run in workload.peers.items() if args.compile or side != "compiled"}
+    if args.bf16:
+        first = next(iter(peers.values()))
+        peers["autocast"] = Run(first.command + " --bf16", first.milliseconds)
     workload.prepare(binaries)
     results = []
-    for number in range(1, rounds + 1):
-        results.append(measure(runs, binaries))
+    for number in range(1, args.rounds + 1):
+        results.append(measure(ours | peers))
         times = ", ".join(f"{side} {result.milliseconds:.2f} ms" for side, result in results[-1].items())
         print(f"  {name}, round {number}: {times}", file=sys.stderr, flush=True)
-        if "compiled" in runs and "eager" in runs:
-            del runs[max("eager", "compiled", key=lambda mode: results[0][mode].milliseconds)]
+        if "compiled" in peers and "eager" in peers:
+            del peers[max("eager", "compiled", key=lambda mode: results[0][mode].milliseconds)]
 
     def summary(side: str) -> str:
         median = statistics.median(result[side].milliseconds for result in results)
         return f"{side} {median:.2f} ms, {max(result[side].peak_mib for result in results):.0f} MiB"
 
-    for side in list(runs)[1:]:
-        ratios = [result[side].milliseconds / result["gradus"].milliseconds for result in results]
+    for side, other in itertools.product(ours, peers):
+        ratios = [result[other].milliseconds / result[side].milliseconds for result in results]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        print(f"{name}: {statistics.median(ratios):.2f}x ({spread}); {summary('gradus')}; {summary(side)}", flush=True)
+        print(f"{name}: {statistics.median(ratios):.2f}x ({spread}); {summary(side)}; {summary(other)}", flush=True)
 
 
 def processor() -> str:
@@ -206,13 +225,17 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS, metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--ours", type=lambda text: text.split(","), default=["mixed"], help=", ".join(VARIANTS))
     args = parser.parse_args()
+    if not set(args.ours) <= set(VARIANTS):
+        parser.error(f"--ours takes {', '.join(VARIANTS)}")
     with tempfile.TemporaryDirectory() as binaries:
         subprocess.run(["go", "build", "-o", binaries + os.sep, "./cmd/...", "./examples/llama"], cwd=ROOT, check=True,
                        env=os.environ | {"CGO_ENABLED": "0"})
         print(processor(), flush=True)
         for name in args.workloads:
-            compare(name, args.rounds, args.compile, binaries)
+            compare(name, args, binaries)
 
 
 if __name__ == "__main__":

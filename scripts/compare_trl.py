@@ -59,7 +59,7 @@ def run_round(binaries: str, folder: str, examples: int) -> float:
     def run(*command: object) -> tuple[list[dict], float]:
         return execute(shlex.join(map(str, command)))
 
-    lines, our_mib = run(f"{binaries}/train", "-ckpt", MODEL, "-data", f"{folder}/train.jsonl", "-lora", 16, "-epochs", 1,
+    lines, our_mib = run(f"{binaries}/train", "-ckpt", MODEL, "-data", f"{folder}/train.jsonl", "-lora", 16, "-epochs", 1, "-precision", "float32",
                          "-val-every", 0, "-sample-every", 0, "-out", f"{folder}/gradus", "-json")
     times = [line["ms"] / 1000 for line in lines if line["event"] == "step"]
     recipe = round(examples / len(times)), lines[0]["lr"], len(times) // 10
