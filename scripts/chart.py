@@ -33,7 +33,7 @@ def main() -> None:
     x = round(LABELS + scale)
     parts += [
         f'<line x1="{x}" x2="{x}" y1="{TOP - 8}" y2="{bottom}" stroke="#d95f02" stroke-width="2"/>',
-        f'<text x="{x}" y="{TOP - 14}" text-anchor="middle" fill="#d95f02">the speed of PyTorch</text>',
+        f'<text x="{x}" y="{TOP - 14}" text-anchor="middle" fill="#d95f02">PyTorch in float32</text>',
         "</svg>\n",
     ]
     (DOCS / "speed.svg").write_text("\n".join(parts))
