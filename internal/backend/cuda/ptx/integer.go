@@ -80,6 +80,17 @@ func (d *decoder) bitwise() bool {
 		return d.computed(1, func(a, _, _, _ uint64) uint64 { return width - uint64(bits.Len64(k.extend(a))) })
 	case "brev":
 		return d.computed(1, func(a, _, _, _ uint64) uint64 { return bits.Reverse64(a) >> (64 - width) })
+	case "bfind":
+		fromTop := d.has("shiftamt")
+		return d.computed(1, func(a, _, _, _ uint64) uint64 {
+			if a = k.extend(a); k.class == 's' && int64(a) < 0 {
+				a = ^a
+			}
+			if fromTop && a != 0 {
+				return width - uint64(bits.Len64(a))
+			}
+			return uint64(bits.Len64(a) - 1)
+		})
 	case "bfe":
 		return d.computed(3, func(a, start, length, _ uint64) uint64 {
 			field := kind{k.class, int(min(length&255, 64))}

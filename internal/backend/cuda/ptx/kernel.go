@@ -68,9 +68,7 @@ func (b *builder) body() {
 			depth--
 		case b.token == ".loc" || b.token == ".pragma":
 			b.skipLine()
-		case b.accept(".reg"):
-			b.declare()
-		case strings.HasPrefix(b.token, ".reg."):
+		case b.accept(".reg") || strings.HasPrefix(b.token, ".reg."):
 			b.declare()
 		case strings.HasPrefix(b.token, "."):
 			b.place(b.variable())
