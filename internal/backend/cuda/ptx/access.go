@@ -57,7 +57,8 @@ func (m *machine) checkRead(r *region, offset, size uint64, thread int) {
 	for _, state := range r.state[offset : offset+size] {
 		if state == inFlight {
 			fail(thread, "read of offset %d of %s before the wait for its cp.async", offset, r.name)
-		} else if state == unset {
+		}
+		if state == unset {
 			fail(thread, "read of unset %v memory at offset %d of %s", r.space, offset%r.size, r.name)
 		}
 	}

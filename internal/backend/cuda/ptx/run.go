@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
-	"sync"
 )
 
 const (
@@ -48,7 +47,7 @@ type warp struct {
 }
 
 // A machine runs a launch: one block at a time, and in it one warp at a time up to a barrier.
-// Its hot functions are go:norace, since only one goroutine has it and the detector makes them ten times slower.
+// Its hot functions are go:norace, since only one goroutine has it and the detector would only slow them.
 type machine struct {
 	kernel    *Kernel
 	memory    *Memory
@@ -61,8 +60,25 @@ type machine struct {
 	launchTime, blockTime, barrierTime, now uint64
 }
 
-// Machines are kept for their register files and shadow memory.
-var machines = sync.Pool{New: func() any { return new(machine) }}
+// Idle machines are kept for their register files and shadow memory. A sync.Pool would drop many under -race.
+var idle = make(chan *machine, 8)
+
+func takeMachine() *machine {
+	select {
+	case m := <-idle:
+		return m
+	default:
+		return new(machine)
+	}
+}
+
+func (m *machine) release() {
+	m.memory = nil
+	select {
+	case idle <- m:
+	default:
+	}
+}
 
 type fault struct {
 	thread int
@@ -79,7 +95,8 @@ func (k *Kernel) Run(memory *Memory, blocks, threads int, arguments []byte) (err
 	if len(arguments) != k.parameterBytes {
 		return fmt.Errorf("kernel %s: got %d bytes of arguments, want %d", k.name, len(arguments), k.parameterBytes)
 	}
-	m, block := machines.Get().(*machine), 0
+	m, block := takeMachine(), 0
+	defer m.release()
 	defer func() {
 		switch f := recover().(type) {
 		case nil:
@@ -88,8 +105,6 @@ func (k *Kernel) Run(memory *Memory, blocks, threads int, arguments []byte) (err
 		default:
 			panic(f)
 		}
-		m.memory = nil
-		machines.Put(m)
 	}()
 	m.kernel, m.memory, m.launchTime = k, memory, clock.Add(1)
 	m.bind(threads, arguments)
