@@ -1,0 +1,5 @@
+package standin
+
+import "syscall"
+
+func thread() any { return syscall.Gettid() }
