@@ -17,6 +17,7 @@ import (
 )
 
 // everyPath runs test in both float types on each kernel set that this processor has, and on a plugged-in BLAS.
+// It runs it in float32 on each back end that has kernels of its own.
 func everyPath(t *testing.T, test func(t *testing.T, r rig, dtype tensor.DType)) {
 	for _, options := range []cpu.Options{{Set: "portable"}, {Set: "avx2"}, {Set: "avx512"}, {Set: "neon"}, {BLAS: gonum.Implementation{}}} {
 		options.Threads = 2
@@ -27,6 +28,11 @@ func everyPath(t *testing.T, test func(t *testing.T, r rig, dtype tensor.DType))
 			t.Run(fmt.Sprint(options.Set, "/", dtype), func(t *testing.T) {
 				test(t, everyRig(t, options, tape.Options{})[0], dtype)
 			})
+		}
+	}
+	for _, r := range everyRig(t, cpu.Options{Threads: 2}, tape.Options{}) {
+		if r.Approximate {
+			t.Run(r.Name, func(t *testing.T) { test(t, r, tensor.Float32) })
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/internal/testutil/fixture"
@@ -45,7 +46,14 @@ type rig struct {
 
 func newRig(t fixture.T, threads int, options tape.Options) rig {
 	t.Helper()
-	return everyRig(t, cpu.Options{Threads: threads}, options)[0]
+	host, err := cpu.New(cpu.Options{Threads: threads})
+	must(t, err)
+	return rigOn(t, backendtest.Case{Runtime: compute.New(host, host), Borrowed: host.Pool().InUse}, options)
+}
+
+func rigOn(t fixture.T, c backendtest.Case, options tape.Options) rig {
+	options.Runtime, options.Poison = c.Runtime, true
+	return rig{(*autograd.Tape)(tape.New(options)), t, c}
 }
 
 // everyRig returns a rig on each back end, the CPU first.
@@ -54,8 +62,7 @@ func everyRig(t fixture.T, engine cpu.Options, options tape.Options) (rigs []rig
 	cases, err := backendtest.All(engine)
 	must(t, err)
 	for _, c := range cases {
-		options.Runtime, options.Poison = c.Runtime, true
-		rigs = append(rigs, rig{(*autograd.Tape)(tape.New(options)), t, c})
+		rigs = append(rigs, rigOn(t, c, options))
 	}
 	return rigs
 }

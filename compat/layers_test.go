@@ -37,11 +37,14 @@ func TestLayers(t *testing.T) {
 				t.Errorf("%s is public, and has no row in the table of layers", path)
 			}
 			for _, dep := range deps {
+				if (library || strings.HasPrefix(path, "./cmd/")) && (strings.HasSuffix(dep, "/cuda/standin") || strings.HasSuffix(dep, "/cuda/ptx")) {
+					t.Errorf("on %s, %s links the test tool %s", system, path, dep)
+				}
 				if row >= 0 && rows.of(dep) > row {
 					t.Errorf("on %s, %s depends on %s, which is in a later row", system, path, dep)
 				}
 				for _, heavy := range onlyForCommands {
-					if library && strings.HasPrefix(dep, heavy) && (path != "./device/mpi" || heavy != purego) {
+					if library && strings.HasPrefix(dep, heavy) && (path != "./device/mpi" && path != "./cuda" || heavy != purego) {
 						t.Errorf("on %s, %s links %s", system, path, dep)
 					}
 				}

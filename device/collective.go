@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/dist/transport"
@@ -97,6 +98,9 @@ func (g *Group) broadcast(ctx context.Context, flat array.Buffer, root int) erro
 }
 
 func (g *Group) gatherPieces(ctx context.Context, flat array.Buffer) error {
+	if flat.OnDevice() {
+		return g.overLink(backend.Link.AllGather, flat)
+	}
 	step := copyPartBytes / flat.DType().Size()
 	for at := 0; at < shardSize(flat.Len(), g.Size()); at += step {
 		for member := range g.others {
@@ -113,6 +117,9 @@ func (g *Group) gatherPieces(ctx context.Context, flat array.Buffer) error {
 func (g *Group) reducePieces(ctx context.Context, flat array.Buffer, reduction Reduction) error {
 	if err := reduction.check(); err != nil {
 		return g.fail(err)
+	}
+	if flat.OnDevice() { // which is always a sum
+		return g.overLink(backend.Link.ReduceScatter, flat)
 	}
 	peers, dtype, size := g.Size()-1, flat.DType(), shardSize(flat.Len(), g.Size())
 	if peers == 0 {

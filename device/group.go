@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/dist/transport"
 	"github.com/gradus-ml/gradus/tensor"
@@ -29,6 +30,7 @@ type Group struct {
 	members []int // their replicas
 	index   int
 	channel *transport.Channel
+	link    backend.Link // for buffers on a device
 	busy    atomic.Bool
 
 	// Kept between collectives, so that they allocate nothing.

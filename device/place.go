@@ -2,8 +2,10 @@ package device
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/core/param"
@@ -33,6 +35,7 @@ type PlaceOptions struct {
 	// for which room is made if it can be. Otherwise they get what is left.
 	Activations int64
 	// SpillDir is the folder for what goes to disk; "" means the user's cache folder.
+	// On a GPU, Memory is the GPU's, and "" means the host's memory in place of a disk.
 	SpillDir string
 
 	// Runtime must be that of the module's tape; nil means tensor.DefaultRuntime.
@@ -63,6 +66,8 @@ type Placement struct{ keeper *keeper }
 // parameters stay whole throughout a pass. A replica may skip parameters or
 // blocks, but one that goes back to an earlier block needs the others to do so too.
 //
+// On GPUs each replica needs one of its own, and all must use the same blocks in the same order.
+//
 // What nn.AddLoRA has frozen is never sharded or sent, and is the last to go to disk.
 func Place(module any, options PlaceOptions) (*Placement, error) {
 	plan, err := planFor(module, options)
@@ -71,6 +76,9 @@ func Place(module any, options PlaceOptions) (*Placement, error) {
 	}
 	if options.Memory == 0 {
 		return place(plan, nil, options)
+	}
+	if options.SpillDir == "" && options.Runtime != nil && (*compute.Runtime)(options.Runtime).OnDevice() {
+		return place(plan, new(remote.Memory), options)
 	}
 	file, err := createSpill(plan, options)
 	if err != nil {
@@ -109,17 +117,21 @@ func place(plan *placeplan.Plan, file spillFile, options PlaceOptions) (*Placeme
 	if options.Runtime == nil {
 		options.Runtime = tensor.DefaultRuntime()
 	}
+	runtime := (*compute.Runtime)(options.Runtime)
 	k := &keeper{
-		plan: plan, file: file, engine: (*compute.Runtime)(options.Runtime).CPU(),
+		plan: plan, file: file, engine: runtime.CPU(), on: runtime.For(array.Float32), math: runtime.CPU().Serial().Math(array.Float32),
 		replica: options.Replica, replicas: options.replicas(), locations: map[*param.Param]location{},
 	}
 	k.fetches.onError, k.stores.onError = k.failJob, k.failJob
+	if k.onDevice() {
+		k.math, k.fetches.inline, k.stores.inline = k.on.Math(array.Float32), true, true
+	}
 	err := k.makeGroups()
 	if err == nil {
 		err = k.adoptParams()
 	}
 	if err != nil {
-		return nil, errors.Join(err, k.closeDisk())
+		return nil, errors.Join(err, k.disconnect())
 	}
 	return &Placement{k}, nil
 }
@@ -151,7 +163,7 @@ func (p *Placement) Close() error {
 		}
 	}
 	k.buckets, k.locations, k.base = nil, nil, nil // The module may still point here, and must not keep their memory alive.
-	return k.closeDisk()
+	return k.disconnect()
 }
 
 var errClosed = errors.New("the module's placement is closed, and its parameters were sharded or on disk: load them into a new module")
@@ -172,8 +184,17 @@ func (k *keeper) makeGroups() error {
 		}
 	}
 	k.shard = k.gatherGroup.Index()
-	return nil
+	if !k.onDevice() {
+		return nil
+	}
+	err = k.gatherGroup.connect(context.Background(), k.on)
+	if k.reduceGroup.link = k.gatherGroup.link; err != nil { // They have the same members, and take turns.
+		return err
+	}
+	return k.sameShardGroup.connect(context.Background(), k.on)
 }
+
+func (k *keeper) onDevice() bool { return k.on != backend.Backend(k.engine) }
 
 func createSpill(plan *placeplan.Plan, options PlaceOptions) (*scratch.File, error) {
 	dir, err := scratch.Resolve(options.SpillDir)
@@ -189,11 +210,17 @@ func createSpill(plan *placeplan.Plan, options PlaceOptions) (*scratch.File, err
 	return scratch.Create(dir, "spill")
 }
 
-func (k *keeper) closeDisk() error {
-	if k.file == nil {
-		return nil
+// disconnect closes the spill file and the links.
+func (k *keeper) disconnect() (err error) {
+	for _, g := range []*Group{k.gatherGroup, k.sameShardGroup} {
+		if g != nil && g.link != nil {
+			err = errors.Join(err, g.link.Close())
+		}
 	}
-	return k.file.Close()
+	if k.file != nil {
+		err = errors.Join(err, k.file.Close())
+	}
+	return err
 }
 
 // adoptParams allocates the buckets' storage, and copies in the values that parameters already have.

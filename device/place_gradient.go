@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/param"
 )
@@ -140,7 +139,7 @@ func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error
 		if b.written[i] {
 			lo += p.Len() // only the padding
 		}
-		clear(work.Range(lo, hi).Bytes())
+		k.math.Fill(work.Range(lo, hi), 0)
 	}
 	if err := k.reduceGroup.reduceScatter(ctx, work, Sum); err != nil {
 		return err
@@ -149,8 +148,7 @@ func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error
 	if err := k.sameShardGroup.allReduce(ctx, own, Sum); err != nil {
 		return err
 	}
-	sum := array.Elements[float32](own)
-	cpu.Scale(k.engine.Serial(), sum, sum, 1/float32(k.replicas), false)
+	k.math.Scale(own, own, 1/float64(k.replicas), false)
 	return nil
 }
 
@@ -158,14 +156,13 @@ func (k *keeper) reduce(ctx context.Context, b *bucket, work array.Buffer) error
 func (k *keeper) addToShard(b *bucket, work array.Buffer) error {
 	for _, p := range b.Params {
 		loc := k.locations[p]
-		err := k.chunks(&b.gradient, max(loc.lo, b.lo), min(loc.hi, b.hi), func(lo int, piece array.Buffer) error {
+		err := chunks(k.on, &b.gradient, max(loc.lo, b.lo), min(loc.hi, b.hi), func(lo int, piece array.Buffer) error {
 			if p.HasGrad() {
 				if err := b.gradient.read(piece, lo); err != nil {
 					return err
 				}
 			}
-			fresh := array.Elements[float32](work.Range(lo, lo+piece.Len()))
-			cpu.Scale(k.engine.Serial(), array.Elements[float32](piece), fresh, 1, p.HasGrad())
+			k.math.Scale(piece, work.Range(lo, lo+piece.Len()), 1, p.HasGrad())
 			return b.gradient.write(piece, lo)
 		})
 		if err != nil {

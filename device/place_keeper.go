@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/param"
@@ -21,7 +22,9 @@ import (
 type keeper struct {
 	plan      *placeplan.Plan
 	engine    *cpu.Engine
-	buckets   []*bucket // the root, then the blocks
+	on        backend.Backend // where the buckets are, unless they are spilled
+	math      backend.Math    // for the queues, so on the CPU it takes no threads from the pass
+	buckets   []*bucket       // the root, then the blocks
 	locations map[*param.Param]location
 	base      map[*param.Param]*spilledBase
 
@@ -78,8 +81,8 @@ func (k *keeper) shardRange(b *bucket, member int) (lo, hi int) {
 	return min(member*size, b.Len), min((member+1)*size, b.Len)
 }
 
-func (k *keeper) borrow(n int) array.Buffer { return array.Borrow(k.engine.Pool(), array.Float32, n) }
-func (k *keeper) recycle(b array.Buffer)    { b.Return(k.engine.Pool()) }
+func (k *keeper) borrow(n int) array.Buffer { return k.on.Borrow(array.Float32, n) }
+func (k *keeper) recycle(b array.Buffer)    { k.on.Return(b) }
 
 // failJob tells the other replicas, which would otherwise wait for this one.
 func (k *keeper) failJob(cause error) {
@@ -102,20 +105,20 @@ func (b *bucket) storageOf(slot param.Slot) *storage {
 	return &b.state[slot-param.State(0)]
 }
 
-// chunks calls visit on the elements lo to hi: in place, or through a staging buffer if s is on disk.
-func (k *keeper) chunks(s *storage, lo, hi int, visit func(at int, piece array.Buffer) error) error {
+// chunks calls visit on the elements lo to hi, in that back end's memory: in place if they are there, or through a staging buffer.
+func chunks(on backend.Backend, s *storage, lo, hi int, visit func(at int, piece array.Buffer) error) error {
 	if lo >= hi {
 		return nil
 	}
-	if s.file == nil {
+	if s.file == nil && on.Holds(s.memory) {
 		return visit(lo, s.view(lo, hi))
 	}
-	return k.staged(lo, hi, visit)
+	return staged(on, lo, hi, visit)
 }
 
-func (k *keeper) staged(lo, hi int, visit func(at int, piece array.Buffer) error) error {
-	staging := k.borrow(placeplan.Chunk)
-	defer k.recycle(staging)
+func staged(on backend.Backend, lo, hi int, visit func(at int, piece array.Buffer) error) error {
+	staging := on.Borrow(array.Float32, placeplan.Chunk)
+	defer on.Return(staging)
 	for at := lo; at < hi; at += placeplan.Chunk {
 		if err := visit(at, staging.Range(0, min(placeplan.Chunk, hi-at))); err != nil {
 			return err
@@ -138,7 +141,7 @@ func (k *keeper) Fill(p *param.Param, slot param.Slot, write param.Visitor) erro
 		return k.broken
 	}
 	s, loc := k.find(p, slot)
-	return k.chunks(s, max(loc.lo, s.lo), min(loc.hi, s.hi), func(lo int, piece array.Buffer) error {
+	return chunks(k.engine, s, max(loc.lo, s.lo), min(loc.hi, s.hi), func(lo int, piece array.Buffer) error {
 		if err := write(lo-loc.lo, piece); err != nil {
 			return err
 		}
@@ -154,7 +157,7 @@ func (k *keeper) Scan(p *param.Param, slot param.Slot, read param.Visitor) error
 	s, loc := k.find(p, slot)
 	b := loc.bucket
 	if !s.sharded && (slot != param.Gradient || !b.scattered) {
-		return k.chunks(s, loc.lo, loc.hi, func(lo int, piece array.Buffer) error {
+		return chunks(k.engine, s, loc.lo, loc.hi, func(lo int, piece array.Buffer) error {
 			if err := s.read(piece, lo); err != nil {
 				return err
 			}
@@ -168,7 +171,7 @@ func (k *keeper) Scan(p *param.Param, slot param.Slot, read param.Visitor) error
 	var readErr error
 	for member := range k.plan.Shards {
 		lo, hi := k.shardRange(b, member)
-		err := k.staged(max(lo, loc.lo), min(hi, loc.hi), func(lo int, piece array.Buffer) error {
+		err := staged(k.engine, max(lo, loc.lo), min(hi, loc.hi), func(lo int, piece array.Buffer) error {
 			if member == k.shard {
 				if err := s.read(piece, lo); err != nil {
 					return err

@@ -5,6 +5,8 @@ package device
 type queue struct {
 	last    *job
 	onError func(error)
+	// inline runs each job as it is added. A device queues work itself, and needs its collectives in one order.
+	inline bool
 }
 
 type job struct {
@@ -18,7 +20,7 @@ func (q *queue) add(work func() error) *job { return q.addWithCleanup(work, func
 func (q *queue) addWithCleanup(work func() error, release func()) *job {
 	before, j := q.last, &job{done: make(chan struct{})}
 	q.last = j
-	go func() {
+	run := func() {
 		defer close(j.done)
 		defer release()
 		j.err = before.wait()
@@ -29,7 +31,12 @@ func (q *queue) addWithCleanup(work func() error, release func()) *job {
 		if j.err != nil {
 			q.onError(j.err)
 		}
-	}()
+	}
+	if q.inline {
+		run()
+	} else {
+		go run()
+	}
 	return j
 }
 

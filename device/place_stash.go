@@ -16,7 +16,10 @@ const stashBacklog = 16 << 20
 
 // Stash implements param.Keeper.
 func (k *keeper) Stash(activation array.Buffer) (param.Stashed, error) {
-	bytes := int64(len(activation.Bytes()))
+	if !k.on.Holds(activation) {
+		return nil, nil
+	}
+	bytes := int64(activation.Size())
 	if limit := k.plan.KeptActivations; limit < 0 || k.keptBytes+bytes <= limit {
 		k.keptBytes += bytes
 		return nil, nil
@@ -28,10 +31,7 @@ func (k *keeper) Stash(activation array.Buffer) (param.Stashed, error) {
 		k.stashes = k.stashes[1:]
 	}
 	s := &stashed{keeper: k, dtype: activation.DType(), n: activation.Len(), offset: k.fileSize + k.stashedBytes}
-	s.written = k.stores.addWithCleanup(func() error {
-		_, err := k.file.WriteAt(activation.Bytes(), s.offset)
-		return err
-	}, func() { k.recycle(activation) })
+	s.written = k.stores.addWithCleanup(func() error { return k.writeFile(activation, s.offset) }, func() { k.recycle(activation) })
 	k.stashedBytes += pageAligned(bytes)
 	k.stashes = append(k.stashes, stashWrite{s.written, k.stashedBytes})
 	return s, nil
@@ -52,13 +52,12 @@ func (s *stashed) Prefetch() {
 	if s.read != nil {
 		return
 	}
-	s.buffer = array.Borrow(s.keeper.engine.Pool(), s.dtype, s.n)
+	s.buffer = s.keeper.on.Borrow(s.dtype, s.n)
 	s.read = s.keeper.fetches.add(func() error {
 		if err := s.written.wait(); err != nil {
 			return err
 		}
-		_, err := s.keeper.file.ReadAt(s.buffer.Bytes(), s.offset)
-		return err
+		return s.keeper.readFile(s.buffer, s.offset)
 	})
 }
 

@@ -121,6 +121,10 @@ func (o *Optimizer) measure(params []*param.Param) error {
 		return err
 	}
 
+	if err := o.runtime.Wait(); err != nil { // The sums have waited already, but can't report a failure.
+		return err
+	}
+
 	total, culprit := 0.0, "on another replica"
 	for _, p := range params {
 		if finite(total) && !finite(squares[p]) {
@@ -153,9 +157,10 @@ func (o *Optimizer) apply(params []*param.Param, gradScale float64) error {
 	visit := func(parts []param.Part) {
 		o.byType(parts, func(math backend.Math, parts []param.Part) { o.rule.update(math, parts, settings) })
 	}
-	if o.keeper != nil {
-		return o.keeper.Update(params, visit)
+	if o.keeper == nil {
+		visit(o.inMemory(params, true))
+	} else if err := o.keeper.Update(params, visit); err != nil {
+		return err
 	}
-	visit(o.inMemory(params, true))
 	return o.runtime.Wait()
 }

@@ -17,8 +17,15 @@ type Runtime opaqueRuntime
 // opaqueRuntime keeps the internal type out of the documentation. Pointers to the two convert freely.
 type opaqueRuntime = compute.Runtime
 
+// Device names a processor other than the CPU. Package cuda makes them.
+type Device opaqueDevice
+
+type opaqueDevice = compute.Device
+
 // RuntimeOptions configures a [Runtime]. The zero value suits most programs.
 type RuntimeOptions struct {
+	// Device, unless nil, computes in place of the CPU, which then does only what the device lacks.
+	Device *Device
 	// Threads is the number of threads; 0 means the CPUs that this process may use.
 	// Results don't depend on it.
 	Threads int
@@ -36,16 +43,15 @@ type RuntimeOptions struct {
 	Warn func(message string)
 }
 
-// NewRuntime returns a runtime of its own. It fails if this processor can't run the kernel set asked for.
+// NewRuntime returns a runtime of its own. It fails if this processor can't run the kernel set asked for,
+// or if the device can't be used.
 func NewRuntime(options RuntimeOptions) (*Runtime, error) {
 	if options.Warn == nil {
 		options.Warn = func(string) {}
 	}
-	engine, err := cpu.New(cpu.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Mixed: options.MixedPrecision, Warn: options.Warn})
-	if err != nil {
-		return nil, err
-	}
-	return (*Runtime)(compute.New(engine, engine)), nil
+	host := cpu.Options{Threads: options.Threads, Set: options.Kernel, BLAS: options.BLAS, Mixed: options.MixedPrecision, Warn: options.Warn}
+	runtime, err := compute.Open(host, (*compute.Device)(options.Device))
+	return (*Runtime)(runtime), err
 }
 
 // DefaultRuntime returns the shared runtime that serves wherever none is given.
@@ -62,7 +68,7 @@ var defaultRuntime = sync.OnceValue(func() *Runtime {
 func (r *Runtime) Threads() int { return (*compute.Runtime)(r).CPU().Threads() }
 
 // MixedPrecision reports whether training uses mixed precision.
-func (r *Runtime) MixedPrecision() bool { return (*compute.Runtime)(r).CPU().Mixed() != "" }
+func (r *Runtime) MixedPrecision() bool { return (*compute.Runtime)(r).Mixed() }
 
 // Kernel returns the name of the kernel set.
 func (r *Runtime) Kernel() string { return (*compute.Runtime)(r).CPU().Name() }

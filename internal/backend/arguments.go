@@ -121,6 +121,12 @@ type AdamW struct {
 	Step                                          int
 }
 
+// Corrected returns the rate and the factor of the second moment's root, corrected for the moments' start at 0.
+func (h AdamW) Corrected() (rate, rootScale float64) {
+	step := float64(h.Step)
+	return h.Rate / (1 - math.Pow(h.Beta1, step)), 1 / math.Sqrt(1-math.Pow(h.Beta2, step))
+}
+
 // SGD holds the settings of one step. Gradients are first multiplied by GradScale.
 // With a Momentum, its state is the velocity.
 type SGD struct {

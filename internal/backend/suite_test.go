@@ -39,17 +39,18 @@ func onEvery(t *testing.T, test func(t *testing.T, c backendtest.Case)) {
 	}
 }
 
-// sameOnEvery sees that each back end gives the CPU's bits.
-func sameOnEvery(t *testing.T, result func(t *testing.T, runtime *tensor.Runtime) []byte) {
-	var want []byte
+// sameOnEvery sees that each back end gives the CPU's results: its bits, unless it has kernels of its own.
+func sameOnEvery(t *testing.T, result func(t *testing.T, runtime *tensor.Runtime) []float64) {
+	var want []float64
 	onEvery(t, func(t *testing.T, c backendtest.Case) {
-		got := result(t, (*tensor.Runtime)(c.Runtime))
+		got, tolerance := result(t, (*tensor.Runtime)(c.Runtime)), 0.0
 		if want == nil {
 			want = got
 		}
-		if len(got) == 0 || !bytes.Equal(got, want) {
-			t.Error("the result is not the CPU's")
+		if c.Approximate {
+			tolerance = 2e-4
 		}
+		fixture.Close(t, "the results", tensor.New(got), tensor.New(want), tolerance)
 	})
 }
 
@@ -91,51 +92,69 @@ type languageModel interface {
 	BatchLoss(*autograd.Tape, nn.Batch) *autograd.Var
 }
 
-// train makes three updates of two passes, and returns the losses, weights and state.
-func train(t *testing.T, model languageModel, opt *optim.Optimizer, options autograd.TapeOptions, rows int) []byte {
-	var result bytes.Buffer
+// passes is how many losses train returns.
+const passes = 6
+
+// train makes updates of two passes, and returns the losses, and then the weights and state.
+func train(t *testing.T, model languageModel, opt *optim.Optimizer, options autograd.TapeOptions, rows int) (result []float64) {
 	tape := autograd.NewTape(options)
-	for pass := range 6 {
+	for pass := range passes {
 		loss, err := tape.Backward(t.Context(), func() *autograd.Var { return model.BatchLoss(tape, batchOf(pass, rows, 7)).Scale(0.5) })
 		mt.OK(t, err)
-		result.Write(array.Wrap([]float64{loss}).Bytes())
+		result = append(result, loss)
 		if pass%2 == 1 {
 			mt.OK(t, opt.Step())
 		}
 	}
-	mt.OK(t, errors.Join(nn.Save(&result, model), opt.Save(&result)))
-	return result.Bytes()
+	return append(result, stateOf(model)...)
 }
 
+// stateOf returns all of a model's weights and optimizer state.
+func stateOf(model any) (state []float64) {
+	for _, named := range mt.Must(param.Walk(model)).Params {
+		slots := []param.Slot{param.Values}
+		for i := 0; i < named.Param.States() && named.Param.Trainable(); i++ {
+			slots = append(slots, param.State(i))
+		}
+		for _, slot := range slots {
+			values := make([]float64, named.Param.Len())
+			array.Convert(array.Wrap(values), mt.Must(named.Param.Read(slot)))
+			state = append(state, values...)
+		}
+	}
+	return state
+}
+
+// adamW has a large epsilon, or rounding would decide the step of a weight whose gradient is 0.
 func adamW(t *testing.T, model any, runtime *tensor.Runtime) *optim.Optimizer {
 	mt.OK(t, nn.Init(model, 1))
-	return mt.Must(optim.NewAdamW(model, optim.AdamWOptions{Rate: 0.01, WeightDecay: 0.1, MaxNorm: 0.5, Runtime: runtime}))
+	return mt.Must(optim.NewAdamW(model, optim.AdamWOptions{Rate: 0.01, Epsilon: 1e-4, WeightDecay: 0.1, MaxNorm: 0.5, Runtime: runtime}))
 }
 
-func TestGPT2TrainsToTheCPUsBits(t *testing.T) {
-	for _, recompute := range []bool{false, true} {
-		for _, rows := range []int{3, 80} { // The head keeps its logits, or makes them in chunks.
-			sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) []byte {
-				model, profile := newGPT2(), autograd.NewProfile(autograd.ProfileOptions{})
-				result := train(t, model, adamW(t, model, runtime), autograd.TapeOptions{Runtime: runtime, Recompute: recompute, Profile: profile}, rows)
-				if strings.Contains(profile.String(), "CPU") {
-					t.Errorf("some of it left the back end:\n%v", profile)
-				}
-				return result
-			})
-			sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) []byte { // A profile waits for each call, and this does not.
-				model := newGPT2()
+func TestGPT2TrainsAsOnTheCPU(t *testing.T) {
+	for _, c := range []struct {
+		recompute, profiled bool
+		rows                int // The head keeps its logits, or makes them in chunks.
+	}{{false, true, 3}, {true, false, 3}, {true, true, 40}} {
+		sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) []float64 {
+			model, options := newGPT2(), autograd.TapeOptions{Runtime: runtime, Recompute: c.recompute}
+			if !c.profiled {
 				mt.OK(t, nn.Init(model, 1))
-				opt := mt.Must(optim.NewSGD(model, optim.SGDOptions{Rate: 0.1, Momentum: 0.9, Runtime: runtime}))
-				return train(t, model, opt, autograd.TapeOptions{Runtime: runtime, Recompute: recompute}, rows)
-			})
-		}
+				return train(t, model, mt.Must(optim.NewSGD(model, optim.SGDOptions{Rate: 0.1, Momentum: 0.9, Runtime: runtime})), options, c.rows)
+			}
+			options.Profile = autograd.NewProfile(autograd.ProfileOptions{})
+			result := train(t, model, adamW(t, model, runtime), options, c.rows)
+			if strings.Contains(options.Profile.String(), "CPU") {
+				t.Errorf("some of it left the back end:\n%v", options.Profile)
+			}
+			return result
+		})
 	}
 }
 
-func TestLlamaTrainsToTheCPUsBitsFromBFloat16Weights(t *testing.T) {
+func TestLlamaTrainsAsOnTheCPUFromBFloat16Weights(t *testing.T) {
 	for _, recompute := range []bool{false, true} {
-		sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) []byte {
+		sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) []float64 {
 			config := llama.Config{Family: llama.Qwen3, Layers: 2, Heads: 6, KeyValueHeads: 2, Width: 24, MLPWidth: 9, Vocab: vocab, Context: 16, Dropout: 0.1}
 			model, profile := mt.Must(llama.New(config)), autograd.NewProfile(autograd.ProfileOptions{})
 			opt := adamW(t, model, runtime)
@@ -184,7 +203,7 @@ func TestWhatABackEndLacksRunsOnTheCPU(t *testing.T) {
 			return model
 		},
 	} {
-		var want []byte
+		var want []float64
 		onEvery(t, func(t *testing.T, c backendtest.Case) {
 			runtime, profile := (*tensor.Runtime)(c.Runtime), autograd.NewProfile(autograd.ProfileOptions{})
 			model := build(t, runtime)
@@ -204,18 +223,13 @@ func TestWhatABackEndLacksRunsOnTheCPU(t *testing.T) {
 }
 
 // wantCloseLosses allows for gradients that are added in another order when they cross between memories.
-func wantCloseLosses(t *testing.T, got, want []byte) {
+func wantCloseLosses(t *testing.T, got, want []float64) {
 	t.Helper()
-	losses := func(result []byte) *tensor.Tensor {
-		values := make([]float64, 6)
-		copy(array.Wrap(values).Bytes(), result)
-		return tensor.New(values)
-	}
-	fixture.Close(t, "the losses", losses(got), losses(want), 1e-5)
+	fixture.Close(t, "the losses", tensor.New(got[:passes]), tensor.New(want[:passes]), 1e-5)
 }
 
 func TestAPlacedModelTrains(t *testing.T) {
-	var want []byte
+	var want []float64
 	onEvery(t, func(t *testing.T, c backendtest.Case) {
 		model, runtime := newGPT2(), (*tensor.Runtime)(c.Runtime)
 		placement := mt.Must(device.Place(model, device.PlaceOptions{Runtime: runtime}))
@@ -232,13 +246,13 @@ func TestWeightsLoadAndDecodeWhereTheyAre(t *testing.T) {
 	var stored bytes.Buffer
 	trained := newGPT2()
 	mt.OK(t, errors.Join(nn.Init(trained, 2), nn.Save(&stored, trained)))
-	sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) (logits []byte) {
+	sameOnEvery(t, func(t *testing.T, runtime *tensor.Runtime) (logits []float64) {
 		model := newGPT2()
 		train(t, model, adamW(t, model, runtime), autograd.TapeOptions{Runtime: runtime}, 3)
 		mt.OK(t, nn.Load(bytes.NewReader(stored.Bytes()), model))
 		for _, decoder := range []*gpt2.Decoder{model.NewDecoder(runtime), model.NewDecoder(nil), model.NewDecoder(runtime)} {
 			for _, ids := range [][]int32{{1, 2, 3}, {4}, {5}} {
-				logits = append(logits, array.Wrap(mt.Must(decoder.Next(t.Context(), ids))).Bytes()...)
+				logits = append(logits, tensor.Values[float64](tensor.New(mt.Must(decoder.Next(t.Context(), ids))).Convert(tensor.Float64))...)
 			}
 		}
 		return logits

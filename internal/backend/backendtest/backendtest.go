@@ -3,8 +3,13 @@
 package backendtest
 
 import (
+	"testing"
+
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/backend/cuda"
+	"github.com/gradus-ml/gradus/internal/backend/cuda/driver"
+	"github.com/gradus-ml/gradus/internal/backend/cuda/standin"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/compute"
 )
@@ -15,6 +20,8 @@ type Case struct {
 	Runtime *compute.Runtime
 	// Borrowed returns the bytes that are out of its pools.
 	Borrowed func() int64
+	// Approximate says that it has kernels of its own, and so not the CPU's bits.
+	Approximate bool
 }
 
 // All returns a case for each back end, the CPU first.
@@ -37,7 +44,31 @@ func All(options cpu.Options) ([]Case, error) {
 		if c.types != nil {
 			b = opaque
 		}
-		cases = append(cases, Case{c.name, compute.New(host, b), func() int64 { return host.Pool().InUse() + opaque.pool.InUse() }})
+		cases = append(cases, Case{c.name, compute.New(host, b), func() int64 { return host.Pool().InUse() + opaque.pool.InUse() }, false})
 	}
-	return cases, nil
+	if testing.Short() { // The race detector slows the PTX interpreter tenfold.
+		return cases, nil
+	}
+	host, err := cpu.New(options)
+	if err != nil {
+		return nil, err
+	}
+	gpu, err := OnGPU(host, standin.OrReal(1), 0, false)
+	return append(cases, gpu), err
+}
+
+// OnGPU returns a case on the CUDA back end. It skips the self-check, which has a test of its own.
+func OnGPU(host *cpu.Engine, api *driver.API, index int, mixed bool) (Case, error) {
+	device, err := driver.Open(api, index)
+	if err != nil {
+		return Case{}, err
+	}
+	gpu, err := cuda.New(device, mixed)
+	if err != nil {
+		return Case{}, err
+	}
+	return Case{Name: "cuda", Runtime: compute.New(host, gpu), Approximate: true, Borrowed: func() int64 {
+		usage, _ := gpu.Usage() // A failure has ended the pass too.
+		return host.Pool().InUse() + usage.Borrowed
+	}}, nil
 }

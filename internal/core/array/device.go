@@ -6,6 +6,31 @@ type DeviceMemory interface {
 	Write(offset int, src []byte)
 }
 
+// DeviceError is what Read panics with when a failure of the device has cost the values.
+type DeviceError struct{ Cause error }
+
+func (e DeviceError) Error() string { return e.Cause.Error() }
+func (e DeviceError) Unwrap() error { return e.Cause }
+
+// CatchDeviceError is deferred by a function that reads device memory, to return a failure as its error.
+func CatchDeviceError(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case DeviceError:
+		*err = cause
+	default:
+		panic(cause)
+	}
+}
+
+// SameStart reports whether two buffers that aren't empty begin at one place.
+func SameStart(a, b Buffer) bool {
+	if a.device == nil || b.device == nil {
+		return a.device == b.device && &a.bytes[0] == &b.bytes[0]
+	}
+	return a.device.memory == b.device.memory && a.device.offset == b.device.offset
+}
+
 // deviceRange is some bytes of a DeviceMemory.
 type deviceRange struct {
 	memory       DeviceMemory

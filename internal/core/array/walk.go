@@ -39,6 +39,9 @@ func NewWalk(layouts ...Layout) Walk {
 	return w
 }
 
+// Axes returns the merged axes, outermost first. Don't change them.
+func (w Walk) Axes() (sizes []int, strides []Offsets) { return w.sizes, w.strides }
+
 // Steps returns each operand's distance between neighbours in a run.
 func (w Walk) Steps() Offsets { return w.strides[len(w.strides)-1] }
 

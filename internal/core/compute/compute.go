@@ -18,11 +18,44 @@ type Runtime struct {
 func New(cpu *cpu.Engine, b backend.Backend) *Runtime {
 	r := &Runtime{cpu: cpu, backend: b}
 	r.exact = r
-	if cpu.Mixed() != "" && !r.OnDevice() {
-		r.exact = New(cpu.Exact(), cpu.Exact())
+	exact := b
+	if !r.OnDevice() {
+		exact = cpu.Exact()
+	} else if rounder, ok := b.(backend.Rounder); ok {
+		exact = rounder.Exact()
+	}
+	if exact != b {
+		r.exact = New(cpu.Exact(), exact)
 	}
 	return r
 }
+
+// Device is a back end that has not been opened. tensor.Device is this type under another name.
+type Device struct {
+	// Open may check the device against the host.
+	Open func(host backend.Backend, mixed bool) (backend.Backend, error)
+}
+
+// Open returns a runtime on the device, or on the CPU if that is nil.
+func Open(options cpu.Options, device *Device) (*Runtime, error) {
+	mixed := options.Mixed
+	options.Mixed = mixed && device == nil
+	host, err := cpu.New(options)
+	if err != nil {
+		return nil, err
+	}
+	var b backend.Backend = host
+	if device != nil && device.Open != nil {
+		b, err = device.Open(host, mixed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return New(host, b), nil
+}
+
+// Mixed reports whether it has mixed precision.
+func (r *Runtime) Mixed() bool { return r.exact != r }
 
 // Exact returns a runtime with the same threads and memory, and no mixed precision.
 func (r *Runtime) Exact() *Runtime { return r.exact }

@@ -11,12 +11,12 @@ type Visitor func(offset int, piece array.Buffer) error
 // elements that this replica holds, maybe none, so every replica must fill it
 // alike; Fill itself waits for no other replica. Different parameters may be
 // filled from different goroutines.
-func (p *Param) Fill(slot Slot, write Visitor) error {
+func (p *Param) Fill(slot Slot, write Visitor) (err error) {
+	defer array.CatchDeviceError(&err)
 	if slot == Values {
 		p.BeginWrite()
 		defer p.EndWrite()
 	}
-	var err error
 	if p.keeper != nil {
 		err = p.keeper.Fill(p, slot, write)
 	} else {
@@ -40,7 +40,8 @@ func (p *Param) Fill(slot Slot, write Visitor) error {
 // Scan shows read every element of a slot, in order. For a parameter on
 // replicas it is collective: all of them make the same calls in the same order.
 // The gradient may be scanned only while [Param.HasGrad].
-func (p *Param) Scan(slot Slot, read Visitor) error {
+func (p *Param) Scan(slot Slot, read Visitor) (err error) {
+	defer array.CatchDeviceError(&err)
 	switch {
 	case slot == Values && p.Version() == 0:
 		return ErrNoValues

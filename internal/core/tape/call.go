@@ -32,6 +32,7 @@ type Call struct {
 	flops    float64
 	usedCPU  bool // for slices
 	started  time.Time
+	began    func() time.Time // on a device with a timer
 }
 
 type operand struct {
@@ -109,6 +110,9 @@ func (c *Call) enter() {
 	t.open = append(t.open, c)
 	if t.options.Observer != nil {
 		c.started = time.Now()
+		if timer, ok := c.on.(backend.Timer); ok && !c.quiet {
+			c.began = t.mark(timer)
+		}
 	}
 }
 

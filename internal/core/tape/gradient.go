@@ -92,8 +92,6 @@ func (c *Call) deferredGradient(on backend.Backend, i int) array.Buffer {
 func (c *Call) gradientHolder(i int, writer backend.Backend) backend.Backend {
 	runtime := c.tape.runtime()
 	switch g := c.inputs[i].gradient; {
-	case g.param != nil && g.param.Keeper() != nil:
-		return runtime.CPU()
 	case g.param != nil:
 		return runtime.For(g.param.DType())
 	case g.store != nil:
@@ -109,6 +107,9 @@ func (c *Call) openGradient(on backend.Backend, i int) (buffer array.Buffer, add
 	case p != nil && p.Keeper() != nil:
 		buffer, add, err := p.Keeper().Gradient(p)
 		Stop(err)
+		if !on.Holds(buffer) {
+			c.Fail("the module was placed for another device: give Place the tape's Runtime")
+		}
 		return buffer, add
 	case p != nil:
 		add = p.HasGrad()

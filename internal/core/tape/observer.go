@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"sync"
 	"time"
 
 	"github.com/gradus-ml/gradus/internal/backend"
@@ -53,10 +54,8 @@ func (c *Call) report() {
 		Op: c.name, Backward: c.reversed, Start: c.started, Duration: time.Since(c.started),
 		Flops: c.flops, Bytes: c.tape.held, Moved: c.moved(),
 	}
-	if runtime := c.tape.runtime(); runtime.OnDevice() {
-		_ = runtime.Wait() // so that the time is this call's. The pass's own wait reports a failure.
-		event.Duration, event.FellBack = time.Since(c.started), c.usedCPU || c.on == backend.Backend(runtime.CPU())
-	}
+	runtime := c.tape.runtime()
+	event.FellBack = runtime.OnDevice() && (c.usedCPU || c.on == backend.Backend(runtime.CPU()))
 	if c.scope != nil {
 		event.Module = c.scope.module
 	}
@@ -70,5 +69,32 @@ func (c *Call) report() {
 			break
 		}
 	}
+	if timer, ok := c.on.(backend.Timer); ok {
+		c.tape.timed = append(c.tape.timed, timedEvent{new(event), c.began, c.tape.mark(timer)})
+		return
+	}
 	c.tape.options.Observer.Observe(event)
+}
+
+// A timedEvent waits for the end of the pass, when the device can say how long the call took.
+// One without an event only sees that a mark is read.
+type timedEvent struct {
+	event        *Event
+	began, ended func() time.Time
+}
+
+func (t *Tape) mark(timer backend.Timer) func() time.Time {
+	reached := sync.OnceValue(timer.Mark())
+	t.timed = append(t.timed, timedEvent{ended: reached})
+	return reached
+}
+
+func (t *Tape) reportTimed() {
+	for _, timed := range t.timed {
+		if ended := timed.ended(); timed.event != nil {
+			timed.event.Start, timed.event.Duration = timed.began(), ended.Sub(timed.began())
+			t.options.Observer.Observe(*timed.event)
+		}
+	}
+	t.timed = nil
 }

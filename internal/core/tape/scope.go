@@ -81,7 +81,7 @@ func (t *Tape) stash(block *scope, out *Var) {
 		return
 	}
 	for _, s := range saved {
-		if !s.pooled || s.stashed != nil || s == out.store || s.buffer.OnDevice() { // A keeper takes only Go memory.
+		if !s.pooled || s.stashed != nil || s == out.store {
 			continue
 		}
 		stashed, err := t.keeper.Stash(s.buffer)

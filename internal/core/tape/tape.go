@@ -87,6 +87,7 @@ type pass struct {
 
 	results []array.Buffer // see [Call.Result]
 	checks  []func()
+	timed   []timedEvent
 
 	held int64 // bytes borrowed from the pool
 }
@@ -198,6 +199,8 @@ func (t *Tape) run(ctx context.Context, training bool, body func()) (err error) 
 			err, recovered = cause.err, nil
 		case *tensor.OpError:
 			err, recovered = cause, nil
+		case array.DeviceError:
+			err, recovered = cause, nil
 		}
 		if t.shared { // Any other failure may follow from that.
 			err, t.shared = errShared, false
@@ -222,6 +225,7 @@ func (t *Tape) end(failure error) error {
 		c.discard()
 	}
 	t.releaseFrom(0, nil)
+	t.reportTimed()
 	for _, result := range t.results {
 		t.free(result)
 	}

@@ -1,8 +1,6 @@
 package simd
 
 import (
-	"math"
-
 	"github.com/gradus-ml/gradus/internal/backend"
 )
 
@@ -14,9 +12,7 @@ type AdamW = backend.AdamW
 func (l *Loops[T]) StepAdamW(h AdamW, w, g, m, v []T) {
 	sameLength("StepAdamW", len(w), len(g), len(g))
 	sameLength("StepAdamW", len(w), len(m), len(v))
-	step := float64(h.Step)
-	rate := h.Rate / (1 - math.Pow(h.Beta1, step))
-	rootScale := 1 / math.Sqrt(1-math.Pow(h.Beta2, step))
+	rate, rootScale := h.Corrected()
 	l.adamW(w, g, m, v, T(h.GradScale), T(1-h.Rate*h.Decay),
 		T(h.Beta1), T(1-h.Beta1), T(h.Beta2), T(1-h.Beta2), T(rate), T(rootScale), T(h.Epsilon))
 }
