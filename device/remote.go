@@ -18,6 +18,8 @@ type RemoteOptions struct {
 	Entries int
 	// SpillDir is the folder of the buffer's file. Empty means gradus/scratch in the user's cache folder.
 	SpillDir string
+	// InMemory keeps the entries in the host's memory, which to a GPU is remote, in place of a file.
+	InMemory bool
 	// Warn, if set, is told when SpillDir is kept in memory, as tmpfs is, so that the buffer saves none.
 	Warn func(message string)
 }
@@ -44,11 +46,16 @@ func NewRemoteBuffer(dtype tensor.DType, shape []int, options RemoteOptions) (*R
 	if err != nil {
 		return nil, fmt.Errorf("a remote buffer can't have entries of shape %v: %w", shape, err)
 	}
-	entries, err := remote.New(options.SpillDir, array.DType(dtype), elements, cmp.Or(options.Entries, 1))
+	var entries *remote.Buffer
+	if count := cmp.Or(options.Entries, 1); options.InMemory {
+		entries, err = remote.InMemory(array.DType(dtype), elements, count)
+	} else {
+		entries, err = remote.New(options.SpillDir, array.DType(dtype), elements, count)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if warning := remote.Warning(options.SpillDir); warning != "" && options.Warn != nil {
+	if warning := remote.Warning(options.SpillDir); warning != "" && options.Warn != nil && !options.InMemory {
 		options.Warn(warning)
 	}
 	return &RemoteBuffer{entries: entries, dtype: dtype, shape: slices.Clone(shape)}, nil

@@ -24,7 +24,17 @@ func holds(b *RemoteBuffer, offset int, want ...float32) error {
 }
 
 func TestRemoteBufferStoresAndResizes(t *testing.T) {
-	b, value := newBuffer(t, 0), tensor.New([]float32{1, 2, 3, 4}, 2, 2)
+	storeAndResize(t, newBuffer(t, 0))
+	b, err := NewRemoteBuffer(tensor.Float32, []int{2, 2}, RemoteOptions{InMemory: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	storeAndResize(t, b)
+	wantError(t, errors.Join(b.Close(), holds(b, 0)), "closed")
+}
+
+func storeAndResize(t *testing.T, b *RemoteBuffer) {
+	value := tensor.New([]float32{1, 2, 3, 4}, 2, 2)
 	if b.Entries() != 1 || b.DType() != tensor.Float32 || !slices.Equal(b.Shape(), []int{2, 2}) {
 		t.Errorf("got %d entries of %v %v", b.Entries(), b.DType(), b.Shape())
 	}

@@ -81,6 +81,12 @@ def gpt2(kind: str, batch: int, seq: int, warmup: int, steps: int, shape: str = 
     return Workload(train(f"-new {kind} -batch {batch} -seq {seq}", warmup, steps), both_modes(theirs))
 
 
+def on_gpu(batch: int, seq: int, compiled: bool) -> Workload:
+    theirs = f"gpt2 --device cuda --bf16 --batch {batch} --seq {seq} --warmup 5 --steps 20"
+    peers = {"autocast": peer(theirs)} | ({"torch.compile": peer(theirs + " --compile")} if compiled else {})
+    return Workload(train(f"-new gpt2 -device cuda -batch {batch} -seq {seq}", 5, 20), peers)
+
+
 def gru(batch: int, seq: int, width: int, steps: int) -> Workload:
     ours = Run(f"{{bin}}/bench gru -batch {batch} -seq {seq} -width {width} -precision {{precision}} -json", field("step_ms"))
     return Workload(ours, {"eager": peer(f"gru --batch {batch} --seq {seq} --width {width} --steps {steps}")})
@@ -112,6 +118,8 @@ WORKLOADS = {
     "124m-1x1024": gpt2("gpt2", 1, 1024, 1, 3),
     "124m-4x1024": gpt2("gpt2", 4, 1024, 1, 1),
     "tiny": gpt2("tiny", 12, 64, 10, 60, "--shape 4,4,128,256 --context 64"),
+    "gpu-4x64": on_gpu(4, 64, False),
+    "gpu-16x1024": on_gpu(16, 1024, True),
     "decode": Workload(
         Run("{bin}/generate -ckpt gpt2 -prompt Once -n 128 -temperature 0 -json", field("token_ms")),
         {"transformers": peer("generate --seq 128 --warmup 1 --steps 1", "token_ms")},
@@ -225,17 +233,19 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS, metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--bin", help="a folder that has the commands, built already")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--ours", type=lambda text: text.split(","), default=["mixed"], help=", ".join(VARIANTS))
     args = parser.parse_args()
     if not set(args.ours) <= set(VARIANTS):
         parser.error(f"--ours takes {', '.join(VARIANTS)}")
     with tempfile.TemporaryDirectory() as binaries:
-        subprocess.run(["go", "build", "-o", binaries + os.sep, "./cmd/...", "./examples/llama"], cwd=ROOT, check=True,
-                       env=os.environ | {"CGO_ENABLED": "0"})
+        if not args.bin:
+            subprocess.run(["go", "build", "-o", binaries + os.sep, "./cmd/...", "./examples/llama"], cwd=ROOT, check=True,
+                           env=os.environ | {"CGO_ENABLED": "0"})
         print(processor(), flush=True)
         for name in args.workloads:
-            compare(name, args, binaries)
+            compare(name, args, os.path.abspath(args.bin or binaries))
 
 
 if __name__ == "__main__":

@@ -119,9 +119,9 @@ func (p *pipeline) Check(ctx context.Context) error {
 // buffers from the page cache where the system allows.
 func (p *pipeline) Sync(evict bool) error {
 	for _, w := range p.workers {
-		sync := w.buffer.Sync
+		sync := w.buffer.OnDisk().Sync
 		if evict {
-			sync = w.buffer.Evict
+			sync = w.buffer.OnDisk().Evict
 		}
 		if err := sync(); err != nil {
 			return err

@@ -3,6 +3,7 @@
 package backendtest
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/gradus-ml/gradus/internal/backend"
@@ -59,7 +60,7 @@ func All(options cpu.Options) ([]Case, error) {
 
 // OnGPU returns a case on the CUDA back end. It skips the self-check, which has a test of its own.
 func OnGPU(host *cpu.Engine, api *driver.API, index int, mixed bool) (Case, error) {
-	device, err := driver.Open(api, index)
+	device, err := open(api, index)
 	if err != nil {
 		return Case{}, err
 	}
@@ -71,4 +72,16 @@ func OnGPU(host *cpu.Engine, api *driver.API, index int, mixed bool) (Case, erro
 		usage, _ := gpu.Usage() // A failure has ended the pass too.
 		return host.Pool().InUse() + usage.Borrowed
 	}}, nil
+}
+
+// realDevices holds a func for each index. Tests share a real GPU's workspace, as there are hundreds of them.
+var realDevices sync.Map
+
+func open(api *driver.API, index int) (*driver.Device, error) {
+	opener := func() (*driver.Device, error) { return driver.Open(api, index) }
+	if !standin.RealGPU() || api != standin.OrReal(1) {
+		return opener()
+	}
+	once, _ := realDevices.LoadOrStore(index, sync.OnceValues(opener))
+	return once.(func() (*driver.Device, error))()
 }

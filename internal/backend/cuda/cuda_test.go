@@ -107,7 +107,7 @@ func TestFlashAttentionIgnoresLaterTokens(t *testing.T) {
 }
 
 func TestLargeWritesArriveWhole(t *testing.T) {
-	b, values := open(standin.OrReal(1)), make([]int32, stagingBytes/4+1001)
+	b, values := open(standin.OrReal(1)), make([]int32, stagingBytes/2+1001)
 	for i := range values {
 		values[i] = int32(i)
 	}

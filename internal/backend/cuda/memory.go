@@ -63,19 +63,27 @@ func (a *allocation) Write(offset int, src []byte) {
 }
 
 func (g *gpu) upload(dst driver.Pointer, src []byte) {
-	if g.staging == nil && g.failure == nil {
-		var err error
-		g.staging, err = g.device.AllocHost(stagingBytes)
-		g.check(err)
-	}
 	for len(src) > 0 && g.failure == nil {
 		if g.staged == len(g.staging) {
-			g.wait()
+			g.makeStagingRoom()
+			continue
 		}
 		n := copy(g.staging[g.staged:], src)
 		g.check(g.device.Upload(dst, g.staging[g.staged:][:n]))
 		g.staged, dst, src = min(roundUp(g.staged+n, leastBytes), len(g.staging)), dst+driver.Pointer(n), src[n:]
 	}
+}
+
+// makeStagingRoom starts small, since pinned memory is scarce, and a step sends little but its ids.
+func (g *gpu) makeStagingRoom() {
+	if len(g.staging) == stagingBytes {
+		g.wait()
+		return
+	}
+	var err error
+	g.staging, err = g.device.AllocHost(min(max(64*len(g.staging), stagingBytes/64), stagingBytes))
+	g.staged = 0
+	g.check(err)
 }
 
 // Holds reports whether b is on this GPU.

@@ -1,8 +1,9 @@
-// Package remote keeps equal entries in a scratch file, and copies them to and from the caller's memory.
+// Package remote keeps equal entries in a scratch file or in host memory, and copies them to and from the caller's memory.
 package remote
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"sync"
 
@@ -10,9 +11,19 @@ import (
 	"github.com/gradus-ml/gradus/internal/sys/scratch"
 )
 
+// A file is a scratch.File, or Memory.
+type file interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Name() string
+	Size() int64
+	Truncate(size int64) error
+}
+
 // Buffer is a run of entries that read as zeros until stored. Distinct entries may be used concurrently.
 type Buffer struct {
-	*scratch.File
+	file
 	dtype    array.DType
 	elements int // in one entry
 
@@ -25,12 +36,18 @@ func New(dir string, dtype array.DType, elements, entries int) (*Buffer, error) 
 	b := &Buffer{dtype: dtype, elements: elements, entries: entries}
 	err := b.checkEntries(entries)
 	if err == nil {
-		b.File, err = scratch.Create(dir, "remote")
+		b.file, err = scratch.Create(dir, "remote")
 	}
 	if err != nil {
 		return nil, err
 	}
 	return b, nil
+}
+
+// InMemory makes a buffer in the host's memory.
+func InMemory(dtype array.DType, elements, entries int) (*Buffer, error) {
+	b := &Buffer{file: new(Memory), dtype: dtype, elements: elements, entries: entries}
+	return b, b.checkEntries(entries)
 }
 
 // Warning returns what to tell a user who chose dir, or "" if it is on a disk.
@@ -53,6 +70,9 @@ func (b *Buffer) checkEntries(entries int) error {
 	}
 	return nil
 }
+
+// OnDisk returns the file of a buffer from [New].
+func (b *Buffer) OnDisk() *scratch.File { return b.file.(*scratch.File) }
 
 // Entries returns the number of entries.
 func (b *Buffer) Entries() int {
@@ -81,7 +101,7 @@ func (b *Buffer) Load(dst array.Buffer, offset int) error { return b.move(b.Read
 // Store copies src to the entry at offset.
 func (b *Buffer) Store(offset int, src array.Buffer) error { return b.move(b.WriteAt, src, offset) }
 
-func (b *Buffer) move(io func([]byte, int64) (int, error), memory array.Buffer, offset int) error {
+func (b *Buffer) move(transfer func([]byte, int64) (int, error), memory array.Buffer, offset int) error {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if offset < 0 || offset >= b.entries {
@@ -90,6 +110,6 @@ func (b *Buffer) move(io func([]byte, int64) (int, error), memory array.Buffer, 
 	if memory.DType() != b.dtype || memory.Len() != b.elements {
 		return fmt.Errorf("an entry of this remote buffer is %d %v, not %d %v", b.elements, b.dtype, memory.Len(), memory.DType())
 	}
-	_, err := io(memory.Bytes(), int64(offset)*b.entryBytes())
+	_, err := transfer(memory.Bytes(), int64(offset)*b.entryBytes())
 	return err
 }

@@ -1,14 +1,22 @@
 package remote
 
-import "sync"
+import (
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+)
 
 const pageBytes = 1 << 20
+
+var errClosed = errors.New("the remote buffer is closed")
 
 // Memory is a file in the host's memory, which to a GPU is remote. What was never written reads as zeros, and takes no room.
 // Distinct bytes may be used concurrently.
 type Memory struct {
-	mu    sync.Mutex
-	pages map[int64][]byte
+	mu     sync.Mutex
+	pages  map[int64][]byte
+	closed atomic.Bool
 }
 
 // page returns the bytes from offset to the end of its page, or nil if that is not there and need not be.
@@ -30,6 +38,9 @@ func (m *Memory) page(offset int64, create bool) []byte {
 
 // ReadAt implements io.ReaderAt.
 func (m *Memory) ReadAt(dst []byte, offset int64) (int, error) {
+	if m.closed.Load() {
+		return 0, errClosed
+	}
 	for rest := dst; len(rest) > 0; {
 		n := min(len(rest), int(pageBytes-offset%pageBytes))
 		clear(rest[copy(rest[:n], m.page(offset, false)):n])
@@ -40,6 +51,9 @@ func (m *Memory) ReadAt(dst []byte, offset int64) (int, error) {
 
 // WriteAt implements io.WriterAt.
 func (m *Memory) WriteAt(src []byte, offset int64) (int, error) {
+	if m.closed.Load() {
+		return 0, errClosed
+	}
 	for rest := src; len(rest) > 0; {
 		n := copy(m.page(offset, true), rest)
 		rest, offset = rest[n:], offset+int64(n)
@@ -47,10 +61,30 @@ func (m *Memory) WriteAt(src []byte, offset int64) (int, error) {
 	return len(src), nil
 }
 
-// Close frees the pages.
-func (m *Memory) Close() error {
+// Name is for messages.
+func (m *Memory) Name() string { return "host memory" }
+
+// Size returns a size that reaches past all that was written.
+func (m *Memory) Size() (size int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.pages = nil
+	for number := range m.pages {
+		size = max(size, (number+1)*pageBytes)
+	}
+	return size
+}
+
+// Truncate makes all from size on zeros.
+func (m *Memory) Truncate(size int64) error {
+	clear(m.page(size, false))
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.pages, func(number int64, _ []byte) bool { return number*pageBytes >= size })
 	return nil
+}
+
+// Close frees the pages.
+func (m *Memory) Close() error {
+	m.closed.Store(true)
+	return m.Truncate(0)
 }
