@@ -10,6 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/backend/cpu/simd"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/core/pool"
 )
 
@@ -22,6 +23,7 @@ type gemmFlags struct {
 	rows, width, vocab, rounds int
 	sample                     time.Duration
 	precision                  string
+	device                     deviceflag.Choice
 }
 
 func gemmCommand() cli.Command {
@@ -31,7 +33,8 @@ func gemmCommand() cli.Command {
 		Usage:   "[flags]",
 		Details: "Each product alternates with a loop of multiply-adds that never leaves the registers, so the\n" +
 			"share of that float32 peak holds even when the machine's speed drifts. Figures are medians of the rounds.\n" +
-			"The gonum column is the portable kernel set, on at most 1024 of each dimension.",
+			"The gonum column is the portable kernel set, on at most 1024 of each dimension.\n" +
+			"A GPU has neither column. In mixed precision its operands are rounded beforehand.",
 		Examples: []string{"bench gemm", "bench gemm -rows 1024 -threads 1 -json"},
 		Setup: func(f *cli.Flags) cli.Action {
 			var g gemmFlags
@@ -40,6 +43,7 @@ func gemmCommand() cli.Command {
 			f.CountVar(&g.width, "width", 768, 1, "the model's width, `N`")
 			f.CountVar(&g.vocab, "vocab", 50257, 1, "`N` tokens in the vocabulary")
 			declarePrecision(f, &g.precision, "float32")
+			g.device.Declare(f)
 			f.Group("Timing")
 			f.CountVar(&g.rounds, "rounds", 7, 1, "time each product `N` times")
 			f.DurationVar(&g.sample, "round-time", 20*time.Millisecond, "repeat a product for at least `TIME` in each round")
@@ -52,15 +56,16 @@ func gemmCommand() cli.Command {
 type gemmResult struct {
 	Kernel  string  `json:"kernel"`
 	Threads int     `json:"threads"`
+	Device  string  `json:"device"`
 	Layer   string  `json:"layer"`
 	Form    string  `json:"form"`
 	M       int     `json:"m"`
 	N       int     `json:"n"`
 	K       int     `json:"k"`
 	Speed   float64 `json:"gflops"`
-	Peak    float64 `json:"peak_gflops"`
-	Share   float64 `json:"share_of_peak"`
-	Gonum   float64 `json:"gonum_gflops"`
+	Peak    float64 `json:"peak_gflops,omitempty"`
+	Share   float64 `json:"share_of_peak,omitempty"`
+	Gonum   float64 `json:"gonum_gflops,omitempty"`
 }
 
 type gemmProduct struct {
@@ -68,11 +73,34 @@ type gemmProduct struct {
 	c, a, b cpu.Matrix[float32]
 }
 
+type gemmLayer struct {
+	name    string
+	in, out int
+}
+
+func (g gemmFlags) layers() []gemmLayer {
+	return []gemmLayer{
+		{"attn.c_attn", g.width, 3 * g.width},
+		{"attn.c_proj", g.width, g.width},
+		{"mlp.c_fc", g.width, 4 * g.width},
+		{"mlp.c_proj", 4 * g.width, g.width},
+		{"head", g.width, g.vocab},
+	}
+}
+
+func (l gemmLayer) products(rows int) []gemmProduct {
+	x, w, y := gemmMatrix(rows, l.in), gemmMatrix(l.out, l.in), gemmMatrix(rows, l.out)
+	return []gemmProduct{{"forward", y, x, w.T()}, {"input_grad", x, y, w}, {"weight_grad", w, y.T(), x}}
+}
+
 func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	rows, width := float64(g.rows), float64(g.width)
 	values := rows*width + (rows+width)*max(4*width, float64(g.vocab))
 	if values > gemmMaxValues {
 		return cli.Usagef("these shapes need more than %s: lower -rows, -width or -vocab", cli.FormatSize(4*gemmMaxValues))
+	}
+	if g.device.CUDA {
+		return g.runOnGPU(ctx, env, values)
 	}
 	if err := cli.CheckMemory("the largest product", 4*values, "lower -rows, -width or -vocab"); err != nil {
 		return err
@@ -87,18 +115,8 @@ func (g gemmFlags) run(ctx context.Context, env *cli.Env) error {
 	}
 	env.Printf("kernel %s, threads %d; speeds in GFLOP/s\n", cmp.Or(engine.Mixed(), engine.Name()), engine.Threads())
 	env.Printf("%-11s %-11s %6s %6s %6s %8s %8s %6s %7s\n", "layer", "form", "m", "n", "k", "gradus", "peak", "share", "gonum")
-	for _, layer := range []struct {
-		name    string
-		in, out int
-	}{
-		{"attn.c_attn", g.width, 3 * g.width},
-		{"attn.c_proj", g.width, g.width},
-		{"mlp.c_fc", g.width, 4 * g.width},
-		{"mlp.c_proj", 4 * g.width, g.width},
-		{"head", g.width, g.vocab},
-	} {
-		x, w, y := gemmMatrix(g.rows, layer.in), gemmMatrix(layer.out, layer.in), gemmMatrix(g.rows, layer.out)
-		for _, p := range []gemmProduct{{"forward", y, x, w.T()}, {"input_grad", x, y, w}, {"weight_grad", w, y.T(), x}} {
+	for _, layer := range g.layers() {
+		for _, p := range layer.products(g.rows) {
 			r, err := g.measure(ctx, engine, portable, p)
 			if err != nil {
 				return err
@@ -139,7 +157,7 @@ func (g gemmFlags) measure(ctx context.Context, engine, portable *cpu.Engine, p 
 	m, n, k := min(p.c.Rows, gonumMaxSide), min(p.c.Cols, gonumMaxSide), min(p.a.Cols, gonumMaxSide)
 	corner := gemmProduct{c: p.c.Sub(0, 0, m, n), a: p.a.Sub(0, 0, m, k), b: p.b.Sub(0, 0, k, n)}
 	return gemmResult{
-		Kernel: engine.Name(), Threads: engine.Threads(), Form: p.form, M: p.c.Rows, N: p.c.Cols, K: p.a.Cols,
+		Kernel: engine.Name(), Threads: engine.Threads(), Device: g.device.String(), Form: p.form, M: p.c.Rows, N: p.c.Cols, K: p.a.Cols,
 		Speed: middle(speeds), Peak: middle(peaks), Share: middle(shares),
 		Gonum: g.gflops(func() float64 { return corner.multiply(portable) }),
 	}, nil

@@ -7,17 +7,18 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 	"github.com/gradus-ml/gradus/model/gru"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 type gruBench struct {
 	batch, seq, width int
 	warmup, steps     int
 	precision         string
+	device            deviceflag.Choice
 }
 
 type gruResult struct {
@@ -29,6 +30,7 @@ type gruResult struct {
 	StepMS  float64 `json:"step_ms"`
 	Speed   float64 `json:"gflops"`
 	Bytes   int64   `json:"activation_bytes"`
+	Device  string  `json:"device"`
 }
 
 func gruCommand() cli.Command {
@@ -46,6 +48,7 @@ func gruCommand() cli.Command {
 			f.CountVar(&b.seq, "seq", 128, 1, "`N` steps in a row")
 			f.CountVar(&b.width, "width", 512, 1, "`N` values in the state")
 			declarePrecision(f, &b.precision, "float32")
+			b.device.Declare(f)
 			f.Group("Timing")
 			f.CountVar(&b.warmup, "warmup", 3, 0, "first run `N` steps that don't count")
 			f.CountVar(&b.steps, "steps", 10, 1, "time `N` steps")
@@ -60,9 +63,12 @@ func (b gruBench) run(ctx context.Context, env *cli.Env) error {
 	if memory, err := sysmem.Read(); err == nil && 4*(12*activations+6*weights) > float64(memory.Available) {
 		return cli.Usagef("these sizes need more than the %s of free memory: lower -batch, -seq or -width", cli.FormatSize(memory.Available))
 	}
-	runtime, err := tensor.NewRuntime(tensor.RuntimeOptions{Threads: env.Threads, MixedPrecision: b.precision == "mixed", Warn: env.Warn})
+	runtime, gpu, err := b.device.Runtime(ctx, env, b.precision == "mixed")
 	if err != nil {
 		return err
+	}
+	if gpu != nil {
+		env.Notef("on %v; the recurrence itself runs on the CPU, by copying", gpu)
 	}
 	layer, err := gru.NewLayer(b.width, b.width, gru.Options{ResetAfter: true})
 	if err != nil {
@@ -99,7 +105,7 @@ func (b gruBench) run(ctx context.Context, env *cli.Env) error {
 	slices.Sort(times)
 	ms := times[len(times)/2]
 	flops := 3 * 2 * weights * activations / width // three products of each weight
-	r := gruResult{runtime.Kernel(), runtime.Threads(), b.batch, b.seq, b.width, ms, flops / ms / 1e6, profile.PeakBytes()}
+	r := gruResult{runtime.Kernel(), runtime.Threads(), b.batch, b.seq, b.width, ms, flops / ms / 1e6, profile.PeakBytes(), gpu.ID()}
 	if env.JSON {
 		return env.Emit(r)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
 	"github.com/gradus-ml/gradus/internal/cli/trainjob"
@@ -34,6 +35,7 @@ type settings struct {
 	inputs                []string
 	data                  dataflags.Settings
 	batch, seq, maxTokens int
+	device                deviceflag.Choice
 }
 
 func command() cli.Command {
@@ -55,6 +57,7 @@ func command() cli.Command {
 			f.Group("Model")
 			f.StringVar(&s.model, "ckpt", "", "read the weights from `MODEL`")
 			f.StringVar(&s.tokenizer, "tokenizer", "", "use the tokenizer `NAME`, not the model's own: "+modelarg.TokenizerHelp)
+			s.device.Declare(f)
 			f.Group("Data")
 			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated (default: a run's held-out part)")
 			s.data.Declare(f)
@@ -78,7 +81,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return cli.Usagef("unexpected argument %q: put the data after -data", moreInputs[0])
 	}
 	s.inputs = append(s.inputs, moreInputs...)
-	runtime, err := env.Runtime()
+	runtime, gpu, err := s.device.Runtime(ctx, env, false)
 	if err != nil {
 		return err
 	}
@@ -87,7 +90,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return err
 	}
 	defer file.Close()
-	if err := cmp.Or(s.checkSeq(file.Recipe), cli.CheckMemory(s.model, file.WeightBytes(), "use a smaller model")); err != nil {
+	if err := cmp.Or(s.checkSeq(file.Recipe), gpu.CheckMemory(s.model, file.WeightBytes(), file.WeightBytes(), "use a smaller model")); err != nil {
 		return err
 	}
 	var scored trainjob.HeldOut
@@ -101,7 +104,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	}
 	defer scored.Close()
 	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/scored.Seq), mostPassTokens/scored.Seq))
-	if err := checkMemory(file, int(min(int64(batch), scored.Count)), scored.Seq); err != nil {
+	if err := checkMemory(gpu, file, int(min(int64(batch), scored.Count)), scored.Seq); err != nil {
 		return err
 	}
 	model, err := file.Model(ctx)
@@ -112,10 +115,15 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	if err != nil {
 		return err
 	}
+	result.Device = gpu.ID()
 	if env.JSON {
 		return env.Emit(result)
 	}
-	env.Printf("loss %.4f, perplexity %.5g, over %d tokens in rows of %d\n", result.Loss, result.Perplexity, result.Tokens, result.Seq)
+	where := ""
+	if gpu != nil {
+		where = ", on " + gpu.String()
+	}
+	env.Printf("loss %.4f, perplexity %.5g, over %d tokens in rows of %d%s\n", result.Loss, result.Perplexity, result.Tokens, result.Seq, where)
 	return nil
 }
 
@@ -127,9 +135,9 @@ func (s *settings) checkSeq(model arch.Recipe) error {
 }
 
 // checkMemory allows for the weights and for one pass.
-func checkMemory(file *modelfile.File, batch, seq int) error {
+func checkMemory(gpu *deviceflag.GPU, file *modelfile.File, batch, seq int) error {
 	bytes := file.WeightBytes() + float64(forecast.ScoringBytes(file.Recipe, batch, seq))
-	return cli.CheckMemory(file.Name, bytes, "lower -seq or -batch")
+	return gpu.CheckMemory(file.Name, bytes, file.WeightBytes(), "lower -seq or -batch")
 }
 
 type report struct {
@@ -137,6 +145,7 @@ type report struct {
 	Perplexity float64 `json:"perplexity"`
 	Tokens     int64   `json:"tokens"`
 	Seq        int     `json:"seq"`
+	Device     string  `json:"device"`
 }
 
 // measure weights each pass by its targets, since the last may have fewer.

@@ -131,7 +131,7 @@ func TestActivationsCountAgainstMemory(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if small, huge := checkMemory(file, 1, 8), checkMemory(file, 1<<20, 1<<20); small != nil || !strings.Contains(fmt.Sprint(huge), "lower -seq or -batch") {
+	if small, huge := checkMemory(nil, file, 1, 8), checkMemory(nil, file, 1<<20, 1<<20); small != nil || !strings.Contains(fmt.Sprint(huge), "lower -seq or -batch") {
 		t.Errorf("got %v and %v", small, huge)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
@@ -23,6 +24,7 @@ type settings struct {
 	chat               bool
 	system             string
 	request            sampling.Request
+	device             deviceflag.Choice
 }
 
 func command() cli.Command {
@@ -46,6 +48,7 @@ func command() cli.Command {
 			f.StringVar(&s.tokenizer, "tokenizer", "", "use the tokenizer `NAME`, not the model's own: "+modelarg.TokenizerHelp)
 			f.BoolVar(&s.chat, "chat", false, "answer the prompt through the model's chat template; without one, answer each line of standard input")
 			f.StringVar(&s.system, "system", "", "start the chat with the system message `TEXT`")
+			s.device.Declare(f)
 			f.Group("Length")
 			f.CountVar(&s.request.Tokens, "n", 100, 0, "generate at most `N` tokens; 512 for an answer")
 			f.StringsVar(&s.request.Stop, "stop", "end before `TEXT`; may be repeated")
@@ -86,7 +89,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err := s.check(args); err != nil {
 		return err
 	}
-	runtime, err := env.Runtime()
+	runtime, gpu, err := s.device.Runtime(ctx, env, false)
 	if err != nil {
 		return err
 	}
@@ -114,8 +117,11 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := cli.CheckMemory(s.model, s.memory(file), "use a smaller model or fewer tokens"); err != nil {
+	if err := gpu.CheckMemory(s.model, s.memory(file), file.WeightBytes(), "use a smaller model or fewer tokens"); err != nil {
 		return err
+	}
+	if gpu != nil && !env.JSON {
+		env.Notef("on %v", gpu)
 	}
 	model, err := file.Model(ctx)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // generate prints one continuation.
 func (s *settings) generate(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t sampling.Vocabulary, request sampling.Request) (sampling.Result, error) {
 	if env.JSON {
-		return printJSON(ctx, env, decoder, t, request)
+		return s.printJSON(ctx, env, decoder, t, request)
 	}
 	return s.stream(ctx, env, decoder, t, request)
 }
@@ -47,9 +47,10 @@ type report struct {
 	PromptTokens int             `json:"prompt_tokens"`
 	PromptMS     float64         `json:"prompt_ms"`
 	Reason       sampling.Reason `json:"reason"`
+	Device       string          `json:"device"`
 }
 
-func printJSON(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t sampling.Vocabulary, request sampling.Request) (sampling.Result, error) {
+func (s *settings) printJSON(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t sampling.Vocabulary, request sampling.Request) (sampling.Result, error) {
 	result, err := sampling.Generate(ctx, decoder, t, request)
 	if err != nil {
 		return result, err
@@ -61,6 +62,6 @@ func printJSON(ctx context.Context, env *cli.Env, decoder sampling.Decoder, t sa
 	return result, env.Emit(report{
 		Text: result.Text, Tokens: len(result.Tokens), TokenMS: milliseconds(result.TokenTime),
 		IDs:          append([]int32{}, result.Tokens...), // never null
-		PromptTokens: len(request.Prompt), PromptMS: milliseconds(result.PromptTime), Reason: result.Reason,
+		PromptTokens: len(request.Prompt), PromptMS: milliseconds(result.PromptTime), Reason: result.Reason, Device: s.device.String(),
 	})
 }

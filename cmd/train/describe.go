@@ -17,12 +17,18 @@ import (
 // describe returns a run's first lines.
 func describe(plan trainjob.Plan) string {
 	text := fmt.Sprintf("%s kernels on %s", plan.Kernel, count(plan.Threads, "thread"))
+	if plan.GPU != nil {
+		text = plan.GPU.String()
+		if plan.Replicas > 1 {
+			text += " and " + count(plan.Replicas-1, "more GPU")
+		}
+	}
 	if plan.Ranks > 1 {
 		text += fmt.Sprintf(" in each of %d ranks", plan.Ranks)
 	}
 	switch {
-	case plan.Int16 != "":
-		text += fmt.Sprintf(", in mixed precision (%s)", plan.Int16)
+	case plan.Mixed:
+		text += fmt.Sprintf(", in mixed precision (%s)", cmp.Or(plan.Int16, "bfloat16"))
 	case plan.Precision == trainjob.Mixed:
 		text += ", in float32, since mixed precision is no faster here"
 	default:
@@ -151,6 +157,12 @@ func rounded(x float64) string {
 
 func describeMemory(plan trainjob.Plan) string {
 	text := fmt.Sprintf("about %s at the peak", cli.FormatSize(plan.Forecast.Peak))
+	if m := plan.Forecast; m.GPU > 0 {
+		text = fmt.Sprintf("about %s on the GPU at the peak, and %s on the host", cli.FormatSize(m.GPU), cli.FormatSize(m.Peak))
+		if m.Offloaded > 0 {
+			text += ", of which " + cli.FormatSize(m.Offloaded) + " is spilled there"
+		}
+	}
 	if plan.Forecast.Disk > 0 {
 		text += fmt.Sprintf(", and %s on disk", cli.FormatSize(plan.Forecast.Disk))
 	}

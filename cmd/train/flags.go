@@ -114,11 +114,12 @@ func (o *options) declareRun(f *cli.Flags) {
 
 func (o *options) declareResources(f *cli.Flags) {
 	s := &o.Given
-	f.Group("Memory and replicas")
+	f.Group("Device, memory and replicas")
+	o.Device.Declare(f)
 	f.BoolVar(&s.Recompute, "recompute", false, "keep only each block's input for backward")
-	f.SizeVar(&s.Memory, "memory", 0, "keep this process's peak memory within `SIZE`, such as 768MiB, by spilling to disk")
-	f.StringVar(&s.Spill, "spill", "", "spill what doesn't fit to `DIR` (default with -memory: the user's cache folder)")
-	f.CountVar(&s.Replicas, "replicas", 1, 1, "train `N` replicas in this process, which share its threads; under MPI each rank is one")
+	f.SizeVar(&s.Memory, "memory", 0, "keep this process's peak memory, or each GPU's, within `SIZE`, such as 768MiB, by spilling")
+	f.StringVar(&s.Spill, "spill", "", "spill what doesn't fit to `DIR` (default with -memory: the user's cache folder, or from a GPU the host's memory)")
+	f.CountVar(&s.Replicas, "replicas", 1, 1, "train `N` replicas in this process, which share its threads or take a GPU each; under MPI each rank is one")
 	f.IntVar(&s.Zero, "zero", 0, "shard over replicas at this `STAGE`: 1 optimizer state, 2 gradients too, 3 parameters too")
 	f.CountVar(&s.ShardSize, "shard-size", 0, 1, "shard within groups of `N` replicas (default: all)")
 	f.DurationVar(&o.timeout, "timeout", time.Minute, "under MPI, fail when a rank has been silent for this `TIME`")

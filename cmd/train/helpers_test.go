@@ -34,7 +34,8 @@ const (
 
 // A line is any of the JSON lines.
 type line struct {
-	Precision                                        string
+	Precision, Device                                string
+	GPU                                              int64 `json:"gpu_bytes"`
 	Event, Kernel, Path, Text, Prompt, Direction, Op string
 	Step, Threads, Params, Replicas, Batch, Accum    int
 	Loss, LR                                         float64

@@ -29,7 +29,7 @@ func commandWith(draw func(imagePath, metricsPath string) error) cli.Command {
 		Examples: []string{
 			"train",
 			"train -ckpt gpt2 -data books/ -out runs/books",
-			"train -resume runs/books -epochs 3",
+			"train -resume runs/books -epochs 3 -device cuda",
 			"train -new gru -data play.txt -max-time 5m",
 			"train -new gpt2-xl -data 'shards/*.bin' -memory 4GiB -dry-run",
 			"mpirun -n 4 --bind-to none train -new gpt2 -data 'shards/*.bin' -zero 3",

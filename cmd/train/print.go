@@ -59,6 +59,8 @@ type startLine struct {
 	ValTokens   int64   `json:"val_tokens"`
 	Trainable   int64   `json:"trainable"`
 	Precision   string  `json:"precision"`
+	Device      string  `json:"device"`
+	GPU         int64   `json:"gpu_bytes,omitempty"`
 }
 
 type examplesLine struct {
@@ -85,6 +87,7 @@ type forecastLine struct {
 	Sent   int64   `json:"sent_bytes"`
 	StepMS float64 `json:"step_ms"`
 	TotalS float64 `json:"total_s"`
+	GPU    int64   `json:"gpu_bytes,omitempty"`
 }
 
 func (p *printer) Start(plan trainjob.Plan) {
@@ -92,9 +95,9 @@ func (p *printer) Start(plan trainjob.Plan) {
 	memory := plan.Forecast
 	line := startLine{
 		"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk,
-		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable, trainjob.Float32,
+		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable, trainjob.Float32, plan.GPU.ID(), memory.GPU,
 	}
-	if plan.Int16 != "" {
+	if plan.Mixed {
 		line.Precision = trainjob.Mixed
 	}
 	p.show(line, "%s", p.fit(describe(plan)))
@@ -111,7 +114,7 @@ func (p *printer) Start(plan trainjob.Plan) {
 	}
 	if p.options.DryRun {
 		total := p.timeLeft(plan.FirstStep, plan.StepTime)
-		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, millis(plan.StepTime), total.Seconds()},
+		p.show(forecastLine{"forecast", memory.Peak, memory.Disk, memory.SentPerStep, millis(plan.StepTime), total.Seconds(), memory.GPU},
 			"%s", p.fit(fmt.Sprintf("time:     roughly %s a step, and %s in all\n", roughly(plan.StepTime), progress.FormatDuration(total))))
 	} else if plan.FirstStep > 0 && plan.FirstStep >= plan.Steps {
 		p.env.Notef("the run has already made %d updates: give a larger -steps or -epochs to go on", plan.FirstStep)
@@ -252,6 +255,9 @@ func describeBest(best trainer.Best) string {
 
 func (p *printer) resumeCommand(dir string) string {
 	command := "train -resume " + cli.Quote(dir)
+	if p.options.Device.CUDA {
+		command += " -device " + p.options.Device.String()
+	}
 	if p.plan.Ranks > 1 {
 		command = fmt.Sprintf("mpirun -n %d %s", p.plan.Ranks, command)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
 	"github.com/gradus-ml/gradus/model/gpt2"
 )
@@ -19,6 +20,7 @@ type settings struct {
 	state, model, losses string
 	tolerance            float64
 	profile              bool
+	device               deviceflag.Choice
 }
 
 func command() cli.Command {
@@ -43,6 +45,7 @@ func command() cli.Command {
 			f.Group("Checks")
 			f.Float64Var(&s.tolerance, "tol", verify.DefaultTolerance, "the relative L2 `ERROR` allowed in each layer of each gradient")
 			f.BoolVar(&s.profile, "profile", false, "show the time of each operation, forward and backward")
+			s.device.Declare(f)
 			return s.run
 		},
 	}
@@ -52,7 +55,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	if s.tolerance <= 0 {
 		return cli.Usagef("-tol is %g, and must be above 0", s.tolerance)
 	}
-	runtime, err := env.Runtime()
+	runtime, gpu, err := s.device.Runtime(ctx, env, false)
 	if err != nil {
 		return err
 	}
@@ -61,7 +64,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 	if err := in.open(ctx, env, *s); err != nil {
 		return err
 	}
-	if err := checkMemory(&in, runtime.Threads()); err != nil {
+	if err := checkMemory(gpu, &in, runtime.Threads()); err != nil {
 		return err
 	}
 	model, err := in.model.Recipe.Resize(func(s *arch.Sizes) { s.Dropout = 0 }).Build() // The reference has no dropout.
@@ -72,7 +75,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 		return err
 	}
 
-	report := newReport(env, &in, runtime)
+	report := newReport(env, &in, runtime, gpu)
 	options := verify.Options{Runtime: runtime, Tolerance: s.tolerance, Losses: in.losses, Report: report.add, Rounded: report.noteRounding}
 	if s.profile {
 		options.Profile = autograd.NewProfile(autograd.ProfileOptions{})
@@ -84,12 +87,12 @@ func (s *settings) run(ctx context.Context, env *cli.Env, _ []string) error {
 }
 
 // checkMemory allows for a training step, and for the whole logits and their gradient beside it.
-func checkMemory(in *inputs, threads int) error {
+func checkMemory(gpu *deviceflag.GPU, in *inputs, threads int) error {
 	model, batch, seq := in.model.Recipe, in.state.Batch, in.state.Seq
-	step, err := forecast.Make(forecast.Workload{Model: model, Batch: batch, Seq: seq, Accum: 1, Threads: threads, Replicas: 1, InProcess: 1})
+	step, err := forecast.Make(forecast.Workload{Model: model, Batch: batch, Seq: seq, Accum: 1, Threads: threads, Replicas: 1, InProcess: 1, GPU: gpu != nil})
 	if err != nil {
 		return err
 	}
 	logits := 4 * float64(batch) * float64(seq) * float64(model.Sizes().Vocab)
-	return cli.CheckMemory("checking "+in.model.Name, float64(step.Peak)+3*logits, "use a smaller reference")
+	return gpu.CheckMemory("checking "+in.model.Name, float64(step.Budgeted())+3*logits, float64(step.Peak)+logits, "use a smaller reference")
 }

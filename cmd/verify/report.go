@@ -6,6 +6,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/cmd/verify/internal/verify"
 	"github.com/gradus-ml/gradus/internal/cli"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -16,6 +17,7 @@ type startLine struct {
 	Params  int64  `json:"params"`
 	Batch   int    `json:"batch"`
 	Seq     int    `json:"seq"`
+	Device  string `json:"device"`
 }
 
 type checkLine struct {
@@ -54,9 +56,12 @@ type report struct {
 	layers   []verify.Check // of the gradient under way
 }
 
-func newReport(env *cli.Env, in *inputs, runtime *tensor.Runtime) *report {
+func newReport(env *cli.Env, in *inputs, runtime *tensor.Runtime, gpu *deviceflag.GPU) *report {
 	r := &report{env: env, in: in}
-	r.emit(startLine{"start", runtime.Kernel(), runtime.Threads(), in.model.Parameters(), in.state.Batch, in.state.Seq})
+	r.emit(startLine{"start", runtime.Kernel(), runtime.Threads(), in.model.Parameters(), in.state.Batch, in.state.Seq, gpu.ID()})
+	if gpu != nil {
+		env.Printf("device  %v, in float32\n", gpu)
+	}
 	env.Printf("kernel  %s, threads %d\n", runtime.Kernel(), runtime.Threads())
 	printLabelled(env, "model   ", "%s (%v)", cli.OneLine(in.model.Name), in.model.Recipe)
 	printLabelled(env, "state   ", "%s (batch %d×%d)", cli.OneLine(in.stateName), in.state.Batch, in.state.Seq)

@@ -32,6 +32,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/sys/sysmem"
 )
 
@@ -83,7 +84,8 @@ func (c Command) Run(ctx context.Context, streams Streams, args []string) int {
 	return report(ctx, env, err)
 }
 
-func (c Command) dispatch(ctx context.Context, env *Env, args []string) error {
+func (c Command) dispatch(ctx context.Context, env *Env, args []string) (err error) {
+	defer array.CatchDeviceError(&err)
 	flags := newFlags()
 	var action Action
 	if c.Setup != nil {

@@ -2,6 +2,7 @@
 package forecast
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -23,7 +24,12 @@ type Workload struct {
 	Replicas, InProcess int // in the whole job, and in this process
 	Stage, ShardSize    int
 
-	// Budget, unless 0, is the most resident memory for the process. What doesn't fit goes to disk.
+	GPU          bool // each replica has one
+	Mixed        bool // on the GPU
+	Resumes      bool // it loads the optimizer's state
+	SpillsToDisk bool // from the GPU, and not to the host's memory
+
+	// Budget, unless 0, is the most resident memory for the process, or for each GPU. What doesn't fit is spilled.
 	Budget int64
 	// PrunedFrom, if set, is a model of another density that is loaded whole at the start.
 	PrunedFrom *arch.Recipe
@@ -32,12 +38,17 @@ type Workload struct {
 // Memory is a forecast, in bytes.
 type Memory struct {
 	Peak, Disk int64 // of the process
+	Offloaded  int64 // the part of Peak that is spilled from GPUs
 
 	// Of each replica:
+	GPU         int64
 	SentPerStep int64
 	Activations int64 // that blocks save for backward
 	StateBudget int64 // for device.PlaceOptions.Memory; 0 if nothing has to be spilled
 }
+
+// Budgeted returns the figure that a budget limits.
+func (m Memory) Budgeted() int64 { return cmp.Or(m.GPU, m.Peak) }
 
 // TooSmallError says that no spilling meets a budget.
 type TooSmallError struct{ Least int64 }
@@ -65,21 +76,31 @@ func Make(w Workload) (Memory, error) {
 	if err != nil {
 		return Memory{}, err
 	}
-	pass := passOf(w)
-	options := placeplan.Options{Replicas: w.Replicas, Stage: w.Stage, ShardSize: w.ShardSize, Activations: bytesOf(pass.saved)}
-	plan, err := placeplan.Make(model, options)
-	if err != nil {
-		return Memory{}, err
-	}
-	replicas := int64(max(w.InProcess, 1))
-	shared, working := processBytes(w), bytesOf(pass.working)+int64(w.Threads)*threadBytes
-	m := Memory{Peak: shared + replicas*(plan.Resident+working), SentPerStep: plan.SentPerStep, Activations: options.Activations}
 	start, err := startBytes(w, model)
 	if err != nil {
 		return Memory{}, err
 	}
-	start = shared + replicas*start
-	m.Peak = max(m.Peak, start)
+	if w.GPU {
+		return makeOnGPU(w, model, start)
+	}
+	working := bytesOf(passOf(w).working) + int64(w.Threads)*threadBytes
+	return space{int64(max(w.InProcess, 1)), processBytes(w), working, start}.fit(w, model)
+}
+
+// A space is the memory that a budget is for, and what is in it besides the state and saved activations.
+type space struct {
+	replicas, shared int64
+	working, start   int64 // of each replica
+}
+
+func (s space) fit(w Workload, model arch.Model) (Memory, error) {
+	options := placeplan.Options{Replicas: w.Replicas, Stage: w.Stage, ShardSize: w.ShardSize, Activations: bytesOf(passOf(w).saved)}
+	plan, err := placeplan.Make(model, options)
+	if err != nil {
+		return Memory{}, err
+	}
+	replicas, shared, working, start := s.replicas, s.shared, s.working, s.shared+s.replicas*s.start
+	m := Memory{Peak: max(start, shared+replicas*(plan.Resident+working)), SentPerStep: plan.SentPerStep, Activations: options.Activations}
 
 	reserved := int64(caution*float64(shared+replicas*working)) + w.Budget/100
 	if w.Budget == 0 || max(start, reserved+replicas*plan.Resident) <= w.Budget {

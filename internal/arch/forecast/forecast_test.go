@@ -11,6 +11,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
@@ -91,6 +92,7 @@ func TestABudgetIsMetOrTheLeastIsNamed(t *testing.T) {
 		w.Replicas, w.Stage = rapid.IntRange(1, 4).Draw(t, "replicas"), rapid.IntRange(0, 3).Draw(t, "stage")
 		w.InProcess = rapid.SampledFrom([]int{1, w.Replicas}).Draw(t, "in process")
 		w.Recompute, w.Budget = rapid.Bool().Draw(t, "recompute"), rapid.Int64Range(1, 4096).Draw(t, "MiB")*mebibyte
+		w.GPU, w.Mixed = rapid.Bool().Draw(t, "GPU"), rapid.Bool().Draw(t, "mixed")
 		m, err := Make(w)
 		if small, ok := errors.AsType[*TooSmallError](err); ok {
 			if small.Least <= w.Budget {
@@ -99,7 +101,7 @@ func TestABudgetIsMetOrTheLeastIsNamed(t *testing.T) {
 			w.Budget = small.Least
 			m, err = Make(w)
 		}
-		if err != nil || m.Peak > w.Budget {
+		if err != nil || m.Budgeted() > w.Budget {
 			t.Fatalf("under %d: %+v, %v", w.Budget, m, err)
 		}
 	})
@@ -114,7 +116,8 @@ func TestAbsurdSizesDoNotOverflow(t *testing.T) {
 	}
 	m, err := Make(w)
 	w.Model = w.Model.Resize(func(s *arch.Sizes) { s.Width, s.Heads = 16, 1 })
-	if err != nil || m.Peak < 1<<50 || StepTime(w, m, engine) <= 0 {
+	step, _ := StepTime(w, m, compute.New(engine, engine))
+	if err != nil || m.Peak < 1<<50 || step <= 0 {
 		t.Errorf("got %+v, %v", m, err)
 	}
 }

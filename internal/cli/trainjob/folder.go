@@ -83,7 +83,7 @@ func (r *replica) saveStart(ctx context.Context, folder *trainer.Folder) error {
 // explain adds the remedy for a run that diverged, in terms of flags.
 func (j *job) explain(err error) error {
 	if !errors.Is(err, trainer.ErrDiverged) {
-		return err
+		return j.explainGPU(err)
 	}
 	remedy := "try a lower -lr or a longer -warmup"
 	if save := j.lastGoodSave(); save != "" {

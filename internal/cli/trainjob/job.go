@@ -16,6 +16,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
+	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/tensor"
@@ -36,6 +37,7 @@ type Request struct {
 	LoRA                          arch.LoRA
 	BatchTokens                   int
 	Epochs                        float64
+	Device                        deviceflag.Choice
 
 	Out, Resume                   string
 	NoSave, ResumeIfSaved, DryRun bool
@@ -52,8 +54,10 @@ type Request struct {
 type Plan struct {
 	Settings
 	Kernel    string
-	Int16     string // the kernels of mixed precision, if it is in use
-	Threads   int    // of this process
+	GPU       *deviceflag.GPU // replica 0's, or nil
+	Mixed     bool            // mixed precision is in use
+	Int16     string          // the CPU's kernels for it
+	Threads   int             // of this process
 	Ranks     int
 	Model     arch.Recipe
 	Params    int64
@@ -136,6 +140,7 @@ type job struct {
 	scoredRows        int64 // of valRows
 	prompt            []int32
 
+	gpus     []*deviceflag.GPU
 	runtimes []*tensor.Runtime // one for each replica in this process
 	memory   forecast.Memory
 
@@ -148,7 +153,9 @@ type job struct {
 func Run(ctx context.Context, env *cli.Env, rank *device.Replica, request Request, listener Listener) error {
 	j := &job{Request: request, env: env, listener: listener, rank: rank, ranks: rank.Count()}
 	defer j.close()
-	for _, stage := range []func(context.Context) error{j.resolve, j.makeRuntimes, j.planMemory, j.openData, j.compareData, j.checkOutputs} {
+	for _, stage := range []func(context.Context) error{
+		j.checkFlags, j.openGPUs, j.resolve, j.openGPUs, j.makeRuntimes, j.planMemory, j.openData, j.compareData, j.checkOutputs,
+	} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -214,11 +221,11 @@ func (j *job) makeRuntimes(context.Context) error {
 		if i == 0 {
 			options.Warn = j.env.Warn
 		}
-		engine, err := cpu.New(options)
+		own, err := j.gpu(i).Runtime(options)
 		if err != nil {
 			return err
 		}
-		j.runtimes = append(j.runtimes, (*tensor.Runtime)(compute.New(engine, engine)))
+		j.runtimes = append(j.runtimes, own)
 	}
 	return nil
 }
@@ -228,19 +235,23 @@ func (j *job) engine() *cpu.Engine { return (*compute.Runtime)(j.runtimes[0]).CP
 func (j *job) plan() Plan {
 	return Plan{
 		Settings: j.settings, Kernel: j.engine().Name(), Int16: j.engine().Mixed(), Threads: j.engine().Threads() * len(j.runtimes), Ranks: j.ranks,
+		GPU: j.gpu(0), Mixed: j.runtimes[0].MixedPrecision(),
 		Model: j.model, Params: j.params, Trainable: j.trainable, FirstStep: j.firstStep, Endless: j.settings.Steps == endless,
 		DataPlan: j.read, Epochs: j.epochs(), EpochSteps: float64(j.rows.Len()) / float64(j.settings.rows()),
 		Rate: j.settings.highestRate(j.firstStep), Dir: j.outcome.Dir, Forecast: j.memory,
 	}
 }
 
-func (j *job) dryRun() error {
-	if j.isRankZero() {
-		plan := j.plan()
-		plan.StepTime = forecast.StepTime(j.workload(), j.memory, j.engine())
+func (j *job) dryRun() (err error) {
+	if !j.isRankZero() {
+		return nil
+	}
+	plan := j.plan()
+	plan.StepTime, err = forecast.StepTime(j.workload(), j.memory, (*compute.Runtime)(j.runtimes[0]))
+	if err == nil {
 		j.listener.Start(plan)
 	}
-	return nil
+	return err
 }
 
 // train runs this process's replicas. A stop is not an error here, since an error would cancel the replicas that are still saving.
@@ -248,7 +259,7 @@ func (j *job) train(ctx context.Context) error {
 	if j.settings.Replicas == 1 {
 		return j.trainReplica(ctx, j.rank, j.runtimes[0], &j.outcome)
 	}
-	return device.Run(ctx, j.settings.Replicas, device.RunOptions{Timeout: j.rank.Timeout()}, func(ctx context.Context, r *device.Replica) error {
+	return j.runReplicas(ctx, func(ctx context.Context, r *device.Replica) error {
 		outcome := new(Outcome)
 		if r.Index() == 0 {
 			outcome = &j.outcome

@@ -15,10 +15,11 @@ import (
 )
 
 func (j *job) workload() forecast.Workload {
-	s := j.settings
+	s := j.budgeted()
 	w := forecast.Workload{
 		Model: j.model, Batch: s.Batch, Seq: s.Seq, Accum: s.Accum, Recompute: s.Recompute, Threads: j.engine().Threads(),
 		Replicas: s.World, InProcess: s.Replicas, Stage: s.Zero, ShardSize: s.ShardSize,
+		GPU: j.Device.CUDA, Mixed: j.runtimes[0].MixedPrecision(), Resumes: j.saved != nil, SpillsToDisk: s.Spill != "",
 	}
 	w.Tokenizes = s.SampleEvery > 0 || len(s.Data) == 0 || slices.ContainsFunc(slices.Concat(s.Data, s.ValData), mayBeText)
 	for _, file := range j.bundle.Files {
@@ -38,19 +39,31 @@ func mayBeText(path string) bool {
 
 // planMemory forecasts the run, and refuses one that can't fit.
 func (j *job) planMemory(ctx context.Context) error {
-	neighbours, err := j.neighbours(ctx)
+	_, neighbours, err := j.neighbours(ctx)
 	if err != nil {
 		return err
 	}
 	free := freeMemory{bytes: math.MaxInt64}
 	system, err := sysmem.ReadShare(neighbours)
 	if err == nil {
-		free = freeMemory{system.Available, system.Limited, neighbours, system.Ulimit}
+		free = freeMemory{bytes: system.Available, container: system.Limited, sharedBy: neighbours, ulimit: system.Ulimit}
 	}
-	s := j.settings
-	j.memory, err = fit(j.workload(), s, free)
+	s, budgeted := j.budgeted(), free
+	if j.Device.CUDA {
+		if budgeted, err = j.fullestGPU(); err != nil {
+			return err
+		}
+	}
+	j.memory, err = fit(j.workload(), s, budgeted)
 	if err != nil {
 		return err
+	}
+	if j.memory.Peak > free.bytes && j.Device.CUDA {
+		remedy := "free some, or train a smaller model"
+		if j.memory.Offloaded > 0 {
+			remedy = "give -spill a folder on a disk"
+		}
+		return fmt.Errorf("beside the GPU's, the run needs about %s of the host's memory, and %v: %s", cli.FormatSize(j.memory.Peak), free, remedy)
 	}
 	if j.memory.Disk > 0 {
 		// Files in memory don't count against a ulimit.
@@ -65,18 +78,22 @@ func (j *job) planMemory(ctx context.Context) error {
 	return nil
 }
 
-// freeMemory is the memory that the system has for this process.
+// freeMemory is the memory that the system has for this process, or that a GPU has.
 type freeMemory struct {
 	bytes     int64
 	container bool
 	sharedBy  int
 	ulimit    string // the command, if that is what limits it
+	gpu       string // its name
 }
 
 // budget leaves some of it to the page cache and to other programs.
 func (r freeMemory) budget() int64 { return r.bytes / 10 * 9 }
 
 func (r freeMemory) String() string {
+	if r.gpu != "" {
+		return r.gpu + " has " + cli.FormatSize(r.bytes) + " free"
+	}
 	if r.ulimit != "" {
 		return r.ulimit + " leaves " + cli.FormatSize(r.bytes)
 	}
@@ -101,11 +118,11 @@ func fit(w forecast.Workload, s Settings, free freeMemory) (forecast.Memory, err
 		w.Budget = max(limit, 1)
 	}
 	memory, err := forecast.Make(w)
-	need := "the run needs about " + cli.FormatSize(memory.Peak) + " of memory"
+	need := "the run needs about " + cli.FormatSize(memory.Budgeted()) + " of memory"
 	tooSmall, over := errors.AsType[*forecast.TooSmallError](err)
 	if over {
-		need = "even with all that can be on disk there, the run needs " + cli.FormatSize(tooSmall.Least) + " of memory"
-	} else if err != nil || memory.Peak <= limit {
+		need = "even with all that can be " + spilledTo(w) + " there, the run needs " + cli.FormatSize(tooSmall.Least) + " of memory"
+	} else if err != nil || memory.Budgeted() <= limit {
 		return memory, err
 	}
 
@@ -129,7 +146,14 @@ func fit(w forecast.Workload, s Settings, free freeMemory) (forecast.Memory, err
 	return memory, fmt.Errorf("%s, and %s; it would fit with %s", need, against, strings.Join(ways, ", or with "))
 }
 
-// spilling returns flags that fit the workload into a budget by way of the disk, or "".
+func spilledTo(w forecast.Workload) string {
+	if w.GPU && !w.SpillsToDisk {
+		return "in the host's memory"
+	}
+	return "on disk"
+}
+
+// spilling returns flags that fit the workload into a budget by spilling, or "".
 func spilling(w forecast.Workload, budget int64) string {
 	const unit = 16 << 20
 	w.Budget = budget / unit * unit
@@ -138,7 +162,7 @@ func spilling(w forecast.Workload, budget int64) string {
 	}
 	way := fmt.Sprintf("-memory %dMiB", w.Budget>>20)
 	if memory, err := forecast.Make(w); err == nil {
-		return fmt.Sprintf("%s, which keeps %s on disk", way, cli.FormatSize(memory.Disk))
+		return fmt.Sprintf("%s, which keeps %s %s", way, cli.FormatSize(memory.Disk+memory.Offloaded), spilledTo(w))
 	}
 	if flags := lighter(w, w.Budget); flags != "" {
 		return way + " " + flags
@@ -162,7 +186,7 @@ func lighter(w forecast.Workload, limit int64) string {
 			for _, batch := range batches {
 				other := w
 				other.Recompute, other.Stage, other.Batch, other.Accum = recompute, stage, batch, w.Accum*(w.Batch/batch)
-				if memory, err := forecast.Make(other); err == nil && memory.Peak <= limit {
+				if memory, err := forecast.Make(other); err == nil && memory.Budgeted() <= limit {
 					return changedFlags(w, other)
 				}
 			}

@@ -18,7 +18,7 @@ import (
 func (j *job) makePathsAbsolute() (err error) {
 	s := &j.settings
 	j.inputs, j.valInputs = slices.Clone(s.Data), slices.Clone(s.ValData)
-	paths := []*string{&s.Spill, &s.Reading.Scratch}
+	paths := []*string{&s.Spill, &s.GPUSpill, &s.Reading.Scratch}
 	for _, list := range [][]string{s.Data, s.ValData} {
 		for i, path := range list {
 			if inHome := strings.HasPrefix(filepath.ToSlash(path), "~/") && !disk.Exists(path); !inHome {

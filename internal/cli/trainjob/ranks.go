@@ -28,15 +28,22 @@ func (j *job) checksums(ctx context.Context, text string) ([]int32, error) {
 	return tensor.Values[int32](all), nil
 }
 
-// neighbours returns how many ranks share this machine, this one included.
-func (j *job) neighbours(ctx context.Context) (int, error) {
+// neighbours returns how many ranks on this machine come before this one, and how many there are in all.
+func (j *job) neighbours(ctx context.Context) (before, all int, err error) {
 	host, _ := os.Hostname() // Without names, all count as neighbours.
 	hosts, err := j.checksums(ctx, host)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	own := hosts[j.rank.Index()]
-	return len(slices.DeleteFunc(hosts, func(other int32) bool { return other != own })), nil
+	for rank, other := range hosts {
+		if rank == j.rank.Index() {
+			before = all
+		}
+		if other == hosts[j.rank.Index()] {
+			all++
+		}
+	}
+	return before, all, nil
 }
 
 // compareCommits refuses ranks that took a name on the hub for different commits, as when only some can reach it.

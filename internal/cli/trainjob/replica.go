@@ -12,6 +12,7 @@ import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/arch"
+	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
@@ -31,7 +32,8 @@ type replica struct {
 	placement *device.Placement // nil for a lone replica with all in memory
 }
 
-func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime *tensor.Runtime, outcome *Outcome) error {
+func (j *job) trainReplica(ctx context.Context, member *device.Replica, runtime *tensor.Runtime, outcome *Outcome) (err error) {
+	defer array.CatchDeviceError(&err) // A replica may have a goroutine of its own.
 	r := &replica{job: j, member: member, runtime: runtime}
 	folder, err := r.openFolder(ctx)
 	if err != nil {
@@ -95,12 +97,18 @@ func (r *replica) build(ctx context.Context) (err error) {
 	} else {
 		r.module, err = r.model.Build()
 	}
-	if s := r.settings; err == nil && (s.World > 1 || r.memory.StateBudget > 0) {
+	if s := r.budgeted(); err == nil && (s.World > 1 || r.memory.StateBudget > 0) {
 		r.placement, err = device.Place(r.module, device.PlaceOptions{
 			Replica: r.member, Stage: s.Zero, ShardSize: s.ShardSize, Runtime: r.runtime,
 			Memory: r.memory.StateBudget, Activations: r.memory.Activations, SpillDir: s.Spill, Warn: r.warnOnce,
 		})
-		if err != nil {
+		switch {
+		case err == nil:
+		case r.Device.CUDA && s.Spill == "" && r.ranks > 1:
+			return fmt.Errorf("%w; each rank needs a GPU of its own", err)
+		case r.Device.CUDA && s.Spill == "":
+			return err
+		default:
 			return fmt.Errorf("%w; -spill names the folder for what doesn't fit in memory", err)
 		}
 	}

@@ -28,7 +28,7 @@ func Rivals() [][2]string {
 }
 
 // checkFlags refuses flags that contradict each other, before anything is opened.
-func (j *job) checkFlags() error {
+func (j *job) checkFlags(context.Context) error {
 	for _, pair := range Rivals() {
 		if j.given(pair[0]) && j.given(pair[1]) {
 			return cli.Usagef("give -%s or -%s, not both", pair[0], pair[1])
@@ -56,9 +56,6 @@ func (j *job) checkFlags() error {
 
 // resolve decides the model and the settings, as far as they don't depend on the data.
 func (j *job) resolve(ctx context.Context) error {
-	if err := j.checkFlags(); err != nil {
-		return err
-	}
 	if j.Out != "" && !sameFile(j.Out, j.Resume) && hasSave(j.Out) {
 		if !j.ResumeIfSaved {
 			return fmt.Errorf("%s %w: go on with -resume %s, or choose another -out", j.Out, runstore.ErrExists, cli.Quote(j.Out))
@@ -71,6 +68,7 @@ func (j *job) resolve(ctx context.Context) error {
 		return err
 	}
 	j.settings = overlay(base, j.Given, j.Flags.GivenNames())
+	j.keepBudgetsApart(base)
 	s := &j.settings
 	s.Reading = j.Given.Reading
 	if j.saved != nil {

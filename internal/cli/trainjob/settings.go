@@ -74,6 +74,8 @@ type Settings struct {
 	ShardSize int    `json:"shard_size"`
 	Memory    int64  `json:"memory"`
 	Spill     string `json:"spill"`
+	GPUMemory int64  `json:"gpu_memory,omitempty"` // -memory and -spill mean something else on a GPU
+	GPUSpill  string `json:"gpu_spill,omitempty"`
 
 	// The rest have no flag.
 	Beta1           float64 `json:"beta1"`
