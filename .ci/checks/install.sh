@@ -15,10 +15,13 @@ for name in "gradus-v0.0.0-ci-linux-$(go env GOARCH)"{,-static}; do
     [[ $("$name/$(basename "$command")" -version) == *v0.0.0-ci* ]]
   done
 done
-if ldd "$name/train" >/dev/null 2>&1; then
-  echo "the nompi build is not static" >&2
-  exit 1
-fi
+for command in "$root"/cmd/*/; do
+  if ldd "$name/$(basename "$command")" >/dev/null 2>&1; then
+    echo "the nompi build of $command is not static" >&2
+    exit 1
+  fi
+done
+[[ $("$name/verify" -device cuda 2>&1) == *"no CUDA support"* ]]
 
 git clone -q "file://$root" clone
 GOBIN=$WORK/installed CGO_ENABLED=0 go install -C clone -trimpath ./cmd/...
