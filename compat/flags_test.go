@@ -58,6 +58,9 @@ func valueKinds(s *shell, command, name string) []string {
 		return []string{"text"}
 	}
 	if match := wantedValue.FindStringSubmatch(stderr); match != nil {
+		if name == "-device" {
+			return []string{"choice cpu", "choice cuda", "choice cuda:N"}
+		}
 		if choices, ok := strings.CutPrefix(match[1], "one of "); ok {
 			return strings.Split("choice "+strings.ReplaceAll(choices, ", ", ",choice "), ",")
 		}

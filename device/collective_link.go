@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/core/array"
@@ -29,7 +30,37 @@ func (g *Group) connect(ctx context.Context, on backend.Backend) error {
 	if err != nil {
 		return g.fail(err)
 	}
+	closed, ended := make(chan struct{}), make(chan struct{})
+	g.stopWatching = func() { close(closed); <-ended }
+	go func() {
+		defer close(ended)
+		g.watch(closed)
+	}()
 	return nil
+}
+
+// watch aborts the link if the job fails, since a device would wait for ever for a member that has.
+func (g *Group) watch(closed <-chan struct{}) {
+	for tick := time.Tick(100 * time.Millisecond); ; {
+		select {
+		case <-closed:
+			return
+		case <-tick:
+		}
+		if err := g.replica.endpoint().Err(); err != nil {
+			g.link.Abort(err)
+			return
+		}
+	}
+}
+
+// disconnect closes the link that connect made, if any.
+func (g *Group) disconnect() error {
+	if g == nil || g.stopWatching == nil {
+		return nil
+	}
+	defer g.stopWatching()
+	return g.link.Close()
 }
 
 // overLink runs one of the link's collectives.

@@ -26,12 +26,13 @@ const (
 //
 // A Group serves one goroutine at a time. Different Groups, even of the same replicas, may be used at once.
 type Group struct {
-	replica *Replica
-	members []int // their replicas
-	index   int
-	channel *transport.Channel
-	link    backend.Link // for buffers on a device
-	busy    atomic.Bool
+	replica      *Replica
+	members      []int // their replicas
+	index        int
+	channel      *transport.Channel
+	link         backend.Link // for buffers on a device
+	stopWatching func()
+	busy         atomic.Bool
 
 	// Kept between collectives, so that they allocate nothing.
 	sends, receives []transport.Message

@@ -211,12 +211,8 @@ func createSpill(plan *placeplan.Plan, options PlaceOptions) (*scratch.File, err
 }
 
 // disconnect closes the spill file and the links.
-func (k *keeper) disconnect() (err error) {
-	for _, g := range []*Group{k.gatherGroup, k.sameShardGroup} {
-		if g != nil && g.link != nil {
-			err = errors.Join(err, g.link.Close())
-		}
-	}
+func (k *keeper) disconnect() error {
+	err := errors.Join(k.gatherGroup.disconnect(), k.sameShardGroup.disconnect())
 	if k.file != nil {
 		err = errors.Join(err, k.file.Close())
 	}

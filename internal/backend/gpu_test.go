@@ -166,3 +166,29 @@ func TestSpillingFromAGPUChangesNoBit(t *testing.T) {
 		t.Error("the weights or the state differ")
 	}
 }
+
+func TestAFailedGPUEndsTheOtherReplicas(t *testing.T) {
+	for _, after := range []int{1, 300, 700} {
+		healthy, failing := standin.New(standin.Options{}), standin.New(standin.Options{})
+		var errs [2]error
+		_ = device.Run(t.Context(), 2, device.RunOptions{}, func(ctx context.Context, r *device.Replica) (err error) {
+			defer func() { errs[r.Index()] = err }()
+			model, runtime := newGPT2(), newGPU([]*standin.Machine{healthy, failing}[r.Index()].API(), 0, false)
+			defer mt.Must(device.Place(model, device.PlaceOptions{Replica: r, Runtime: runtime, Stage: 3})).Close()
+			opt, tape := adamW(t, model, runtime), autograd.NewTape(autograd.TapeOptions{Runtime: runtime})
+			if r.Index() == 1 {
+				failing.FailCall(after)
+			}
+			for step := 0; step < 20 && err == nil; step++ {
+				_, err = tape.Backward(ctx, func() *autograd.Var { return model.BatchLoss(tape, batchOf(step, 1, 7)) })
+				if err == nil {
+					err = opt.Step()
+				}
+			}
+			return err
+		})
+		if errs[0] == nil || strings.Contains(errs[0].Error(), "never came") || !strings.Contains(fmt.Sprint(errs[1]), "(GPU 0)") {
+			t.Errorf("after %d calls they ended with %v", after, errs)
+		}
+	}
+}

@@ -31,5 +31,7 @@ type Link interface {
 	ReduceScatter(flat Buffer) error
 	// AllGather fills the others' pieces.
 	AllGather(flat Buffer) error
+	// Abort fails the device with that cause, and ends its waits for the others. Any goroutine may call it.
+	Abort(cause error)
 	Close() error
 }

@@ -7,6 +7,7 @@ package cuda
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/cuda/driver"
@@ -27,6 +28,7 @@ type gpu struct {
 	mu      sync.Mutex
 	device  *driver.Device
 	failure error
+	aborted atomic.Pointer[error] // why a link was given up
 
 	launcher
 	memory
@@ -100,8 +102,11 @@ func (g *gpu) wait() {
 }
 
 func (g *gpu) check(err error) {
+	if cause := g.aborted.Load(); cause != nil { // After that the driver may report nothing.
+		err = *cause
+	}
 	if err != nil && g.failure == nil {
-		g.failure = fmt.Errorf("%s: %w", g.device.Name, err)
+		g.failure = fmt.Errorf("%s (GPU %d): %w", g.device.Name, g.device.Ordinal, err)
 	}
 }
 

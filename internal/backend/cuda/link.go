@@ -15,8 +15,8 @@ func (g *gpu) NewLinkID() ([]byte, error) {
 func (g *gpu) Link(id []byte, member, members int) (backend.Link, error) {
 	defer g.writing()()
 	communicator, err := g.device.NewCommunicator(id, member, members)
-	if err != nil {
-		return nil, err
+	if g.check(err); err != nil {
+		return nil, g.failure
 	}
 	return &link{g, communicator, member, members}, nil
 }
@@ -52,7 +52,16 @@ func (l *link) AllGather(flat buffer) error {
 	return l.inPieces(flat, l.communicator.AllGather, l.communicator.Broadcast)
 }
 
+// Abort does without the lock, which a wait may be holding.
+func (l *link) Abort(cause error) {
+	l.aborted.CompareAndSwap(nil, &cause)
+	l.communicator.Abort()
+}
+
 func (l *link) Close() error {
 	defer l.writing()()
+	if l.aborted.Load() != nil {
+		return nil
+	}
 	return l.communicator.Close()
 }

@@ -50,7 +50,7 @@ func (a *allocation) Read(dst []byte, offset int) {
 	if a.lost || a.pointer == 0 {
 		panic(array.DeviceError{Cause: g.failure})
 	}
-	if err := g.device.Download(dst, a.pointer+driver.Pointer(offset)); err != nil {
+	if err := g.device.Download(dst, a.pointer+driver.Pointer(offset)); err != nil || g.aborted.Load() != nil {
 		g.check(err)
 		panic(array.DeviceError{Cause: g.failure})
 	}

@@ -72,7 +72,7 @@ func (j *job) gpu(replica int) *deviceflag.GPU {
 // failureGrace is how long the other replicas on GPUs get to end after one has failed.
 const failureGrace = 3 * time.Second
 
-// runReplicas runs those of this process. Nothing cancels a GPU's wait for one that has failed,
+// runReplicas runs those of this process. Nothing cancels NCCL's start if one has failed,
 // so such a replica is left to the end of the process.
 func (j *job) runReplicas(ctx context.Context, fn func(context.Context, *device.Replica) error) error {
 	ended := make(chan error, j.settings.Replicas+1)

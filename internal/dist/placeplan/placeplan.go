@@ -65,7 +65,7 @@ type Plan struct {
 type TooSmallError struct{ Memory, Least int64 }
 
 func (e *TooSmallError) Error() string {
-	return fmt.Sprintf("a memory budget of %s is too small: with all that can be on disk there, the model needs %s",
+	return fmt.Sprintf("a memory budget of %s is too small: even with all spilled that can be, the model needs %s",
 		humanize.IBytes(uint64(e.Memory)), humanize.IBytes(uint64(e.Least)))
 }
 

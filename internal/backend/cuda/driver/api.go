@@ -84,6 +84,7 @@ type NCCL struct {
 	GetUniqueID    func(id *UniqueID) Status                                                              `c:"ncclGetUniqueId"`
 	CommInitRank   func(comm *Handle, size int32, id UniqueID, rank int32) Status                         `c:"ncclCommInitRank"`
 	CommDestroy    func(comm Handle) Status                                                               `c:"ncclCommDestroy"`
+	CommAbort      func(comm Handle) Status                                                               `c:"ncclCommAbort"`
 	ReduceScatter  func(src, dst Pointer, n uint64, dataType, op int32, comm, stream Handle) Status       `c:"ncclReduceScatter"`
 	AllGather      func(src, dst Pointer, n uint64, dataType int32, comm, stream Handle) Status           `c:"ncclAllGather"`
 	Reduce         func(src, dst Pointer, n uint64, dataType, op, root int32, comm, stream Handle) Status `c:"ncclReduce"`

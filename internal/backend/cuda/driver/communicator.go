@@ -1,15 +1,29 @@
 package driver
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"sync"
+)
 
 // A Communicator queues collectives of float32 on its Device's stream. All ranks must make the same calls in the same order.
 type Communicator struct {
 	device *Device
 	nccl   *NCCL
 	handle Handle
+
+	mu      sync.Mutex // so that no call is given a handle that Abort has freed
+	aborted bool
 }
 
+var errAborted = errors.New("the collectives were given up, since another replica failed")
+
 func (c *Communicator) call(doing string, f func() Status) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.aborted {
+		return errAborted
+	}
 	return c.device.inContext(func() error {
 		if status := f(); status != 0 {
 			return fmt.Errorf("%s: %s (NCCL error %d); set NCCL_DEBUG=WARN to learn more", doing, c.nccl.GetErrorString(status), status)
@@ -75,6 +89,17 @@ func (c *Communicator) Broadcast(piece Pointer, n, root int) error {
 	return c.call("sending to the other GPUs", func() Status {
 		return c.nccl.Broadcast(piece, piece, uint64(n), NCCLFloat32, int32(root), c.handle, c.device.stream)
 	})
+}
+
+// Abort leaves at once, and ends any wait for a queued collective. What those would have written is undefined.
+// It does without the device's lock, which that wait holds.
+func (c *Communicator) Abort() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.aborted && c.handle != 0 {
+		c.nccl.CommAbort(c.handle) // Nothing is left to do if that fails.
+	}
+	c.aborted = true
 }
 
 // Close waits for queued work, and leaves. Closing again does nothing.

@@ -9,7 +9,8 @@ import (
 
 // A Device is one stream on a GPU. Any goroutine may call it. Queued work reports its failure at a later call.
 type Device struct {
-	Name string
+	Ordinal int
+	Name    string
 
 	api                   *API
 	context, stream, blas Handle

@@ -78,7 +78,7 @@ func Open(api *API, ordinal int) (*Device, error) {
 	)); err != nil {
 		return nil, err
 	}
-	d := &Device{Name: goString(&name[0]), api: api, plans: map[Product]*plan{}}
+	d := &Device{Name: goString(&name[0]), Ordinal: ordinal, api: api, plans: map[Product]*plan{}}
 	if major < leastCapability {
 		return nil, fmt.Errorf("%s has compute capability %d.%d, and 8.0 is needed; use an A100, an RTX 30 or a later card, or the CPU", d.Name, major, minor)
 	}

@@ -28,6 +28,7 @@ type communicator struct {
 	rank, calls int
 	stream      *stream // of the last collective
 	place       int
+	aborted     chan struct{}
 }
 
 // A collective is what all ranks must agree on.
@@ -47,9 +48,11 @@ type round struct {
 	arrived  chan struct{} // all inputs, or the news that it is broken
 }
 
-func await(ready chan struct{}) {
+func await(ready, aborted chan struct{}) {
 	select {
 	case <-ready:
+	case <-aborted:
+		require(false, "the communicator was aborted")
 	case <-time.After(patience):
 		require(false, "another rank never came")
 	}
@@ -66,6 +69,12 @@ func (m *Machine) nccl() *driver.NCCL {
 			return m.onCard(func(*card) {
 				c := find[communicator](m, h)
 				require(c.stream == nil || c.stream.done >= c.place, "a collective is pending")
+				m.objects.Delete(h)
+			})
+		},
+		CommAbort: func(h handle) status {
+			return m.call(func() {
+				close(find[communicator](m, h).aborted)
 				m.objects.Delete(h)
 			})
 		},
@@ -107,11 +116,11 @@ func join(c *card, id driver.UniqueID, rank, size int) *communicator {
 			close(g.full)
 		}
 	})
-	c.unlocked(func() { await(g.full) })
+	c.unlocked(func() { await(g.full, nil) })
 	for i, other := range g.cards {
 		require(slices.Index(g.cards, other) == i, "two ranks have the same GPU")
 	}
-	return &communicator{group: g, rank: rank}
+	return &communicator{group: g, rank: rank, aborted: make(chan struct{})}
 }
 
 func (m *Machine) collect(what collective, src, dst driver.Pointer, dataType, op int32, comm, on handle) status {
@@ -170,7 +179,7 @@ func (r *round) abandonUnless(ok bool) {
 // so the first rank here pushes all streams on: their hosts may be waiting for something else.
 func (c *communicator) exchange(s *stream, r *round, input []byte) {
 	s.unlocked(func() {
-		await(r.queued)
+		await(r.queued, c.aborted)
 		c.locked(func() {
 			if r.arrivals++; r.arrivals == 1 {
 				for _, push := range r.pushes {
@@ -181,7 +190,7 @@ func (c *communicator) exchange(s *stream, r *round, input []byte) {
 				close(r.arrived)
 			}
 		})
-		await(r.arrived)
+		await(r.arrived, c.aborted)
 	})
 	c.locked(func() { require(!r.broken, "the ranks' calls differ from %+v, or one has failed", r.collective) })
 }

@@ -90,6 +90,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
 
 const char* ncclGetErrorString(ncclResult_t status) { return "stub's error"; }
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) { for (int i = 0; i < 128; i++) id->internal[i] = i; OK(1); }
+ncclResult_t ncclCommAbort(ncclComm_t comm) { OK(comm == COMM); }
 ncclResult_t ncclCommDestroy(ncclComm_t comm) { OK(comm == COMM); }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank) {
