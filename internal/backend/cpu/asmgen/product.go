@@ -110,7 +110,7 @@ func tile(k *vec.Kernel, rows, vectors, panelVectors int, read func(k *vec.Kerne
 	for i := range sums {
 		sums[i] = k.Zeros(vectors)
 	}
-	b := k.Ptr("b").Plus(col.ShiftRight(bits.TrailingZeros(uint(panelVectors*k.Lanes))).Times(k.Int("bPanel")))
+	b := k.Ptr("b").Plus(col.ShiftRight(bits.TrailingZeros(uint(panelVectors * k.Lanes))).Times(k.Int("bPanel")))
 	a, bStride := read(k, rows), k.Int("bStride")
 	unrolled(k, k.Int("depth"), func(steps int) {
 		for step := range steps {
