@@ -30,16 +30,18 @@ type parameter struct {
 // A signature is read from the PTX, so that no call can disagree with it.
 type signature struct {
 	module     int
+	threads    int // the most in a block
 	parameters []parameter
 }
 
 var signatures = sync.OnceValue(func() map[string]signature {
-	entry := regexp.MustCompile(`\.entry (\w+)\(([^)]*)\)`)
+	entry := regexp.MustCompile(`\.entry (\w+)\(([^)]*)\)\s*(?:\.maxntid (\d+))?`)
 	declaration := regexp.MustCompile(`\.param (?:\.align (\d+) )?\.([bfsu])(\d+) \w+(?:\[(\d+)\])?`)
 	all := map[string]signature{}
 	for module, text := range kernels.PTX() {
 		for _, found := range entry.FindAllStringSubmatch(text, -1) {
-			s := signature{module: module}
+			bound, _ := strconv.Atoi(found[3])
+			s := signature{module: module, threads: cmp.Or(bound, mostThreads)}
 			for _, d := range declaration.FindAllStringSubmatch(found[2], -1) {
 				number := func(i int) int { n, _ := strconv.Atoi(d[i]); return n }
 				s.parameters = append(s.parameters, parameter{cmp.Or(number(4), number(3)/8), cmp.Or(number(1), number(3)/8), d[2] == "f"})
@@ -71,8 +73,8 @@ func (g *gpu) loadKernels() error {
 // launch queues a kernel. An argument is a buffer, a number, a bool, or a struct without padding.
 func (g *gpu) launch(name string, blocks, threads int, arguments ...any) {
 	s, ok := signatures()[name]
-	if !ok || len(s.parameters) != len(arguments) {
-		panic(fmt.Sprintf("cuda: there is no kernel %s with %d parameters", name, len(arguments)))
+	if !ok || len(s.parameters) != len(arguments) || threads > s.threads {
+		panic(fmt.Sprintf("cuda: there is no kernel %s with %d parameters for %d threads", name, len(arguments), threads))
 	}
 	if blocks == 0 || g.failure != nil {
 		return

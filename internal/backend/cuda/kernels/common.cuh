@@ -2,6 +2,8 @@
 // An output may be the very buffer of an input, so nothing is __restrict__.
 
 #define KERNEL extern "C" __global__ void
+// A block of more than 256 threads can't start unless the driver's compiler was told to leave registers for it.
+#define WIDE_KERNEL(threads) KERNEL __launch_bounds__(threads)
 #define DEVICE static __device__ __forceinline__
 
 typedef long long i64;

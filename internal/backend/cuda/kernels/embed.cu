@@ -5,7 +5,7 @@ struct Lesser {
 };
 
 // countIDs fills a tally, in one block.
-KERNEL countIDs(int* tally, const int* ids, i64 n, i64 limit, i64 ignore) {
+WIDE_KERNEL(1024) countIDs(int* tally, const int* ids, i64 n, i64 limit, i64 ignore) {
   int count = 0, bad = 0;
   i64 firstBad = n;
   for (i64 i = threadIdx.x; i < n; i += blockDim.x) {

@@ -35,7 +35,7 @@ struct NormStats {
   __device__ float unit(float x) const { return (x - mean) * inverse + offset; }
 };
 
-KERNEL normalize(float* y, const float* x, const float* gain, const float* bias, NormStats* stats, i64 cols, float epsilon, int rms) {
+WIDE_KERNEL(1024) normalize(float* y, const float* x, const float* gain, const float* bias, NormStats* stats, i64 cols, float epsilon, int rms) {
   x += blockIdx.x * cols, y += blockIdx.x * cols;
   float mean = 0, sum = 0, squares = 0;
   if (!rms) {
@@ -55,7 +55,7 @@ KERNEL normalize(float* y, const float* x, const float* gain, const float* bias,
   if (stats && threadIdx.x == 0) stats[blockIdx.x] = s;
 }
 
-KERNEL normalizeGrad(float* dx, const float* dy, const float* x, const float* gain, const NormStats* stats, i64 cols, int rms, int add) {
+WIDE_KERNEL(1024) normalizeGrad(float* dx, const float* dy, const float* x, const float* gain, const NormStats* stats, i64 cols, int rms, int add) {
   x += blockIdx.x * cols, dy += blockIdx.x * cols, dx += blockIdx.x * cols;
   NormStats s = stats[blockIdx.x];
   auto gained = [&](i64 j) { return gain ? dy[j] * gain[j] : dy[j]; };
@@ -84,14 +84,14 @@ struct Spread {
   }
 };
 
-KERNEL softmax(float* y, const float* x, i64 cols, int logarithm) {
+WIDE_KERNEL(1024) softmax(float* y, const float* x, i64 cols, int logarithm) {
   x += blockIdx.x * cols, y += blockIdx.x * cols;
   Spread s(x, cols);
   float logSum = logf(s.sum), inverse = s.sum == 0 ? 0 : 1 / s.sum;
   EACH_COLUMN(j) y[j] = logarithm ? x[j] - s.largest - logSum : expf(x[j] - s.largest) * inverse;
 }
 
-KERNEL softmaxGrad(float* dx, const float* dy, const float* y, i64 cols, int logarithm, int add) {
+WIDE_KERNEL(1024) softmaxGrad(float* dx, const float* dy, const float* y, i64 cols, int logarithm, int add) {
   dx += blockIdx.x * cols, dy += blockIdx.x * cols, y += blockIdx.x * cols;
   float sum = 0;
   EACH_COLUMN(j) sum += logarithm ? dy[j] : dy[j] * y[j];
@@ -102,7 +102,7 @@ KERNEL softmaxGrad(float* dx, const float* dy, const float* y, i64 cols, int log
   }
 }
 
-KERNEL crossEntropy(float* grad, double* losses, const float* logits, const int* ids, const int* count, i64 cols, int ignore, float smoothing) {
+WIDE_KERNEL(1024) crossEntropy(float* grad, double* losses, const float* logits, const int* ids, const int* count, i64 cols, int ignore, float smoothing) {
   const float* x = logits + blockIdx.x * cols;
   float* dx = grad + blockIdx.x * cols;
   int id = ids[blockIdx.x];

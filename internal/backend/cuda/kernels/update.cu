@@ -45,7 +45,7 @@ KERNEL sumSquares(double* sums, const Part* parts, int count) {
   if (threadIdx.x == 0) sums[blockIdx.x] = sum;
 }
 
-KERNEL adamW(const Part* parts, int count) {
+WIDE_KERNEL(512) adamW(const Part* parts, int count) {
   Piece p(parts, count);
   const float* s = p.part.settings;
   float gradScale = s[0], keep = s[1], beta1 = s[2], rest1 = s[3], beta2 = s[4], rest2 = s[5], rate = s[6], rootScale = s[7], epsilon = s[8];
@@ -57,7 +57,7 @@ KERNEL adamW(const Part* parts, int count) {
   }
 }
 
-KERNEL sgd(const Part* parts, int count) {
+WIDE_KERNEL(512) sgd(const Part* parts, int count) {
   Piece p(parts, count);
   const float* s = p.part.settings;
   float gradScale = s[0], decay = s[1], momentum = s[2], rate = s[3], nesterov = s[4];
