@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/cpu"
@@ -74,6 +76,35 @@ func TestKernelsAgreeWithTheCPUAtAnySize(t *testing.T) {
 				mt.OK(t, b.compare(p, h))
 			}
 		})
+	}
+}
+
+func TestTheWidestBlocksAreWithinTheirKernelsBounds(t *testing.T) {
+	const n = 8 * 1024
+	mt.OK(t, open(standin.OrReal(1)).compare(probe{name: "a long row", run: func(r *rig) []buffer {
+		x, y, dx, tally := r.floats(n), r.floats(n), r.floats(n), r.put(array.Alloc(array.Int32, backend.TallySize))
+		norm, one := backend.Norm{Cols: n, Epsilon: 0.01, Stats: r.floats(backend.NormStats)}, r.ints(1, func(int) int { return 1 })
+		r.Normalize(norm, y, x)
+		r.NormalizeGrad(norm, dx, buffer{}, buffer{}, dx, x, false)
+		r.Softmax(y, y, n, false)
+		r.SoftmaxGrad(dx, x, y, n, false, true)
+		r.CrossEntropy(x, x, n, backend.Targets{IDs: one, Count: one, Sum: r.put(array.Wrap([]float64{0})), Mean: r.floats(1)}, false)
+		r.CountIDs(tally, r.ints(n, func(i int) int { return i }), n, -1)
+		return []buffer{x, y, dx, tally}
+	}}, host()))
+}
+
+func TestUnusedBuffersAreFreedThoughTheHostMakesNoGarbage(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	const each = garbageAllowance / 8
+	b := open(standin.OrReal(1))
+	for range 9 {
+		b.Alloc(array.Float32, each/4)
+	}
+	for start := time.Now(); mt.Must(b.Usage()).Held > each; time.Sleep(time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			t.Fatalf("it holds %+v", mt.Must(b.Usage()))
+		}
 	}
 }
 

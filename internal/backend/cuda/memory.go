@@ -19,6 +19,8 @@ const (
 	stagingBytes = 16 << 20
 	// idleAllowance is idle memory too small to be worth a wait to free it.
 	idleAllowance = 256 << 20
+	// garbageAllowance is unused memory too small to be worth a collection.
+	garbageAllowance = 32 << 20
 )
 
 // memory is the GPU's pool, and the way into it.
@@ -26,6 +28,7 @@ type memory struct {
 	idle                    map[int][]*allocation // by size
 	temps                   []*allocation         // until the call ends
 	held, inUse, peak, kept int64                 // by the pool: in all, lent, and the most lent; and outside the pool
+	surviving               int64                 // what the last collection has left of kept
 
 	staging []byte // pinned, so that a copy from it needs no wait
 	staged  int
@@ -113,6 +116,11 @@ func (g *gpu) pointer(b buffer) driver.Pointer {
 // Alloc returns n zeros, which are freed some time after nothing refers to them.
 func (g *gpu) Alloc(dtype array.DType, n int) buffer {
 	defer g.writing()()
+	// Go's collector can't see these bytes, so they would fill the card long before it ran by itself.
+	if g.kept+int64(n*dtype.Size()) > g.surviving+g.surviving/4+garbageAllowance {
+		runtime.GC()
+		g.surviving = g.kept
+	}
 	a := g.allocate(max(n*dtype.Size(), 1))
 	if g.failure == nil {
 		g.check(g.device.Clear(a.pointer, a.size))
@@ -123,7 +131,7 @@ func (g *gpu) Alloc(dtype array.DType, n int) buffer {
 		g.kept += size
 		runtime.AddCleanup(a, func(pointer driver.Pointer) {
 			defer g.writing()()
-			g.kept -= size
+			g.kept, g.surviving = g.kept-size, max(g.surviving-size, 0)
 			g.free(pointer)
 		}, a.pointer)
 	}

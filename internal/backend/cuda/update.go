@@ -3,6 +3,7 @@ package cuda
 import (
 	"encoding/binary"
 	"math"
+	"runtime"
 
 	"github.com/gradus-ml/gradus/internal/backend"
 	"github.com/gradus-ml/gradus/internal/backend/cuda/driver"
@@ -64,6 +65,7 @@ func update[S any](g *gpu, kernel string, updates []backend.Update[S], settings 
 		outputs, longest = append(append(outputs, u.Weights), u.State...), max(longest, u.Gradient.Len())
 	}
 	defer g.writing(outputs...)()
+	runtime.KeepAlive(updates) // Until the lock is taken, a cleanup could free a gradient.
 	table, count, pieces := g.sendParts(parts)
 	g.launch(kernel, pieces, threadsFor(longest/16, 512), table, count)
 }
