@@ -29,6 +29,18 @@ type AdamWOptions struct {
 
 // NewAdamW returns Adam with decoupled weight decay, as torch.optim.AdamW has it.
 func NewAdamW(module any, options AdamWOptions) (*Optimizer, error) {
+	rule, err := newAdamW(options)
+	if err != nil {
+		return nil, err
+	}
+	return newOptimizer(module, rule, options.common())
+}
+
+func (o AdamWOptions) common() common {
+	return common{o.Rate, o.WeightDecay, o.MaxNorm, o.Groups, o.Runtime}
+}
+
+func newAdamW(options AdamWOptions) (adamW, error) {
 	rule := adamW{options.Betas, options.Epsilon}
 	if rule.betas == [2]float64{} {
 		rule.betas = [2]float64{0.9, 0.999}
@@ -38,19 +50,19 @@ func NewAdamW(module any, options AdamWOptions) (*Optimizer, error) {
 	}
 	for _, beta := range rule.betas {
 		if !(beta >= 0 && beta < 1) {
-			return nil, fmt.Errorf("the betas are %v, and must be at least 0 and below 1", rule.betas)
+			return rule, fmt.Errorf("the betas are %v, and must be at least 0 and below 1", rule.betas)
 		}
 	}
 	if rule.betas[1] == 0 { // The step would be the first moment over the latest gradient alone, which has no bound.
-		return nil, fmt.Errorf("the betas are %v: give the second too, such as 0.999", rule.betas)
+		return rule, fmt.Errorf("the betas are %v: give the second too, such as 0.999", rule.betas)
 	}
 	if err := nonNegative("epsilon", rule.epsilon); err != nil {
-		return nil, err
+		return rule, err
 	}
 	if float32(rule.epsilon) == 0 { // A weight whose gradient is 0 would become 0/0.
-		return nil, fmt.Errorf("the epsilon %v is 0 in float32: give one such as 1e-8", rule.epsilon)
+		return rule, fmt.Errorf("the epsilon %v is 0 in float32: give one such as 1e-8", rule.epsilon)
 	}
-	return newOptimizer(module, rule, common{options.Rate, options.WeightDecay, options.MaxNorm, options.Groups, options.Runtime})
+	return rule, nil
 }
 
 type adamW struct {
@@ -58,11 +70,11 @@ type adamW struct {
 	epsilon float64
 }
 
-func (adamW) name() string     { return "adamw" }
-func (adamW) states() []string { return []string{"exp_avg", "exp_avg_sq"} }
+func (adamW) name() string                 { return "adamw" }
+func (adamW) states(*param.Param) []string { return []string{"exp_avg", "exp_avg_sq"} }
 
-func (a adamW) update(math backend.Math, parts []param.Part, settings func(*param.Param) update) {
-	math.AdamW(updatesOf(parts, func(p *param.Param) backend.AdamW {
+func (a adamW) update(on backend.Backend, parts []param.Part, settings func(*param.Param) update) {
+	mathFor(on, parts).AdamW(updatesOf(parts, func(p *param.Param) backend.AdamW {
 		u := settings(p)
 		return backend.AdamW{
 			Rate: u.rate, Beta1: a.betas[0], Beta2: a.betas[1], Epsilon: a.epsilon, Decay: u.decay, GradScale: u.gradScale, Step: u.step,

@@ -30,7 +30,7 @@ import (
 	"github.com/gradus-ml/gradus/tensor"
 )
 
-// Optimizer trains the parameters of one module. Make one with [NewAdamW] or
+// Optimizer trains the parameters of one module. Make one with [NewAdamW], [NewMuon] or
 // [NewSGD]. A parameter serves the newest optimizer that was made for it, but
 // several optimizers' modules may share a frozen one.
 type Optimizer struct {
@@ -59,8 +59,8 @@ type entry struct {
 // rule is what differs between optimizers.
 type rule interface {
 	name() string
-	states() []string // PyTorch's names for the state of each parameter
-	update(math backend.Math, parts []param.Part, settings func(*param.Param) update)
+	states(*param.Param) []string // PyTorch's names for a parameter's state
+	update(on backend.Backend, parts []param.Part, settings func(*param.Param) update)
 }
 
 // update holds the settings of one parameter in one step.
@@ -181,7 +181,13 @@ func (c common) entryFor(p param.Named) *entry {
 	return e
 }
 
-func (o *Optimizer) resetState(e *entry) error { return e.param.ResetState(o, len(o.rule.states())) }
+func (o *Optimizer) resetState(e *entry) error {
+	states := len(o.rule.states(e.param))
+	if _, ok := o.rule.(muon); ok && o.keeper != nil {
+		states = directionSlot + 1
+	}
+	return e.param.ResetState(o, states)
+}
 
 func (o *Optimizer) owns(e *entry) bool { return e.param.Optimizer() == o }
 

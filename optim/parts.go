@@ -21,8 +21,8 @@ func (o *Optimizer) inMemory(params []*param.Param, withState bool) []param.Part
 	return parts
 }
 
-// byType calls visit for the parts of each element type, with the arithmetic for their memory.
-func (o *Optimizer) byType(parts []param.Part, visit func(backend.Math, []param.Part)) {
+// byType calls visit for the parts of each element type, with the back end that holds them.
+func (o *Optimizer) byType(parts []param.Part, visit func(backend.Backend, []param.Part)) {
 	for _, dtype := range []array.DType{array.Float32, array.Float64} {
 		other := func(p param.Part) bool { return p.Gradient.DType() != dtype }
 		first := slices.IndexFunc(parts, func(p param.Part) bool { return !other(p) })
@@ -33,8 +33,12 @@ func (o *Optimizer) byType(parts []param.Part, visit func(backend.Math, []param.
 		if slices.ContainsFunc(parts, other) {
 			same = slices.DeleteFunc(slices.Clone(parts), other)
 		}
-		visit(o.runtime.Holder(parts[first].Gradient).Math(dtype), same)
+		visit(o.runtime.Holder(parts[first].Gradient), same)
 	}
+}
+
+func mathFor(on backend.Backend, parts []param.Part) backend.Math {
+	return on.Math(parts[0].Gradient.DType())
 }
 
 func updatesOf[S any](parts []param.Part, settings func(*param.Param) S) []backend.Update[S] {

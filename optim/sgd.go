@@ -44,15 +44,15 @@ type sgd struct {
 
 func (sgd) name() string { return "sgd" }
 
-func (s sgd) states() []string {
+func (s sgd) states(*param.Param) []string {
 	if s.momentum == 0 {
 		return nil
 	}
 	return []string{"momentum_buffer"}
 }
 
-func (s sgd) update(math backend.Math, parts []param.Part, settings func(*param.Param) update) {
-	math.SGD(updatesOf(parts, func(p *param.Param) backend.SGD {
+func (s sgd) update(on backend.Backend, parts []param.Part, settings func(*param.Param) update) {
+	mathFor(on, parts).SGD(updatesOf(parts, func(p *param.Param) backend.SGD {
 		u := settings(p)
 		return backend.SGD{Rate: u.rate, Momentum: s.momentum, Decay: u.decay, GradScale: u.gradScale, Nesterov: s.nesterov}
 	}))

@@ -120,7 +120,7 @@ func (o *Optimizer) stateItems(s summary) []weightio.Item {
 		if s.ParamSteps[e.name] == 0 {
 			continue
 		}
-		for i, state := range o.rule.states() {
+		for i, state := range o.rule.states(e.param) {
 			items = append(items, weightio.Item{Name: e.name + "." + state, Param: e.param, Slot: param.State(i)})
 		}
 	}

@@ -100,12 +100,12 @@ func (o *Optimizer) endWrite() {
 func (o *Optimizer) measure(params []*param.Param) error {
 	squares := make(map[*param.Param]float64, len(params))
 	visit := func(parts []param.Part) {
-		o.byType(parts, func(math backend.Math, parts []param.Part) {
+		o.byType(parts, func(on backend.Backend, parts []param.Part) {
 			gradients := make([]array.Buffer, len(parts))
 			for i, part := range parts {
 				gradients[i] = part.Gradient
 			}
-			sums := math.SumSquares(gradients)
+			sums := mathFor(on, parts).SumSquares(gradients)
 			for _, part := range parts {
 				total := squares[part.Param]
 				for lo := 0; lo < part.Gradient.Len(); lo += backend.Piece {
@@ -155,7 +155,12 @@ func (o *Optimizer) apply(params []*param.Param, gradScale float64) error {
 		return update{o.rate * e.rateScale, e.decay, gradScale, p.Updates() + 1}
 	}
 	visit := func(parts []param.Part) {
-		o.byType(parts, func(math backend.Math, parts []param.Part) { o.rule.update(math, parts, settings) })
+		o.byType(parts, func(on backend.Backend, parts []param.Part) { o.rule.update(on, parts, settings) })
+	}
+	if rule, ok := o.rule.(muon); ok && o.keeper != nil {
+		if err := rule.prepare(o.runtime, params, gradScale); err != nil {
+			return err
+		}
 	}
 	if o.keeper == nil {
 		visit(o.inMemory(params, true))

@@ -124,6 +124,9 @@ func describeUpdate(plan trainjob.Plan) string {
 	if plan.World > 1 {
 		text += fmt.Sprintf(" × %d replicas at stage %d", plan.World, plan.Zero)
 	}
+	if plan.Optimizer == trainjob.Muon {
+		text += "; Muon"
+	}
 	return text + fmt.Sprintf("; rate %.4g, %s", plan.Rate, plan.Schedule)
 }
 

@@ -68,8 +68,14 @@ func TestTheLeastMemorySpillsAndChangesNoBit(t *testing.T) {
 	if testing.Short() {
 		t.Skip("a model must have megabytes of state to be worth spilling")
 	}
+	for _, optimizer := range []string{"adamw", "muon"} {
+		spillAll(t, "-optimizer "+optimizer)
+	}
+}
+
+func spillAll(t *testing.T, flags string) {
 	d := newWorkDir(t)
-	common := "-layers 12 -width 160 -context 8 -batch 4 -accum 2 -dropout 0.1 -steps 2 -no-save -sample-every 0 -val-batches 1 -spill @spill"
+	common := flags + " -layers 12 -width 160 -context 8 -batch 4 -accum 2 -dropout 0.1 -steps 2 -no-save -sample-every 0 -val-batches 1 -spill @spill"
 	want := d.run(common)
 	least := regexp.MustCompile(`-memory \d+MiB`).FindString(d.try(common, "-memory 1MiB").Stderr)
 	got := d.run(common, least)

@@ -15,7 +15,7 @@ import (
 type Workload struct {
 	Model             arch.Recipe
 	Batch, Seq, Accum int
-	Recompute         bool
+	Recompute, Muon   bool
 	Threads           int   // of each replica
 	Tokenizes         bool  // it reads or writes text
 	TokenizerFiles    int64 // the bytes of the files that the model carries; 0 if its tokenizer is built in

@@ -32,6 +32,9 @@ func passOf(w Workload) pass {
 	if w.Model.HasAdapter() { // The base's matrices get no gradient, which is one product of three.
 		p.flops = 2*forward + 2*head.flops/3
 	}
+	if w.Muon { // Its update holds three copies of a matrix, which is about 4×width², and two squares.
+		p.working += 14 * width * width
+	}
 	if w.Recompute {
 		p.saved, p.working, p.flops = layers*tokens*width, p.working+block.Recomputed, p.flops+forward
 	}

@@ -17,7 +17,7 @@ import (
 func (j *job) workload() forecast.Workload {
 	s := j.budgeted()
 	w := forecast.Workload{
-		Model: j.model, Batch: s.Batch, Seq: s.Seq, Accum: s.Accum, Recompute: s.Recompute, Threads: j.engine().Threads(),
+		Model: j.model, Batch: s.Batch, Seq: s.Seq, Accum: s.Accum, Recompute: s.Recompute, Muon: s.Optimizer == Muon, Threads: j.engine().Threads(),
 		Replicas: s.World, InProcess: s.Replicas, Stage: s.Zero, ShardSize: s.ShardSize,
 		GPU: j.Device.CUDA, Mixed: j.runtimes[0].MixedPrecision(), Resumes: j.saved != nil, SpillsToDisk: s.Spill != "",
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/nn"
-	"github.com/gradus-ml/gradus/optim"
 	"github.com/gradus-ml/gradus/sparse"
 	"github.com/gradus-ml/gradus/tensor"
 	"github.com/gradus-ml/gradus/trainer"
@@ -152,17 +151,6 @@ func (r *replica) prune(ctx context.Context) (err error) {
 	_, err = stored.SetDensity(r.module, density, r.model.Block)
 	debug.FreeOSMemory()
 	return err
-}
-
-func (r *replica) newOptimizer() (*optim.Optimizer, error) {
-	s := r.settings
-	options := optim.AdamWOptions{
-		Rate: s.LR, Betas: [2]float64{s.Beta1, s.Beta2}, Epsilon: s.Epsilon, WeightDecay: s.WeightDecay, MaxNorm: s.Clip, Runtime: r.runtime,
-	}
-	if s.Preset != PresetLLMC {
-		options.Groups = []optim.Group{optim.NoDecayOnVectors()}
-	}
-	return optim.NewAdamW(r.module, options)
 }
 
 func (r *replica) options(folder *trainer.Folder) trainer.Options {

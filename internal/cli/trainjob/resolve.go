@@ -88,7 +88,7 @@ func (j *job) resolve(ctx context.Context) error {
 	if err := j.model.Validate(); err != nil {
 		return cli.Usagef("-dropout: %v", err)
 	}
-	if err := j.divideRows(); err != nil {
+	if err := cmp.Or(j.divideRows(), j.resolveOptimizer()); err != nil {
 		return err
 	}
 	if j.model.Config.RowLimit().Recurrent && j.saved == nil && !j.given("context") {

@@ -27,6 +27,9 @@ const (
 	Float32 = "float32"
 )
 
+// Muon is the value of -optimizer that is not the default.
+const Muon = "muon"
+
 // Settings are what a run keeps in each save, and what resuming goes on with.
 // A field's JSON name is its flag's, with _ for -.
 //
@@ -48,6 +51,7 @@ type Settings struct {
 	Patience int `json:"patience,omitempty"`
 
 	Preset      string  `json:"preset"`
+	Optimizer   string  `json:"optimizer,omitempty"` // empty means AdamW
 	LR          float64 `json:"lr"`
 	LRFloor     float64 `json:"lr_floor"`
 	Schedule    string  `json:"schedule"`
@@ -81,6 +85,7 @@ type Settings struct {
 	Beta1           float64 `json:"beta1"`
 	Beta2           float64 `json:"beta2"`
 	Epsilon         float64 `json:"epsilon"`
+	Momentum        float64 `json:"momentum,omitempty"`     // Muon's
 	RegrowFraction  float64 `json:"regrow_fraction"`        // of the blocks, at first
 	RegrowSpan      float64 `json:"regrow_span"`            // the share of the schedule in which blocks move
 	World           int     `json:"world"`                  // the replicas, in one process or as ranks
@@ -140,6 +145,9 @@ func parseSettings(text []byte, model arch.Recipe) (s Settings, err error) {
 	}
 	if s.HeldOutSeq < 0 || s.HeldOutSeq > mostTokens || s.HeldOutSeq > 0 && (s.HeldOut%int64(s.HeldOutSeq) != 0 || s.HeldOut >= s.HeldOutOf) {
 		return s, errors.New("its held_out_seq or held_out_of is impossible")
+	}
+	if s.Optimizer != "" && (s.Optimizer != Muon || !(s.Momentum > 0 && s.Momentum < 1)) {
+		return s, fmt.Errorf("its optimizer %.20q, with a momentum of %v, may be from a newer gradus", s.Optimizer, s.Momentum)
 	}
 	if s.Precision != "" && s.Precision != Mixed && s.Precision != Float32 {
 		return s, fmt.Errorf("its precision of %.20q may be from a newer gradus", s.Precision)
