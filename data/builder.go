@@ -41,6 +41,15 @@ func (b *builder) progress(n int) {
 	}
 }
 
+func (b *builder) readNamed(names []string) error {
+	sources, err := b.list(names)
+	if err != nil {
+		return err
+	}
+	b.total = totalSize(sources)
+	return b.readAll(sources)
+}
+
 func (b *builder) readAll(sources []source) error {
 	b.singleSource = len(sources) == 1
 	for _, s := range sources {

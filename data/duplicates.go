@@ -176,6 +176,9 @@ func (b *builder) dropCopies(sources []source) []source {
 // dropTokensOfTexts leaves out token files that were made from the texts beside them. In a folder
 // or glob, others are refused: they may be of an earlier or a larger version of those texts.
 func (b *builder) dropTokensOfTexts(sources []source) ([]source, error) {
+	if b.scanning() {
+		return b.dropTokens(sources), nil
+	}
 	place := func(s source) string { return cmp.Or(s.found, filepath.Dir(s.path)) }
 	var places []string
 	texts, tokens := map[string][]source{}, map[string][]source{}

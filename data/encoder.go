@@ -31,6 +31,7 @@ type encoder struct {
 	tokenizer  *tokens.Tokenizer
 	width      int // of an id, in bytes
 	emit       func(raw []byte) error
+	visit      func(text string) // if set, it gets the pieces, and nothing is tokenized
 	jobBytes   int
 	source     *Source // of the current document
 	singleText bool    // it is the only one, so there is nothing to separate
@@ -190,8 +191,12 @@ func (e *encoder) take(n int) error {
 		p.opening, p.text = e.open(p.text)
 		e.documents++
 	}
-	e.pieces, e.size = append(e.pieces, p), e.size+n
 	e.text, e.started = e.text[:copy(e.text, e.text[n:])], true
+	if e.visit != nil {
+		e.visit(p.text)
+		return nil
+	}
+	e.pieces, e.size = append(e.pieces, p), e.size+n
 	if e.size < e.jobBytes/2 {
 		return nil
 	}

@@ -57,14 +57,7 @@ type Options struct {
 // the process. A byte-order mark, UTF-16 and CRLF give the same tokens as plain UTF-8 with LF. Token
 // files are read through once, for the fingerprint, and then in place.
 func Open(ctx context.Context, names []string, options Options) (*Corpus, error) {
-	return build(ctx, options, func(b *builder) error {
-		sources, err := b.list(names)
-		if err != nil {
-			return err
-		}
-		b.total = totalSize(sources)
-		return b.readAll(sources)
-	})
+	return build(ctx, options, func(b *builder) error { return b.readNamed(names) })
 }
 
 // FromText returns the corpus that [Open] would make of a text file.

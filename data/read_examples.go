@@ -55,12 +55,7 @@ func OpenAny(ctx context.Context, names []string, options Options, chatOptions C
 	corpus, err := build(ctx, options, func(b *builder) error {
 		x = &exampleBuilder{b: b, options: chatOptions}
 		b.examples = x
-		sources, err := b.list(names)
-		if err != nil {
-			return err
-		}
-		b.total = totalSize(sources)
-		return b.readAll(sources)
+		return b.readNamed(names)
 	})
 	if err != nil || x.firstChat == "" {
 		return corpus, nil, err
@@ -122,7 +117,7 @@ func (x *exampleBuilder) see(first *string, place string) error {
 		return nil
 	}
 	*first = source{path: x.b.encoder.source.Path}.name() + place
-	if x.firstText != "" && x.firstChat != "" {
+	if x.firstText != "" && x.firstChat != "" && !x.b.scanning() {
 		return storeError{fmt.Errorf("the data has both text (%s) and conversations (%s), which can't be trained on together; use the inputs of one kind, or rewrite the others", x.firstText, x.firstChat)}
 	}
 	return nil
@@ -173,7 +168,7 @@ func (x *exampleBuilder) take(r records.Reader) (taken bool, err error) {
 	switch {
 	case !ok && x.firstText == "" && hasField(names, x.b.field):
 		return false, x.see(&x.firstText, ", "+r.Place().String())
-	case !ok && x.firstChat != "":
+	case !ok && x.firstChat != "" && !x.b.scanning():
 		return false, fmt.Errorf("%v has none of the fields of a conversation, only %.40q; mend or remove it", r.Place(), names[:min(len(names), 8)])
 	case !ok:
 		return false, nil
@@ -196,6 +191,8 @@ func (x *exampleBuilder) take(r records.Reader) (taken bool, err error) {
 		return true, nil
 	case err != nil:
 		return true, fmt.Errorf("%v: %w; mend or remove the record", r.Place(), err)
+	case x.b.scanning():
+		return true, x.b.scanRecord(record)
 	case x.b.sumOnly:
 		_, _ = io.WriteString(&x.b.sum, record.String())
 		return true, nil

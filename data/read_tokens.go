@@ -12,6 +12,9 @@ func (b *builder) readTokens(in *input) error {
 	if kind := filekind.Of(in.head); kind == filekind.Parquet || kind == filekind.LFSPointer {
 		return kind.Mismatch("a token file")
 	}
+	if b.scanning() {
+		return errNoText
+	}
 	layout, err := tokenfile.Parse(in.head)
 	if err != nil {
 		return err

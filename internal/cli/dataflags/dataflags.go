@@ -107,6 +107,18 @@ func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Optio
 	return corpus, err
 }
 
+// Scan is to [data.Scan] what [Open] is to [data.Open].
+func Scan(ctx context.Context, env *cli.Env, inputs []string, options data.Options, visit func(string)) (read *data.Corpus, err error) {
+	options.Warn = func(message string) { env.Warn(strings.TrimSuffix(message, trainOnHint)) } // only train has that flag
+	err = withProgress(env, options, func(options data.Options) error {
+		read, err = data.Scan(ctx, inputs, options, visit)
+		return err
+	})
+	return read, err
+}
+
+const trainOnHint = "; -train-on answers reads the conversations"
+
 func withProgress(env *cli.Env, options data.Options, open func(data.Options) error) error {
 	if _, err := textio.Lookup(cmp.Or(options.Encoding, "utf-8")); err != nil {
 		return cli.Usagef("-encoding: %v", err)
@@ -117,7 +129,7 @@ func withProgress(env *cli.Env, options data.Options, open func(data.Options) er
 	if warn := options.Warn; warn != nil {
 		options.Warn = func(message string) {
 			if strings.Contains(message, " has both conversations and ") {
-				message += "; -train-on answers reads the conversations"
+				message += trainOnHint
 			}
 			if !strings.HasPrefix(message, "skipped ") { // the caller prints what Describe says of those
 				bar.Above(func() { warn(message) })

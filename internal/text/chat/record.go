@@ -91,6 +91,18 @@ func (r Record) String() string {
 	return fmt.Sprintf("%s %q %q\n", w.String(), r.Prompt, r.Completion)
 }
 
+// Texts returns what the record says, without its roles.
+func (r Record) Texts() []string {
+	if r.Bare {
+		return []string{r.Prompt + r.Completion}
+	}
+	texts := make([]string, len(r.Messages))
+	for i, m := range r.Messages {
+		texts[i] = m.Content
+	}
+	return texts
+}
+
 // ErrEmpty is for a record whose messages or answer are null or empty.
 var ErrEmpty = errors.New("the record has no answer")
 
