@@ -34,6 +34,7 @@ var jsonCases = []struct{ label, line string }{
 	{"evaluate", "evaluate -ckpt run -data -"},
 	{"tokenize -o", "tokenize -tokenizer bytes -o tokens.bin -"},
 	{"tokenize -print", "tokenize -tokenizer bytes -print -"},
+	{"tokenize -learn", "tokenize -learn 257 -o learned -"},
 	{"ckpt info", "ckpt info run"},
 	{"ckpt info", "ckpt info unusual"},
 	{"ckpt convert", "ckpt convert run converted"},

@@ -1,4 +1,4 @@
-// Command tokenize turns text into llm.c's token files, or prints a text's ids.
+// Command tokenize turns text into llm.c's token files, prints a text's ids, or learns a tokenizer.
 package main
 
 import (
@@ -22,6 +22,8 @@ type settings struct {
 	out         string
 	shardTokens int
 	print       string
+	learn       int
+	force       bool
 	tokenizer   string
 	data        dataflags.Settings
 }
@@ -29,8 +31,8 @@ type settings struct {
 func command() cli.Command {
 	return cli.Command{
 		Name:    "tokenize",
-		Summary: "Turn text into llm.c's token files, or print a text's ids.",
-		Usage:   "-o OUT.bin INPUT... | -print FILE",
+		Summary: "Turn text into llm.c's token files, print a text's ids, or learn a tokenizer.",
+		Usage:   "-o OUT.bin INPUT... | -print FILE | -learn N -o DIR INPUT...",
 		Details: "An INPUT is text, records (JSON, CSV or Parquet) or a token file, with or without gzip or zstd; a folder or glob of them; " +
 			"or - for standard input. Each text file or record is a document, and gets an end-of-text token before it. " +
 			"Of a folder with splits, the train split is read.",
@@ -39,15 +41,18 @@ func command() cli.Command {
 			"tokenize -o web.bin -shard-tokens 100000000 -field content 'crawl/*.jsonl.gz'",
 			"tokenize -tokenizer HuggingFaceTB/SmolLM2-135M -o books.bin books/",
 			"echo 'Hello, world' | tokenize -print -",
+			"tokenize -learn 4096 -o my-tokenizer books/",
 		},
 		MaxArgs: cli.Any,
 		Setup: func(f *cli.Flags) cli.Action {
 			s := settings{flags: f}
 			f.Group("Output")
-			f.StringVar(&s.out, "out", "", "write the tokens to `FILE`")
+			f.StringVar(&s.out, "out", "", "write the tokens to `FILE`; with -learn, the tokenizer to that folder")
 			f.Alias("o", "out")
 			f.CountVar(&s.shardTokens, "shard-tokens", 0, 2, "write OUT_000000.bin, OUT_000001.bin... of at most `N` tokens each")
 			f.StringVar(&s.print, "print", "", "print the ids of `FILE`, separated by spaces, adding none")
+			f.CountVar(&s.learn, "learn", 0, 0, "learn a byte-level BPE tokenizer of `N` tokens, end-of-text among them")
+			f.BoolVar(&s.force, "force", false, "with -learn, replace a tokenizer that is already in the folder")
 			f.Group("Input")
 			f.StringVar(&s.tokenizer, "tokenizer", "gpt2", "the tokenizer's `NAME`: "+modelarg.TokenizerHelp)
 			s.data.Declare(f)
@@ -58,6 +63,10 @@ func command() cli.Command {
 
 func (s *settings) run(ctx context.Context, env *cli.Env, names []string) error {
 	switch {
+	case s.flags.Given("learn"):
+		return s.runLearn(ctx, env, names)
+	case s.force:
+		return cli.Usagef("-force is for -learn; token files are replaced without it")
 	case s.print != "" && (s.out != "" || s.shardTokens != 0 || len(names) > 0):
 		return cli.Usagef("-print takes one file, and no -o, -shard-tokens or other input")
 	case s.print != "":
