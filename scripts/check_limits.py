@@ -10,6 +10,7 @@ import gzip
 import json
 import math
 import os
+import random
 import re
 import resource
 import shutil
@@ -256,6 +257,14 @@ def large_data() -> None:
     refuses("too long", "word.txt", "verify", "-losses", "word.txt")
 
 
+def many_words() -> None:
+    """No word comes twice, and keeping them all would take more than the cap."""
+    letters = bytes(32 if b == 0 else 97 + b % 26 for b in range(256))
+    text = write("words.txt", random.Random(1).randbytes(40 * MIB).translate(letters))
+    assert json.loads(succeeds("tokenize", "-learn", "8192", "-o", "learned", "-json", text))["sampled"]
+    refuses("16 MiB", "word.txt", "tokenize", "-learn", "8192", "-o", "unlearned", write("word.txt", b"a" * 17 * MIB))
+
+
 def control_codes() -> None:
     """A model learns a terminal's codes, in files that have them in their names."""
     code = "\x1b[2J\x9b"
@@ -270,7 +279,7 @@ def control_codes() -> None:
 
 
 def refusals() -> None:
-    for check in (wrong_files, large_models, bad_runs, large_data, control_codes):
+    for check in (wrong_files, large_models, bad_runs, large_data, many_words, control_codes):
         check()
 
 

@@ -137,6 +137,11 @@ WORKLOADS = {
         {"tokenizers": peer(f"tokenize --model {SMOLLM2} --data {{bin}}/go.jsonl --warmup 0 --steps 1", "total_ms")},
         prepare=write_go_source,
     ),
+    "learn": Workload(  # likewise beside its training alone
+        Run("{bin}/tokenize -learn 32768 -force -o {bin}/learned {bin}/go.jsonl", field("process_ms")),
+        {"tokenizers": peer("learn --vocab 32768 --data {bin}/go.jsonl --warmup 0 --steps 1", "total_ms")},
+        prepare=write_go_source,
+    ),
     "smollm2-decode": Workload(
         Run(f"{{bin}}/generate -ckpt {SMOLLM2} -prompt Once -n 128 -temperature 0 -ignore-eot -json", field("token_ms")),
         {"llama.cpp": Run(f"{LLAMA_BENCH} -m {{bin}}/q8_0.gguf -p 0 -n 128 -r 3 -t {os.cpu_count()} -o jsonl",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# tokenize gives Python tiktoken's ids with GPT-2's tokenizer, and Hugging Face's with others.
+# tokenize gives Python tiktoken's ids with GPT-2's tokenizer, and Hugging Face's with others. It learns as their trainer does.
 set -euo pipefail
 
 PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tokenizer/testdata "$PY" - "$BIN/tokenize" "$TEXT" <<'PYTHON'
@@ -24,3 +24,7 @@ for name, text in texts.items():
 PYTHON
 
 PYTHONDONTWRITEBYTECODE=1 "$PY" scripts/check_tokenizer.py "$BIN" "$TEXT"
+
+root=$PWD
+cd "$WORK"
+PYTHONDONTWRITEBYTECODE=1 "$PY" "$root/scripts/check_learn.py" "$BIN"
