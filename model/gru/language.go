@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/model/internal/causal"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -65,7 +66,7 @@ func (m *LanguageModel) Forward(ids *autograd.Var) *autograd.Var {
 // Loss returns the mean cross-entropy of targets [B, T], leaving out those that
 // are autograd.IgnoredTarget. It takes less memory than going through Forward.
 func (m *LanguageModel) Loss(ids, targets *autograd.Var) *autograd.Var {
-	return m.loss(ids, targets, 0)
+	return causal.Loss(m.Head, m.Hidden(ids), targets, 0)
 }
 
 // BatchLoss is Loss for a batch. It has no use for positions, and refuses segments.
@@ -73,14 +74,7 @@ func (m *LanguageModel) BatchLoss(t *autograd.Tape, batch nn.Batch) *autograd.Va
 	if batch.Segments != nil {
 		tape.Fail(opName, [][]int{batch.Segments.Shape()}, "a GRU's state can't start again inside a row: give each sequence its own")
 	}
-	return m.loss(t.Input(batch.Inputs), t.Input(batch.Targets), batch.Trained)
-}
-
-func (m *LanguageModel) loss(ids, targets *autograd.Var, trained int64) *autograd.Var {
-	if m.Head.Bias != nil { // Someone has added one, which the fused operation can't take.
-		return m.Forward(ids).CrossEntropy(targets, autograd.MeanOver(trained))
-	}
-	return m.Hidden(ids).LinearCrossEntropy(ids.Tape().Use(m.Head.Weight), targets, autograd.MeanOver(trained))
+	return causal.BatchLoss(m.Head, m.Hidden(t.Input(batch.Inputs)), batch)
 }
 
 // Hidden maps ids [B, T] to what the head reads, [B, T, H].

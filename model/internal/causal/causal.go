@@ -1,5 +1,5 @@
-// Package causal is what the transformer language models share: where a batch's ids stand in their
-// sequences, the loss, and the decoder.
+// Package causal is what the language models share: the loss and, for the transformers, where a
+// batch's ids stand in their sequences, and the decoder.
 package causal
 
 import (
