@@ -19,8 +19,10 @@ func TestEvaluateScoresARunsHeldOutPartAsItsValidationDid(t *testing.T) {
 				want = line["loss"].(float64)
 			}
 		}
-		if got := s.json("evaluate -ckpt " + run)[0]["loss"].(float64); math.Abs(got-want) > 1e-5 {
-			t.Errorf("%s: got %v, want %v", run, got, want)
+		got := s.json("evaluate -device cpu -ckpt " + run)[0]
+		bits, hasBits := got["bits_per_byte"].(float64)
+		if math.Abs(got["loss"].(float64)-want) > 1e-5 || hasBits != (run == "text") || hasBits && math.Abs(bits*math.Ln2-want) > 1e-5 {
+			t.Errorf("%s: got %v, want the loss %v", run, got, want)
 		}
 	}
 }

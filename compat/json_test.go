@@ -31,7 +31,7 @@ var jsonCases = []struct{ label, line string }{
 	{"ckpt info", "ckpt info adapted"},
 	{"verify", "verify -profile"},
 	{"generate", "generate -ckpt run -prompt The -n 2 -ignore-eot"},
-	{"evaluate", "evaluate -ckpt run -data -"},
+	{"evaluate", "evaluate -ckpt run -data - -stride 4"},
 	{"tokenize -o", "tokenize -tokenizer bytes -o tokens.bin -"},
 	{"tokenize -print", "tokenize -tokenizer bytes -print -"},
 	{"ckpt info", "ckpt info run"},

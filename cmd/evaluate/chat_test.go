@@ -32,4 +32,5 @@ func TestOnlyAnswersAreScoredAndExamplesDontSeeEachOther(t *testing.T) {
 		t.Errorf("got %+v, want %v over %v", got, sum/count, count)
 	}
 	clitest.Run(t, command(), "-ckpt", dir, "-data", path, "-max-tokens", "3").Fails(t, cli.StatusUsage, "conversations")
+	clitest.Run(t, command(), "-ckpt", dir, "-data", path, "-stride", "3").Fails(t, cli.StatusUsage, "conversations")
 }

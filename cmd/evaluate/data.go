@@ -15,6 +15,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/text/rowset"
+	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 func (s *settings) openHeldOut(ctx context.Context, env *cli.Env, file *modelfile.File) (trainjob.HeldOut, error) {
@@ -22,7 +23,7 @@ func (s *settings) openHeldOut(ctx context.Context, env *cli.Env, file *modelfil
 		return trainjob.HeldOut{}, cli.Usagef("name the text, records or token files with -data")
 	}
 	for _, flag := range s.flags.GivenNames() {
-		if !slices.Contains([]string{"ckpt", "batch", "threads", "json"}, flag) {
+		if !slices.Contains([]string{"ckpt", "device", "batch", "threads", "json"}, flag) {
 			return trainjob.HeldOut{}, cli.Usagef("-%s needs -data: a run's held-out part is scored as the run read it", flag)
 		}
 	}
@@ -30,7 +31,7 @@ func (s *settings) openHeldOut(ctx context.Context, env *cli.Env, file *modelfil
 }
 
 func (s *settings) openRows(ctx context.Context, env *cli.Env, file *modelfile.File) (trainjob.HeldOut, error) {
-	read, err := s.openData(ctx, env, file)
+	read, t, err := s.openData(ctx, env, file)
 	if err != nil {
 		return trainjob.HeldOut{}, err
 	}
@@ -39,20 +40,24 @@ func (s *settings) openRows(ctx context.Context, env *cli.Env, file *modelfile.F
 		read.Close()
 		return trainjob.HeldOut{}, err
 	}
-	return trainjob.HeldOut{Rows: rows, Count: rows.Len(), Seq: rows.Seq(), Close: func() { read.Close() }}, nil
+	scored := trainjob.HeldOut{Rows: rows, Count: rows.Len(), Seq: rows.Seq(), Close: func() { read.Close() }}
+	if _, isText := read.(*data.Corpus); isText {
+		scored.Tokenizer = t
+	}
+	return scored, nil
 }
 
-// openData accepts token files even for a model whose tokenizer is not known.
-func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (dataflags.Data, error) {
+// openData accepts token files even for a model whose tokenizer is not known, and is then nil.
+func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.File) (dataflags.Data, *tokenizer.Tokenizer, error) {
 	t, unknown := modelarg.TokenizerOf(ctx, env, file, s.tokenizer)
 	if unknown != nil && s.tokenizer != "" {
-		return nil, unknown
+		return nil, nil, unknown
 	}
 	options := s.data.Options(env, t)
 	options.Split = data.Validation
 	corpus, err := s.data.OpenAny(ctx, env, s.inputs, options)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	err = cmp.Or(dataflags.CheckField(s.flags, corpus), dataflags.CheckChat(s.flags, corpus))
 	if unknown != nil && dataflags.HasText(corpus) {
@@ -62,10 +67,10 @@ func (s *settings) openData(ctx context.Context, env *cli.Env, file *modelfile.F
 	}
 	if err != nil {
 		corpus.Close()
-		return nil, err
+		return nil, nil, err
 	}
 	dataflags.NoteSkips(env, corpus)
-	return corpus, nil
+	return corpus, t, nil
 }
 
 // rows have each target once.
@@ -89,12 +94,19 @@ func (s *settings) cutRows(ctx context.Context, env *cli.Env, read dataflags.Dat
 	if err := corpus.CheckVocab(ctx, model.Sizes().Vocab); err != nil {
 		return nil, dataflags.Explain(err)
 	}
-	return corpus.InOrder(int(min(int64(cmp.Or(s.seq, model.Sizes().Context)), corpus.Len()-1)))
+	seq := cmp.Or(s.seq, model.Sizes().Context)
+	if s.stride > seq {
+		return nil, cli.Usagef("-stride is %d, and rows of %d tokens would leave gaps: give at most %d", s.stride, seq, seq)
+	}
+	seq = int(min(int64(seq), corpus.Len()-1))
+	return rowset.Slide(corpus, corpus.Len(), seq, min(cmp.Or(s.stride, seq), seq)), nil
 }
 
 func (s *settings) packRows(ctx context.Context, env *cli.Env, examples *data.Examples, model arch.Recipe) (rows, error) {
-	if s.maxTokens > 0 {
-		return nil, cli.Usagef("-max-tokens is for text, and the data is conversations, which are scored whole")
+	for _, flag := range []string{"max-tokens", "stride"} {
+		if s.flags.Given(flag) {
+			return nil, cli.Usagef("-%s is for text, and the data is conversations, which are scored whole", flag)
+		}
 	}
 	if err := dataflags.CheckVocab(ctx, examples, model.Sizes().Vocab); err != nil {
 		return nil, err

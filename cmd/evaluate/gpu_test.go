@@ -17,7 +17,7 @@ func TestAGPUScoresAsTheCPUDoes(t *testing.T) {
 		dir, model := recipetest.Run(t, r, 8)
 		args := []string{"-ckpt", dir, "-data", writeFile(t, "a.txt", text), "-json", "-scratch", t.TempDir()}
 		got := clitest.JSONLines[report](t, gputest.Run(t, standin.OrReal(1), command(), args...).OK(t))[0]
-		if want := tokenByToken(t, model, text, 8); math.Abs(got.Loss-want) > 1e-4 || got.Device != "cuda:0" {
+		if want := tokenByToken(t, model, text, 8, 8); math.Abs(got.Loss-want) > 1e-4 || got.Device != "cuda:0" {
 			t.Errorf("%s: got %+v, want the loss %v", name, got, want)
 		}
 	}

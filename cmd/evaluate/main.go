@@ -30,12 +30,13 @@ const (
 func main() { cli.Main(command()) }
 
 type settings struct {
-	flags                 *cli.Flags
-	model, tokenizer      string
-	inputs                []string
-	data                  dataflags.Settings
-	batch, seq, maxTokens int
-	device                deviceflag.Choice
+	flags             *cli.Flags
+	model, tokenizer  string
+	inputs            []string
+	data              dataflags.Settings
+	batch, seq        int
+	stride, maxTokens int
+	device            deviceflag.Choice
 }
 
 func command() cli.Command {
@@ -43,12 +44,13 @@ func command() cli.Command {
 		Name:    "evaluate",
 		Summary: "Measure a model's loss and perplexity on some data.",
 		Usage:   "-ckpt MODEL [-data DATA...] [flags]",
-		Details: "The data is cut into rows that don't overlap, and every token but the first is predicted once. " +
+		Details: "The data is cut into rows, and every token but the first is predicted once. " +
+			"Bits per byte compare models whose tokenizers differ. " +
 			"Of conversations, the tokens that train would train on are scored. " +
 			"Of a folder with splits, the validation split is read, or else the test split.\n\n" + modelarg.Help,
 		Examples: []string{
 			"evaluate -ckpt runs/a/best",
-			"evaluate -ckpt runs/a -data held-out.txt",
+			"evaluate -ckpt runs/a -data held-out.txt -seq 256 -stride 128",
 			"evaluate -ckpt gpt2 -data val.bin -seq 64 -max-tokens 10000 -json",
 		},
 		MaxArgs: cli.Any, // the shell may have expanded a glob after -data
@@ -64,6 +66,7 @@ func command() cli.Command {
 			s.data.DeclareChat(f)
 			f.Group("Rows")
 			f.CountVar(&s.seq, "seq", 0, 1, "`N` tokens in a row (default: the model's context, or what conversations need)")
+			f.CountVar(&s.stride, "stride", 0, 1, "start a row every `N` tokens, so that rows overlap and each token has more context (default: -seq)")
 			f.CountVar(&s.batch, "batch", 0, 1, "at most `N` rows in a pass, which changes only speed and memory (default: 1,024 tokens' worth)")
 			f.CountVar(&s.maxTokens, "max-tokens", 0, 1, "predict only the first `N` tokens")
 			return s.run
@@ -115,16 +118,19 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	if err != nil {
 		return err
 	}
-	result.Device = gpu.ID()
+	result.Stride, result.Device = s.stride, gpu.ID()
 	if env.JSON {
 		return env.Emit(result)
 	}
-	where := ""
-	if gpu != nil {
-		where = ", on " + gpu.String()
-	}
-	env.Printf("loss %.4f, perplexity %.5g, over %d tokens in rows of %d%s\n", result.Loss, result.Perplexity, result.Tokens, result.Seq, where)
+	env.Printf("%v%s\n", result, where(gpu))
 	return nil
+}
+
+func where(gpu *deviceflag.GPU) string {
+	if gpu == nil {
+		return ""
+	}
+	return ", on " + gpu.String()
 }
 
 func (s *settings) checkSeq(model arch.Recipe) error {
@@ -141,11 +147,25 @@ func checkMemory(gpu *deviceflag.GPU, file *modelfile.File, batch, seq int) erro
 }
 
 type report struct {
-	Loss       float64 `json:"loss"`
-	Perplexity float64 `json:"perplexity"`
-	Tokens     int64   `json:"tokens"`
-	Seq        int     `json:"seq"`
-	Device     string  `json:"device"`
+	Loss        float64  `json:"loss"`
+	Perplexity  float64  `json:"perplexity"`
+	BitsPerByte *float64 `json:"bits_per_byte,omitempty"`
+	Tokens      int64    `json:"tokens"`
+	Bytes       int64    `json:"bytes,omitempty"`
+	Seq         int      `json:"seq"`
+	Stride      int      `json:"stride,omitempty"`
+	Device      string   `json:"device"`
+}
+
+func (r report) String() string {
+	text := fmt.Sprintf("loss %.4f, perplexity %.5g, over %d tokens in rows of %d", r.Loss, r.Perplexity, r.Tokens, r.Seq)
+	if r.Stride > 0 {
+		text += fmt.Sprintf(" at a stride of %d", r.Stride)
+	}
+	if r.BitsPerByte != nil {
+		text += fmt.Sprintf("; %.4f bits per byte", *r.BitsPerByte)
+	}
+	return text
 }
 
 // measure weights each pass by its targets, since the last may have fewer.
@@ -154,7 +174,7 @@ func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model a
 	defer bar.Clear()
 	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime})
 	began := time.Now()
-	r := report{Seq: scored.Seq}
+	r, text := report{Seq: scored.Seq}, newByteCounter(scored.Tokenizer)
 	var (
 		sum  float64
 		done int64
@@ -174,10 +194,14 @@ func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model a
 		}
 		sum += loss * float64(counted)
 		r.Tokens += counted
+		text.add(tensor.Values[int32](read.Targets))
 		r.Loss = sum / float64(r.Tokens)
 		done = min(done+int64(batch), scored.Count)
 		bar.Update(progress.Status{Done: done, Total: scored.Count, Loss: r.Loss, TokensPerSecond: float64(r.Tokens) / time.Since(began).Seconds()})
 	}
 	r.Perplexity = math.Exp(r.Loss)
+	if text.total > 0 {
+		r.Bytes, r.BitsPerByte = text.total, new(sum/math.Ln2/float64(text.total))
+	}
 	return r, nil
 }

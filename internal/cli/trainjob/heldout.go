@@ -9,6 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
+	"github.com/gradus-ml/gradus/tokenizer"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -18,6 +19,8 @@ type HeldOut struct {
 	Count int64
 	Seq   int
 	Close func()
+	// Tokenizer is nil unless the rows are text, and their tokenizer is known.
+	Tokenizer *tokenizer.Tokenizer
 }
 
 // OpenHeldOut reads a run's data again, and divides it as the run does.
@@ -40,7 +43,11 @@ func OpenHeldOut(ctx context.Context, env *cli.Env, run *modelfile.File) (HeldOu
 		j.close()
 		return HeldOut{}, fmt.Errorf("%s: %w", run.Name, err)
 	}
-	return HeldOut{j.valRows, j.scoredRows, s.Seq, j.close}, nil
+	held := HeldOut{Rows: j.valRows, Count: j.scoredRows, Seq: s.Seq, Close: j.close}
+	if j.read.Chats == nil {
+		held.Tokenizer = j.tokenizer
+	}
+	return held, nil
 }
 
 func (j *job) divideAgain(ctx context.Context) error {
