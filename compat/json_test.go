@@ -32,6 +32,7 @@ var jsonCases = []struct{ label, line string }{
 	{"verify", "verify -profile"},
 	{"generate", "generate -ckpt run -prompt The -n 2 -ignore-eot"},
 	{"evaluate", "evaluate -ckpt run -data - -stride 4"},
+	{"evaluate -choices", "evaluate -ckpt run -choices questions.jsonl"},
 	{"tokenize -o", "tokenize -tokenizer bytes -o tokens.bin -"},
 	{"tokenize -print", "tokenize -tokenizer bytes -print -"},
 	{"ckpt info", "ckpt info run"},
@@ -57,6 +58,7 @@ func TestJSONFields(t *testing.T) {
 	s := newShell(t)
 	exportUnusualModel(t, filepath.Join(s.dir, "unusual"))
 	check(t, os.WriteFile(filepath.Join(s.dir, "chats.jsonl"), []byte(`{"prompt": "a", "completion": "b"}`+"\n"+`{"prompt": "c", "completion": "d"}`), 0o666))
+	check(t, os.WriteFile(filepath.Join(s.dir, "questions.jsonl"), []byte(`{"ctx": "a", "endings": ["b", "c"], "label": 0}`), 0o666))
 	var facts []string
 	add := func(label string, lines []object) {
 		for _, line := range lines {

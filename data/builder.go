@@ -1,6 +1,7 @@
 package data
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -28,7 +29,8 @@ type builder struct {
 	encoder *encoder
 	text    shard // the tokens of the texts since the last token file
 
-	examples *exampleBuilder // nil unless records may be conversations
+	examples  *exampleBuilder  // nil unless records may be conversations
+	questions *questionBuilder // nil unless records are questions
 
 	singleSource bool  // there is one source
 	done, total  int64 // bytes of input
@@ -71,6 +73,9 @@ func (b *builder) read(s source) (err error) {
 	b.encoder.source = &Source{Path: s.path, Format: s.format, Split: s.split}
 	b.encoder.singleText = b.singleSource && s.format == Text
 	b.sources = append(b.sources, b.encoder.source)
+	if b.questions != nil && (s.format == Text || s.format == Tokens) && len(bytes.TrimSpace(in.head)) > 0 {
+		return &FormatError{in.name, fmt.Errorf("it is read as %s, which has no records", s.format)}
+	}
 	if b.examples != nil {
 		return b.examples.read(in, s.format)
 	}

@@ -267,6 +267,9 @@ func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum diges
 		if b.examples != nil {
 			inner.examples = &exampleBuilder{b: inner, options: b.examples.options}
 		}
+		if b.questions != nil {
+			inner.questions = &questionBuilder{}
+		}
 		err := cmp.Or(inner.readAll(sources), inner.endText())
 		sum = inner.sum
 		return err

@@ -113,6 +113,9 @@ func (b *builder) skippedWhy() string {
 	if b.examples != nil && b.examples.firstChat != "" {
 		return "no answer"
 	}
+	if b.questions != nil {
+		return "no label"
+	}
 	return fmt.Sprintf("no text in field %q", b.field)
 }
 

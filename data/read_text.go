@@ -88,6 +88,12 @@ func (b *builder) readRecords(r records.Reader) error {
 		} else if err != nil {
 			return err
 		}
+		if b.questions != nil {
+			if err := b.questions.take(b, r); err != nil {
+				return err
+			}
+			continue
+		}
 		if b.examples != nil {
 			taken, err := b.examples.take(r)
 			if err != nil {

@@ -252,6 +252,9 @@ def large_data() -> None:
     ]
     for cause, name, contents in files:
         refuses(cause, name, "tokenize", "-o", "out.bin", write(name, contents))
+    question = b'{"ctx":"a","label":0,"endings":[' + b'"",' * 300_000 + b'""]}'
+    for cause, contents in [("256 MiB", question * 9), ("1 MiB", question.replace(b'""', b'"ab"'))]:
+        refuses(cause, "many.jsonl", "evaluate", "-ckpt", "good", "-choices", write("many.jsonl", contents))
     refuses("1 MiB", "word.txt", "generate", "-ckpt", "good", "-prompt-file", "word.txt")
     refuses("too long", "word.txt", "verify", "-losses", "word.txt")
 

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Compares generate and evaluate with transformers, on the real GPT-2.
+# Compares generate and evaluate with transformers, on the real GPT-2, and evaluate on SmolLM2 too.
 set -euo pipefail
 
 "$PY" scripts/check_generate.py "$BIN" "$REAL/model.bin" "$TEXT"
+"$PY" scripts/check_evaluate.py "$BIN" openai-community/gpt2 HuggingFaceTB/SmolLM2-135M
 
 # Under a ulimit a command works or refuses; it never dies in Go's runtime.
 for limit in "-v 1600000" "-d 400000"; do

@@ -18,11 +18,7 @@ func TestOnlyAnswersAreScoredAndExamplesDontSeeEachOther(t *testing.T) {
 		var ids []int32
 		for i, b := range []byte(prompt + answer) {
 			if i >= len(prompt) {
-				logits, total := recipetest.NextLogits(t, model, ids), 0.0
-				for _, logit := range logits {
-					total += math.Exp(float64(logit))
-				}
-				sum, count = sum+math.Log(total)-float64(logits[b]), count+1
+				sum, count = sum+nextLoss(t, model, ids, int32(b)), count+1
 			}
 			ids = append(ids, int32(b))
 		}

@@ -20,7 +20,7 @@ import (
 
 func (s *settings) openHeldOut(ctx context.Context, env *cli.Env, file *modelfile.File) (trainjob.HeldOut, error) {
 	if file.Format != modelfile.Run {
-		return trainjob.HeldOut{}, cli.Usagef("name the text, records or token files with -data")
+		return trainjob.HeldOut{}, cli.Usagef("name the text, records or token files with -data, or questions with -choices")
 	}
 	for _, flag := range s.flags.GivenNames() {
 		if !slices.Contains([]string{"ckpt", "device", "batch", "threads", "json"}, flag) {

@@ -20,6 +20,11 @@ func TestAGPUScoresAsTheCPUDoes(t *testing.T) {
 		if want := tokenByToken(t, model, text, 8, 8); math.Abs(got.Loss-want) > 1e-4 || got.Device != "cuda:0" {
 			t.Errorf("%s: got %+v, want the loss %v", name, got, want)
 		}
+		args = []string{"-ckpt", dir, "-choices", writeFile(t, "a.jsonl", `{"ctx": "ab", "endings": ["c", "de"], "label": 1}`), "-json"}
+		chosen := clitest.JSONLines[choicesReport](t, gputest.Run(t, standin.OrReal(1), command(), args...).OK(t))[0]
+		if want := endingLoss(t, model, "ab", " de", 8) / 3; math.Abs(chosen.Loss-want) > 1e-4 || chosen.Device != "cuda:0" {
+			t.Errorf("%s: got %#v, want the loss %v", name, chosen, want)
+		}
 	}
 }
 

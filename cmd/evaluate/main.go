@@ -1,25 +1,18 @@
-// Command evaluate measures a model's loss and perplexity on some data.
+// Command evaluate measures a model's loss on some data, or its accuracy in multiple choice.
 package main
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"time"
 
-	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/forecast"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/dataflags"
 	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
-	"github.com/gradus-ml/gradus/internal/cli/progress"
-	"github.com/gradus-ml/gradus/internal/cli/trainjob"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
-	"github.com/gradus-ml/gradus/internal/text/rowset"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 const (
@@ -27,12 +20,14 @@ const (
 	mostPassTokens  = 1 << 14 // larger passes are no faster, and only risk the memory
 )
 
+const damagedWeights = "the model's weights are damaged or its training diverged"
+
 func main() { cli.Main(command()) }
 
 type settings struct {
 	flags             *cli.Flags
 	model, tokenizer  string
-	inputs            []string
+	inputs, choices   []string
 	data              dataflags.Settings
 	batch, seq        int
 	stride, maxTokens int
@@ -42,8 +37,8 @@ type settings struct {
 func command() cli.Command {
 	return cli.Command{
 		Name:    "evaluate",
-		Summary: "Measure a model's loss and perplexity on some data.",
-		Usage:   "-ckpt MODEL [-data DATA...] [flags]",
+		Summary: "Measure a model's loss on some data, or its accuracy in multiple choice.",
+		Usage:   "-ckpt MODEL [-data DATA... | -choices FILE] [flags]",
 		Details: "The data is cut into rows, and every token but the first is predicted once. " +
 			"Bits per byte compare models whose tokenizers differ. " +
 			"Of conversations, the tokens that train would train on are scored. " +
@@ -52,6 +47,7 @@ func command() cli.Command {
 			"evaluate -ckpt runs/a/best",
 			"evaluate -ckpt runs/a -data held-out.txt -seq 256 -stride 128",
 			"evaluate -ckpt gpt2 -data val.bin -seq 64 -max-tokens 10000 -json",
+			"evaluate -ckpt gpt2 -choices hellaswag_val.jsonl",
 		},
 		MaxArgs: cli.Any, // the shell may have expanded a glob after -data
 		Setup: func(f *cli.Flags) cli.Action {
@@ -62,6 +58,7 @@ func command() cli.Command {
 			s.device.Declare(f)
 			f.Group("Data")
 			f.StringsVar(&s.inputs, "data", "the `DATA`: text, records, token files, a folder, a glob, or -; may be repeated (default: a run's held-out part)")
+			f.StringsVar(&s.choices, "choices", "score the multiple choice in `FILE`, whose records have ctx, endings and label, as in HellaSwag; may be repeated")
 			s.data.Declare(f)
 			s.data.DeclareChat(f)
 			f.Group("Rows")
@@ -80,10 +77,16 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 		return cli.Usagef("name a model with -ckpt, such as a run folder or gpt2")
 	case s.flags.Given("tokenizer") && s.tokenizer == "":
 		return cli.Usagef("-tokenizer is empty")
+	case len(s.choices) > 0:
+		if err := s.checkChoicesFlags(); err != nil {
+			return err
+		}
+		s.choices = append(s.choices, moreInputs...)
 	case len(s.inputs) == 0 && len(moreInputs) > 0:
 		return cli.Usagef("unexpected argument %q: put the data after -data", moreInputs[0])
+	default:
+		s.inputs = append(s.inputs, moreInputs...)
 	}
-	s.inputs = append(s.inputs, moreInputs...)
 	runtime, gpu, err := s.device.Runtime(ctx, env, false)
 	if err != nil {
 		return err
@@ -96,41 +99,28 @@ func (s *settings) run(ctx context.Context, env *cli.Env, moreInputs []string) e
 	if err := cmp.Or(s.checkSeq(file.Recipe), gpu.CheckMemory(s.model, file.WeightBytes(), file.WeightBytes(), "use a smaller model")); err != nil {
 		return err
 	}
-	var scored trainjob.HeldOut
-	if len(s.inputs) == 0 {
-		scored, err = s.openHeldOut(ctx, env, file)
+	var result fmt.Stringer
+	if len(s.choices) > 0 {
+		result, err = s.scoreChoices(ctx, env, runtime, gpu, file)
 	} else {
-		scored, err = s.openRows(ctx, env, file)
+		result, err = s.scoreData(ctx, env, runtime, gpu, file)
 	}
 	if err != nil {
 		return err
 	}
-	defer scored.Close()
-	batch := max(1, min(cmp.Or(s.batch, usualPassTokens/scored.Seq), mostPassTokens/scored.Seq))
-	if err := checkMemory(gpu, file, int(min(int64(batch), scored.Count)), scored.Seq); err != nil {
-		return err
-	}
-	model, err := file.Model(ctx)
-	if err != nil {
-		return err
-	}
-	result, err := measure(ctx, env, runtime, model, scored, batch)
-	if err != nil {
-		return err
-	}
-	result.Stride, result.Device = s.stride, gpu.ID()
 	if env.JSON {
 		return env.Emit(result)
 	}
-	env.Printf("%v%s\n", result, where(gpu))
+	where := ""
+	if gpu != nil {
+		where = ", on " + gpu.String()
+	}
+	env.Printf("%v%s\n", result, where)
 	return nil
 }
 
-func where(gpu *deviceflag.GPU) string {
-	if gpu == nil {
-		return ""
-	}
-	return ", on " + gpu.String()
+func (s *settings) rowsInPass(seq int) int {
+	return max(1, min(cmp.Or(s.batch, usualPassTokens/seq), mostPassTokens/seq))
 }
 
 func (s *settings) checkSeq(model arch.Recipe) error {
@@ -144,64 +134,4 @@ func (s *settings) checkSeq(model arch.Recipe) error {
 func checkMemory(gpu *deviceflag.GPU, file *modelfile.File, batch, seq int) error {
 	bytes := file.WeightBytes() + float64(forecast.ScoringBytes(file.Recipe, batch, seq))
 	return gpu.CheckMemory(file.Name, bytes, file.WeightBytes(), "lower -seq or -batch")
-}
-
-type report struct {
-	Loss        float64  `json:"loss"`
-	Perplexity  float64  `json:"perplexity"`
-	BitsPerByte *float64 `json:"bits_per_byte,omitempty"`
-	Tokens      int64    `json:"tokens"`
-	Bytes       int64    `json:"bytes,omitempty"`
-	Seq         int      `json:"seq"`
-	Stride      int      `json:"stride,omitempty"`
-	Device      string   `json:"device"`
-}
-
-func (r report) String() string {
-	text := fmt.Sprintf("loss %.4f, perplexity %.5g, over %d tokens in rows of %d", r.Loss, r.Perplexity, r.Tokens, r.Seq)
-	if r.Stride > 0 {
-		text += fmt.Sprintf(" at a stride of %d", r.Stride)
-	}
-	if r.BitsPerByte != nil {
-		text += fmt.Sprintf("; %.4f bits per byte", *r.BitsPerByte)
-	}
-	return text
-}
-
-// measure weights each pass by its targets, since the last may have fewer.
-func measure(ctx context.Context, env *cli.Env, runtime *tensor.Runtime, model arch.Model, scored trainjob.HeldOut, batch int) (report, error) {
-	bar := progress.New(env.Stderr)
-	defer bar.Clear()
-	tape := autograd.NewTape(autograd.TapeOptions{Runtime: runtime})
-	began := time.Now()
-	r, text := report{Seq: scored.Seq}, newByteCounter(scored.Tokenizer)
-	var (
-		sum  float64
-		done int64
-	)
-	for done < scored.Count {
-		read, err := rowset.Read(scored.Rows, done, int(min(int64(batch), scored.Count-done)))
-		if err != nil {
-			return r, err
-		}
-		mean, err := tape.Predict(ctx, func() *autograd.Var { return model.BatchLoss(tape, read) })
-		if err != nil {
-			return r, err
-		}
-		loss, counted := float64(tensor.Values[float32](mean)[0]), read.Trained
-		if math.IsNaN(loss) || math.IsInf(loss, 0) {
-			return r, fmt.Errorf("the loss is %v after token %d: the model's weights are damaged or its training diverged", loss, r.Tokens)
-		}
-		sum += loss * float64(counted)
-		r.Tokens += counted
-		text.add(tensor.Values[int32](read.Targets))
-		r.Loss = sum / float64(r.Tokens)
-		done = min(done+int64(batch), scored.Count)
-		bar.Update(progress.Status{Done: done, Total: scored.Count, Loss: r.Loss, TokensPerSecond: float64(r.Tokens) / time.Since(began).Seconds()})
-	}
-	r.Perplexity = math.Exp(r.Loss)
-	if text.total > 0 {
-		r.Bytes, r.BitsPerByte = text.total, new(sum/math.Ln2/float64(text.total))
-	}
-	return r, nil
 }

@@ -28,17 +28,21 @@ func writeFile(t *testing.T, name, contents string) string {
 	return path
 }
 
-// tokenByToken is the mean loss on a document, by a float64 softmax over each prefix of each row.
+// nextLoss is the loss of the token after ids, by a float64 softmax.
+func nextLoss(t *testing.T, model arch.Model, ids []int32, target int32) float64 {
+	logits, total := recipetest.NextLogits(t, model, ids), 0.0
+	for _, logit := range logits {
+		total += math.Exp(float64(logit))
+	}
+	return math.Log(total) - float64(logits[target])
+}
+
+// tokenByToken is the mean loss on a document, from each prefix of each row.
 func tokenByToken(t *testing.T, model arch.Model, document string, seq, stride int) float64 {
 	ids := []int32{255}
 	var sum float64
 	for i, target := range []byte(document) {
-		logits := recipetest.NextLogits(t, model, ids[max(0, i-seq+stride)/stride*stride:])
-		var total float64
-		for _, logit := range logits {
-			total += math.Exp(float64(logit))
-		}
-		sum += math.Log(total) - float64(logits[target])
+		sum += nextLoss(t, model, ids[max(0, i-seq+stride)/stride*stride:], int32(target))
 		ids = append(ids, int32(target))
 	}
 	return sum / float64(len(document))

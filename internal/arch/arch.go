@@ -20,6 +20,8 @@ import (
 type Model interface {
 	// Forward maps int32 ids [rows, length] to the logits of each next token.
 	Forward(ids *autograd.Var) *autograd.Var
+	// Hidden maps them to what the head reads, [rows, length, width].
+	Hidden(ids *autograd.Var) *autograd.Var
 	// Loss is the mean cross-entropy of the targets that are not autograd.IgnoredTarget.
 	Loss(ids, targets *autograd.Var) *autograd.Var
 	// BatchLoss is Loss for a batch, which may have positions and segments.
@@ -47,6 +49,8 @@ type Config interface {
 
 	// Build returns a model of a valid config, with shapes but no weights.
 	Build() (Model, error)
+	// Head returns the layer that turns a model's Hidden into logits.
+	Head(Model) *nn.Linear
 	// NewDecoder starts an empty text for a model from Build.
 	NewDecoder(Model, *tensor.Runtime) sampling.Decoder
 

@@ -31,12 +31,14 @@ type toyModel struct {
 
 type toyBlock struct{ Up, Down nn.Layer }
 
-func (m *toyModel) Forward(ids *autograd.Var) *autograd.Var {
+func (m *toyModel) Forward(ids *autograd.Var) *autograd.Var { return m.Head.Forward(m.Hidden(ids)) }
+
+func (m *toyModel) Hidden(ids *autograd.Var) *autograd.Var {
 	x := m.Embed.Forward(ids)
 	for _, block := range m.Blocks {
 		x = x.Add(block.Down.Forward(block.Up.Forward(x).Tanh()))
 	}
-	return m.Head.Forward(x)
+	return x
 }
 
 func (m *toyModel) Loss(ids, targets *autograd.Var) *autograd.Var {
@@ -84,6 +86,8 @@ func (c toy) Validate() error {
 }
 
 func (c toy) Describe() (string, []string) { return fmt.Sprintf("%d by %d", c.Layers, c.Width), nil }
+
+func (toy) Head(model arch.Model) *nn.Linear { return model.(*toyModel).Head }
 
 func (c toy) Build() (arch.Model, error) {
 	m := &toyModel{Embed: nn.NewEmbedding(c.Vocab, c.Width), Head: nn.NewLinear(c.Width, c.Vocab)}

@@ -7,6 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/model/gpt2"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -66,6 +67,8 @@ func (c gpt2Entry) Describe() (sizes string, unusual []string) {
 }
 
 func (c gpt2Entry) Build() (arch.Model, error) { return gpt2.New(c.Config) }
+
+func (gpt2Entry) Head(model arch.Model) *nn.Linear { return model.(*gpt2.Model).Head }
 
 func (gpt2Entry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
 	return model.(*gpt2.Model).NewDecoder(runtime)

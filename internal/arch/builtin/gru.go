@@ -7,6 +7,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/model/gru"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -52,6 +53,8 @@ func (c gruEntry) Describe() (sizes string, unusual []string) {
 }
 
 func (c gruEntry) Build() (arch.Model, error) { return gru.NewLanguageModel(c.config()) }
+
+func (gruEntry) Head(model arch.Model) *nn.Linear { return model.(*gru.LanguageModel).Head }
 
 func (gruEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
 	return model.(*gru.LanguageModel).NewDecoder(runtime)

@@ -6,6 +6,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/model/llama"
+	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -58,6 +59,8 @@ func (c llamaEntry) Describe() (sizes string, unusual []string) {
 }
 
 func (c llamaEntry) Build() (arch.Model, error) { return llama.New(c.Config) }
+
+func (llamaEntry) Head(model arch.Model) *nn.Linear { return model.(*llama.Model).Head }
 
 func (llamaEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
 	return model.(*llama.Model).NewDecoder(runtime)
