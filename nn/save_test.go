@@ -50,14 +50,14 @@ func TestSaveAndLoadKeepEveryBit(t *testing.T) {
 
 func TestLoadListsWhatDoesntMatch(t *testing.T) {
 	file := saved(t, initialized(t, map[string]any{
-		"a": nn.NewLinear(2, 3), "b": nn.NewRMSNorm(4), "old": nn.NewLayerNorm(1), "ids": autograd.ParamOf(tensor.New([]int32{1})),
+		"a": nn.NewLinear(2, 3), "b": nn.NewRMSNorm(4), "old": nn.NewLayerNorm(1), "ids": nn.NewParam(nn.Constant(0), 1),
 	}, 1))
 	m := initialized(t, map[string]any{
-		"a": nn.NewLinear(3, 3), "b": nn.NewLayerNorm(4), "new": nn.NewEmbedding(1, 1), "ids": nn.NewParam(nn.Constant(0), 1),
+		"a": nn.NewLinear(3, 3), "b": nn.NewLayerNorm(4), "new": nn.NewEmbedding(1, 1), "ids": autograd.ParamOf(tensor.New([]int32{1})),
 	}, 2)
 	before := mt.Weights(m)
 	mt.WantError(t, nn.Load(bytes.NewReader(file), m), "missing: b.bias, new.weight;", `extra: "old.weight", "old.bias";`,
-		"a.weight is F32[3 2] and should be F32[3 3]", "ids is I32[1] and should be F32[1]")
+		"a.weight is F32[3 2] and should be F32[3 3]", "ids is F32[1] and should be I32[1]")
 	mt.Close(t, "after the refusal", mt.Weights(m), before, 0)
 
 	many := map[string]*nn.Linear{}
@@ -70,6 +70,10 @@ func TestLoadListsWhatDoesntMatch(t *testing.T) {
 func TestLoadingTiedWeights(t *testing.T) {
 	untied, tied := initialized(t, newLanguageModel(false), 1), newLanguageModel(true)
 	mt.WantError(t, nn.Load(bytes.NewReader(saved(t, untied)), tied), "embed.weight and head.weight differ")
+	if _, err := tied.Embed.Weight.Value(); err == nil {
+		t.Error("the refused file was loaded")
+	}
+	mt.WantError(t, nn.Load(bytes.NewBuffer(saved(t, untied)), tied), "embed.weight and head.weight differ")
 
 	mt.OK(t, untied.Head.Weight.Set(mt.Must(untied.Embed.Weight.Value())))
 	want := mt.Weights(untied)

@@ -74,7 +74,7 @@ func (in *inputs) openState(path string) (err error) {
 	in.stateName = embeddedName
 	if path != "" {
 		var size int64
-		in.stateFile, size, err = modelfile.OpenRegular(path)
+		in.stateFile, size, err = disk.OpenRegular(path)
 		if err != nil {
 			return err
 		}

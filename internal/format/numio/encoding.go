@@ -1,9 +1,11 @@
 package numio
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
+	"math/bits"
 
 	"github.com/x448/float16"
 )
@@ -21,20 +23,40 @@ const (
 	I64  Encoding = "I64"
 )
 
+// The encodings that only Decode converts.
+const (
+	Bool   Encoding = "BOOL"
+	I8     Encoding = "I8"
+	U8     Encoding = "U8"
+	I16    Encoding = "I16"
+	U16    Encoding = "U16"
+	U32    Encoding = "U32"
+	U64    Encoding = "U64"
+	F8E4M3 Encoding = "F8_E4M3"
+	F8E5M2 Encoding = "F8_E5M2"
+)
+
 // Size is the number of bytes in one value, or 0 for an unknown encoding.
 func (e Encoding) Size() int64 {
 	switch e {
-	case F16, BF16:
+	case Bool, I8, U8, F8E4M3, F8E5M2:
+		return 1
+	case F16, BF16, I16, U16:
 		return 2
-	case F32, I32:
+	case F32, I32, U32:
 		return 4
-	case F64, I64:
+	case F64, I64, U64:
 		return 8
 	}
 	return 0
 }
 
-// IsFloat reports whether e is one of the floating-point encodings.
+// IsInteger reports whether e holds whole numbers. Bool's are 0 and 1.
+func (e Encoding) IsInteger() bool {
+	return e.Size() > 0 && !e.IsFloat() && e != F8E4M3 && e != F8E5M2
+}
+
+// IsFloat reports whether e is one that weights are stored in. The 8-bit floats are not: they come with scales.
 func (e Encoding) IsFloat() bool {
 	return e == F16 || e == BF16 || e == F32 || e == F64
 }
@@ -46,13 +68,13 @@ type Value interface{ float32 | float64 | int32 }
 const chunk = 1 << 15
 
 // Decode fills dst with values stored as e. It refuses to turn fractions into
-// integers, and integers that do not fit.
+// integers, and integers that T can't hold exactly.
 func Decode[T Value](r io.Reader, e Encoding, dst []T) error {
 	own := encodingOf[T]()
 	switch {
 	case e == own:
 		return Read(r, dst)
-	case e.IsFloat() && own == I32:
+	case e.Size() > 0 && !e.IsInteger() && own == I32:
 		return fmt.Errorf("the values are %s, and integers are needed", e)
 	}
 	switch e {
@@ -74,18 +96,36 @@ func Decode[T Value](r io.Reader, e Encoding, dst []T) error {
 		return decode(r, dst, cast[T, float32])
 	case F64:
 		return decode(r, dst, cast[T, float64])
-	case I32:
-		return decode(r, dst, cast[T, int32])
-	case I64:
-		return decode(r, dst, func(dst []T, src []int64) error {
+	case F8E4M3:
+		return decode(r, dst, func(dst []T, src []uint8) error {
 			for i, v := range src {
-				if own == I32 && v != int64(int32(v)) {
-					return fmt.Errorf("the value %d does not fit in 32 bits", v)
-				}
-				dst[i] = T(v)
+				dst[i] = T(fromE4M3(v))
 			}
 			return nil
 		})
+	case F8E5M2: // the upper half of an F16
+		return decode(r, dst, func(dst []T, src []uint8) error {
+			for i, v := range src {
+				dst[i] = T(float16.Frombits(uint16(v) << 8).Float32())
+			}
+			return nil
+		})
+	case I8:
+		return decode(r, dst, cast[T, int8])
+	case Bool, U8:
+		return decode(r, dst, cast[T, uint8])
+	case I16:
+		return decode(r, dst, cast[T, int16])
+	case U16:
+		return decode(r, dst, cast[T, uint16])
+	case I32:
+		return decode(r, dst, castExactly[T, int32])
+	case U32:
+		return decode(r, dst, castExactly[T, uint32])
+	case I64:
+		return decode(r, dst, castExactly[T, int64])
+	case U64:
+		return decode(r, dst, castExactly[T, uint64])
 	}
 	return fmt.Errorf("values of type %.20q cannot be read", string(e))
 }
@@ -135,16 +175,44 @@ func encodingOf[T Value]() Encoding {
 }
 
 func toBF16(v float32) uint16 {
-	bits := math.Float32bits(v)
+	word := math.Float32bits(v)
 	if !math.IsNaN(float64(v)) {
-		return uint16((bits + 0x7fff + bits>>16&1) >> 16)
+		return uint16((word + 0x7fff + word>>16&1) >> 16)
 	}
 	// Rounding, or dropping the low half, could turn a NaN into an infinity.
-	upper := uint16(bits >> 16)
+	upper := uint16(word >> 16)
 	if upper&0x7f == 0 {
 		upper |= 0x40
 	}
 	return upper
+}
+
+// fromE4M3 takes the half with the same sign, exponent and fraction, whose exponent's bias is 8 more.
+// The format has no infinity, and one NaN of each sign.
+func fromE4M3(v uint8) float32 {
+	if v&0x7f == 0x7f {
+		return float32(math.NaN())
+	}
+	return 256 * float16.Frombits(uint16(v&0x80)<<8|uint16(v&0x7f)<<7).Float32()
+}
+
+// ErrInexact says that a stored integer has no equal in the type that it is read as.
+var ErrInexact = errors.New("does not fit exactly")
+
+func castExactly[T Value, S int32 | uint32 | int64 | uint64](dst []T, src []S) error {
+	own := encodingOf[T]()
+	for i, v := range src {
+		size := uint64(v)
+		if v < 0 {
+			size = -size
+		}
+		digits := bits.Len64(size) - bits.TrailingZeros64(size)
+		if own == I32 && (size > 1<<31 || size == 1<<31 && v > 0) || own == F32 && digits > 24 || digits > 53 {
+			return fmt.Errorf("the value %d %w in %T", v, ErrInexact, T(0))
+		}
+		dst[i] = T(v)
+	}
+	return nil
 }
 
 func cast[D, S Number](dst []D, src []S) error {

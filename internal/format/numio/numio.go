@@ -11,7 +11,7 @@ import (
 
 // Number is a type that can be read and written as it is.
 type Number interface {
-	uint16 | int32 | uint32 | int64 | uint64 | float32 | float64
+	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64 | float32 | float64
 }
 
 // Read fills dst from r. Input that ends early gives [io.ErrUnexpectedEOF].

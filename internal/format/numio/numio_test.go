@@ -67,7 +67,7 @@ func TestRefusals(t *testing.T) {
 	for name, err := range map[string]error{
 		"fractions as integers": Decode(bytes.NewReader(huge), F32, make([]int32, 1)),
 		"too large":             Decode(bytes.NewReader(huge), I64, make([]int32, 1)),
-		"unknown read":          Decode(bytes.NewReader(huge), "U8", make([]float32, 1)),
+		"unknown read":          Decode(bytes.NewReader(huge), "C64", make([]float32, 1)),
 		"unknown write":         Encode(io.Discard, "U8", []float32{1}),
 		"fractions to integers": Encode(io.Discard, I32, []float32{1}),
 	} {

@@ -104,7 +104,7 @@ func WriteHeader(w io.Writer, entries []Entry, metadata map[string]string) error
 	return err
 }
 
-// ReadValues fills dst from values stored as F16, BF16, F32, F64, I32 or I64.
+// ReadValues fills dst from values stored in one of package numio's encodings.
 // A tensor may be read in several pieces.
 func ReadValues[T numio.Value](r io.Reader, dtype string, dst []T) error {
 	return numio.Decode(r, numio.Encoding(dtype), dst)
@@ -122,13 +122,9 @@ func elementBits(dtype string) int64 {
 		return 4
 	case "F6_E2M3", "F6_E3M2":
 		return 6
-	case "BOOL", "U8", "I8", "F8_E5M2", "F8_E4M3", "F8_E8M0", "F8_E5M2FNUZ", "F8_E4M3FNUZ":
+	case "F8_E8M0", "F8_E5M2FNUZ", "F8_E4M3FNUZ":
 		return 8
-	case "I16", "U16":
-		return 16
-	case "U32":
-		return 32
-	case "U64", "C64":
+	case "C64":
 		return 64
 	}
 	return 8 * numio.Encoding(dtype).Size()

@@ -33,16 +33,16 @@ func TestAgreesWithTheReferenceLibrary(t *testing.T) {
 		"f32": source, "f64": source, "scalar": {7}, "empty": {},
 		"f16":  {1, -2.5, 0.0999755859375, 65504, 17.0 / (1 << 24), 0},
 		"bf16": {1, -2.5, 0.10009765625, 65536, 134.0 / (1 << 27), 0},
-		"i32":  {1, -2, 0, 65504, 0, 0}, "i64": {1, -2, 0, 65504, 0, 0},
+		"i32":  {1, -2, 0, 65504, 0, 0}, "i64": {1, -2, 0, 65504, 0, 0}, "mask": {1, 1, 1, 1, 1, 0},
 	}
 	h, err := ReadHeader(bytes.NewReader(file), int64(len(file)))
-	if err != nil || len(h.Entries) != len(want)+1 || h.Metadata["format"] != "pt" {
+	if err != nil || len(h.Entries) != len(want) || h.Metadata["format"] != "pt" {
 		t.Fatalf("got %+v, %v", h, err)
 	}
 	for _, e := range h.Entries {
 		got := make([]float32, e.Len())
 		err := ReadValues(h.Section(bytes.NewReader(file), e), e.DType, got)
-		if (err != nil) != (e.Name == "mask") || err == nil && !slices.Equal(got, want[e.Name]) {
+		if err != nil || !slices.Equal(got, want[e.Name]) {
 			t.Errorf("%s is %v, %v", e.Name, got, err)
 		}
 		if strings.Contains(e.DType, "F") && e.Len() == 6 {

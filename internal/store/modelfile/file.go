@@ -16,6 +16,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/numio"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/store/weightio"
+	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -85,30 +86,12 @@ func (f *File) Encodings() []string {
 
 // openFile opens a file until f is closed.
 func (f *File) openFile(path string) (*io.SectionReader, error) {
-	file, size, err := OpenRegular(path)
+	file, size, err := disk.OpenRegular(path)
 	if err != nil {
 		return nil, err
 	}
 	f.open = append(f.open, file)
 	return io.NewSectionReader(file, 0, size), nil
-}
-
-// OpenRegular opens a file for random access, and returns its size. It refuses
-// a pipe or device, which could block or never end.
-func OpenRegular(path string) (*os.File, int64, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%s: it is a folder, pipe or device, and a regular file is needed", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, 0, withPath(path, err)
-	}
-	info, err := file.Stat()
-	if err != nil {
-		file.Close()
-		return nil, 0, withPath(path, err)
-	}
-	return file, info.Size(), nil
 }
 
 // Close releases the files. A loaded model does not need them.

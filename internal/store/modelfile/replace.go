@@ -123,7 +123,7 @@ func (e export) holdsModel(dir string) bool {
 	if isModel, known := huggingface.IsModelConfig(text); known {
 		return isModel
 	}
-	file, size, err := OpenRegular(filepath.Join(dir, huggingface.WeightsFile))
+	file, size, err := disk.OpenRegular(filepath.Join(dir, huggingface.WeightsFile))
 	if err != nil {
 		return disk.Exists(filepath.Join(dir, huggingface.IndexFile)) || disk.Exists(filepath.Join(dir, huggingface.AdapterConfigFile))
 	}
@@ -140,7 +140,7 @@ func (e export) holdsModel(dir string) bool {
 }
 
 func kindOf(path string) (filekind.Kind, error) {
-	file, _, err := OpenRegular(path)
+	file, _, err := disk.OpenRegular(path)
 	if err != nil {
 		return filekind.Unknown, err
 	}
