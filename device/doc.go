@@ -14,6 +14,7 @@
 //
 // A [Grouping] divides the replicas into equal groups, and a [Group] runs collectives within one of them.
 // A [Variable] has one value for each group, held whole or in shards, in memory or in a [RemoteBuffer], which is a file.
+// [RunPipeline] streams such buffers through a function, and loads and stores while that runs.
 //
 // To train a model on replicas, or with less memory than it needs, give it to [Place]: nothing else about it changes.
 //

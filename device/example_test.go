@@ -81,3 +81,30 @@ func ExampleRemoteBuffer() {
 	// [0 0]
 	// [3 4]
 }
+
+func ExampleRunPipeline() {
+	var workers []device.Worker[int32]
+	for _, base := range []int32{0, 100} {
+		buffer, err := device.NewRemoteBuffer(tensor.Int32, []int{2}, device.RemoteOptions{Entries: 3, SpillDir: os.TempDir()})
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer buffer.Close()
+		workers = append(workers, device.Worker[int32]{Buffer: buffer, Process: func(offset int, entry []int32) error {
+			entry[0] += base + int32(offset)
+			return nil
+		}})
+	}
+	err := device.RunPipeline(context.Background(), workers...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	entry := make([]int32, 2)
+	for _, w := range workers {
+		err = device.LoadInto(w.Buffer, 2, entry)
+		fmt.Println(entry, err)
+	}
+	// Output:
+	// [2 0] <nil>
+	// [102 0] <nil>
+}

@@ -28,6 +28,7 @@ type RemoteOptions struct {
 // Its file has no name and vanishes with Close or with the process, even after a kill.
 // Distinct entries may be loaded and stored concurrently.
 type RemoteBuffer struct {
+	handle
 	entries *remote.Buffer
 	dtype   tensor.DType
 	shape   []int
@@ -36,6 +37,8 @@ type RemoteBuffer struct {
 	sharded      bool
 	shardedShape []int // the shape of its sharded variables
 }
+
+type handle = remote.Handle
 
 // NewRemoteBuffer returns a buffer whose entries are all zeros. They take disk space only once stored.
 func NewRemoteBuffer(dtype tensor.DType, shape []int, options RemoteOptions) (*RemoteBuffer, error) {
@@ -58,7 +61,7 @@ func NewRemoteBuffer(dtype tensor.DType, shape []int, options RemoteOptions) (*R
 	if warning := remote.Warning(options.SpillDir); warning != "" && options.Warn != nil && !options.InMemory {
 		options.Warn(warning)
 	}
-	return &RemoteBuffer{entries: entries, dtype: dtype, shape: slices.Clone(shape)}, nil
+	return &RemoteBuffer{handle: entries.Handle(), entries: entries, dtype: dtype, shape: slices.Clone(shape)}, nil
 }
 
 // DType returns the element type.
@@ -88,6 +91,17 @@ func (b *RemoteBuffer) Store(offset int, t *tensor.Tensor) error {
 		return err
 	}
 	return b.entries.Store(offset, (*array.Array)(t).Flat())
+}
+
+// LoadInto is [RemoteBuffer.Load] into an existing array, which has an entry's type and number of elements.
+// It allocates nothing.
+func LoadInto[T tensor.Element](b *RemoteBuffer, offset int, dst []T) error {
+	return b.entries.Load(array.Wrap(dst), offset)
+}
+
+// StoreFrom is [RemoteBuffer.Store] from such an array, in row-major order.
+func StoreFrom[T tensor.Element](b *RemoteBuffer, offset int, src []T) error {
+	return b.entries.Store(offset, array.Wrap(src))
 }
 
 // Close deletes the file. Variables in the buffer can no longer be used.

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/core/array"
 	"github.com/gradus-ml/gradus/internal/dist/remote"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 // pipeline is what bench remote times. Two workers each own a buffer of int32 entries and one working array. Each
@@ -19,10 +21,9 @@ type pipeline struct {
 }
 
 type worker struct {
-	name    string
-	buffer  *remote.Buffer
-	working []int32
-	base    int32 // entry i is filled with base+i
+	device.Worker[int32]
+	name string
+	base int32 // entry i is filled with base+i
 }
 
 // newPipeline makes the buffers in dir, and fills A's entry i with i and B's with 100+i.
@@ -38,16 +39,16 @@ func newPipeline(ctx context.Context, dir string, entries, elements int) (*pipel
 }
 
 func (w *worker) fill(ctx context.Context, dir string, entries, elements int) (err error) {
-	w.buffer, err = remote.New(dir, array.Int32, elements, entries)
+	w.Buffer, err = device.NewRemoteBuffer(tensor.Int32, []int{elements}, device.RemoteOptions{Entries: entries, SpillDir: dir})
 	if err != nil {
 		return err
 	}
-	w.working = array.Elements[int32](array.Alloc(array.Int32, elements))
+	w.Process, w.Working = addOne, array.Elements[int32](array.Alloc(array.Int32, elements))
 	for entry := 0; entry < entries && err == nil; entry++ {
-		for i := range w.working {
-			w.working[i] = w.base + int32(entry)
+		for i := range w.Working {
+			w.Working[i] = w.base + int32(entry)
 		}
-		err = errors.Join(ctx.Err(), w.buffer.Store(entry, array.Wrap(w.working)))
+		err = errors.Join(ctx.Err(), device.StoreFrom(w.Buffer, entry, w.Working))
 	}
 	return err
 }
@@ -55,44 +56,37 @@ func (w *worker) fill(ctx context.Context, dir string, entries, elements int) (e
 // Phases returns the number of phases in a run.
 func (p *pipeline) Phases() int { return 3*p.entries + 1 }
 
-// Run adds 1 to every element. With overlap the workers act at once in each phase, and otherwise in turn.
+// Run adds 1 to every element, with the workers overlapped or in turn.
 func (p *pipeline) Run(ctx context.Context, overlap bool) error {
-	a, b := &p.workers[0], &p.workers[1]
-	for phase := range p.Phases() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		second := make(chan error, 1)
-		if overlap {
-			go func() { second <- b.step(phase - 1) }()
-		}
-		err := a.step(phase)
-		if !overlap {
-			second <- b.step(phase - 1)
-		}
-		err = cmp.Or(err, <-second)
-		if err != nil {
-			return err
-		}
+	run := runInTurn
+	if overlap {
+		run = device.RunPipeline[int32]
+	}
+	if err := run(ctx, p.workers[0].Worker, p.workers[1].Worker); err != nil {
+		return err
 	}
 	p.runs++
 	return nil
 }
 
-// step does a worker's nth action. It is idle before its first and after its last.
-func (w *worker) step(n int) error {
-	entry := n / 3
-	switch {
-	case n < 0 || entry >= w.buffer.Entries():
-	case n%3 == 0:
-		return w.buffer.Load(array.Wrap(w.working), entry)
-	case n%3 == 1:
-		working := w.working
-		for i := range working {
-			working[i]++
+// runInTurn does the work of device.RunPipeline, one thing at a time.
+func runInTurn(ctx context.Context, workers ...device.Worker[int32]) error {
+	for entry := range workers[0].Buffer.Entries() {
+		for _, w := range workers {
+			if err := cmp.Or(ctx.Err(), device.LoadInto(w.Buffer, entry, w.Working)); err != nil {
+				return err
+			}
+			if err := cmp.Or(w.Process(entry, w.Working), device.StoreFrom(w.Buffer, entry, w.Working)); err != nil {
+				return err
+			}
 		}
-	default:
-		return w.buffer.Store(entry, array.Wrap(w.working))
+	}
+	return nil
+}
+
+func addOne(_ int, entry []int32) error {
+	for i := range entry {
+		entry[i]++
 	}
 	return nil
 }
@@ -101,13 +95,13 @@ func (w *worker) step(n int) error {
 func (p *pipeline) Check(ctx context.Context) error {
 	for _, w := range p.workers {
 		for entry := range p.entries {
-			if err := errors.Join(ctx.Err(), w.buffer.Load(array.Wrap(w.working), entry)); err != nil {
+			if err := errors.Join(ctx.Err(), device.LoadInto(w.Buffer, entry, w.Working)); err != nil {
 				return err
 			}
 			want := w.base + int32(entry) + p.runs
-			for i, got := range w.working {
+			for i, got := range w.Working {
 				if got != want {
-					return fmt.Errorf("check failed: element %d of %s's entry %d in %s is %d, not %d", i, w.name, entry, w.buffer.Name(), got, want)
+					return fmt.Errorf("check failed: element %d of %s's entry %d in %s is %d, not %d", i, w.name, entry, remote.Of(w.Buffer).Name(), got, want)
 				}
 			}
 		}
@@ -119,9 +113,10 @@ func (p *pipeline) Check(ctx context.Context) error {
 // buffers from the page cache where the system allows.
 func (p *pipeline) Sync(evict bool) error {
 	for _, w := range p.workers {
-		sync := w.buffer.OnDisk().Sync
+		file := remote.Of(w.Buffer).OnDisk()
+		sync := file.Sync
 		if evict {
-			sync = w.buffer.OnDisk().Evict
+			sync = file.Evict
 		}
 		if err := sync(); err != nil {
 			return err
@@ -133,8 +128,8 @@ func (p *pipeline) Sync(evict bool) error {
 // Close deletes the buffers.
 func (p *pipeline) Close() (err error) {
 	for _, w := range p.workers {
-		if w.buffer != nil {
-			err = errors.Join(err, w.buffer.Close())
+		if w.Buffer != nil {
+			err = errors.Join(err, w.Buffer.Close())
 		}
 	}
 	return err

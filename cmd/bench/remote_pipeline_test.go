@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gradus-ml/gradus/device"
 	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/dist/remote"
 )
 
 func testPipeline(t *testing.T, entries int) *pipeline {
@@ -30,7 +32,7 @@ func TestPipelineAddsOneToEveryEntry(t *testing.T) {
 			got := make([]int32, 1000)
 			for i := range entries {
 				for w, want := range []int{i + 1, 101 + i} {
-					if err := p.workers[w].buffer.Load(array.Wrap(got), i); err != nil || !slices.Equal(got, slices.Repeat([]int32{int32(want)}, 1000)) {
+					if err := device.LoadInto(p.workers[w].Buffer, i, got); err != nil || !slices.Equal(got, slices.Repeat([]int32{int32(want)}, 1000)) {
 						t.Fatalf("worker %d's entry %d starts with %d, want all %d (%v)", w, i, got[0], want, err)
 					}
 				}
@@ -41,7 +43,7 @@ func TestPipelineAddsOneToEveryEntry(t *testing.T) {
 
 func TestCheckFindsOneWrongElement(t *testing.T) {
 	p := testPipeline(t, 3)
-	if _, err := p.workers[1].buffer.WriteAt(array.Wrap([]int32{5}).Bytes(), 4*2999); err != nil {
+	if _, err := remote.Of(p.workers[1].Buffer).WriteAt(array.Wrap([]int32{5}).Bytes(), 4*2999); err != nil {
 		t.Fatal(err)
 	}
 	if err := p.Check(t.Context()); err == nil || !strings.Contains(err.Error(), "element 999 of B's entry 2") {
@@ -56,7 +58,7 @@ func TestPipelineStopsOnCancelAndOnAFault(t *testing.T) {
 	if err := p.Run(ctx, true); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	broken := p.workers[1].buffer
+	broken := remote.Of(p.workers[1].Buffer)
 	if err := errors.Join(broken.Close(), p.Run(t.Context(), true)); err == nil || !strings.Contains(err.Error(), broken.Name()) {
 		t.Errorf("got %v", err)
 	}

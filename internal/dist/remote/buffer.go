@@ -74,6 +74,17 @@ func (b *Buffer) checkEntries(entries int) error {
 // OnDisk returns the file of a buffer from [New].
 func (b *Buffer) OnDisk() *scratch.File { return b.file.(*scratch.File) }
 
+// A Handle is embedded in a public type, so that our commands can reach its buffer with [Of], and users can't.
+type Handle struct{ of *Buffer }
+
+func (h Handle) buffer() *Buffer { return h.of }
+
+// Handle returns b's.
+func (b *Buffer) Handle() Handle { return Handle{b} }
+
+// Of returns the buffer of a device.RemoteBuffer.
+func Of(public interface{ buffer() *Buffer }) *Buffer { return public.buffer() }
+
 // Entries returns the number of entries.
 func (b *Buffer) Entries() int {
 	b.mu.RLock()
