@@ -3,7 +3,9 @@
 
     check_gguf.py BIN TEXT [CASE...]
 
-llama.cpp's programs must lie beside this Python. .ci/checks/gguf.sh makes the folders run and run-folder.
+A CASE of grown:NAME has scripts/grow add tokens to that model, and checks the folder and the file that it writes.
+
+llama.cpp's programs must lie beside this Python. .ci/checks/gguf.sh makes the folders run and run-folder, and builds ./grow.
 """
 
 import json
@@ -17,7 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, logging
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, logging
 from transformers.utils import cached_file
 
 AWKWARD = (
@@ -60,6 +62,11 @@ RANDOM: dict[str, tuple[str, str, dict[str, Any]]] = {
     "qwen3-linear": ("qwen3", "gpt-2", GROUPED | dict(head_dim=8, tie_word_embeddings=True, rope_parameters=LINEAR)),
 }
 REAL = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
+
+# The random models have 7 rows of padding, which these overflow. The last ordinary token is in their vocabularies.
+SPECIAL, ORDINARY = ["<|tool|>", "<|/tool|>", "<|im_end|>"], ["gradus", "New York", "猫", *"§1 §2 §3 §4".split(), "y"]
+GROWN_PROMPT = "Once <|tool|>gradus in New York<|/tool|>, my 猫 read §4"
+GROWN = ["gpt2-untied", "llama-biases", "llama3", "qwen2", "run", "distilbert/distilgpt2"]
 
 
 def run(*args: Any) -> subprocess.CompletedProcess[bytes]:
@@ -162,8 +169,8 @@ def check_template(tokenizer: Tokenizer) -> None:
     assert got[: len(want)] == want, (got, want)
 
 
-def logits_error(want: np.ndarray) -> float:
-    infer("debug", PROMPT, "--save-logits", "--logits-output-dir", "logits")
+def logits_error(want: np.ndarray, prompt: str = PROMPT) -> float:
+    infer("debug", prompt, "--save-logits", "--logits-output-dir", "logits")
     got = np.fromfile("logits/llamacpp-model.bin", "<f4")
     return float(np.std(got - want) / np.std(want))
 
@@ -192,9 +199,32 @@ def check(name: str) -> None:
     print(f"{name}: llama.cpp agrees; the logits' error is {', '.join(errors)}", flush=True)
 
 
+def check_grown(name: str) -> None:
+    if name in RANDOM and not Path(name).exists():
+        make_random(name)
+    ours = json.loads(run("./grow", name, "grown", "model.gguf", GROWN_PROMPT, json.dumps([SPECIAL, ORDINARY])).stdout)
+    tokenizer = AutoTokenizer.from_pretrained("run-folder" if name == "run" else name)
+    tokenizer.add_tokens(SPECIAL, special_tokens=True)
+    tokenizer.add_tokens(ORDINARY)
+    exported, ids = AutoTokenizer.from_pretrained("grown"), tokenizer.encode(GROWN_PROMPT)
+    in_llama = json.loads(llama("tokenize", "--ids", "-p", GROWN_PROMPT).stdout)
+    assert ours["ids"] == ids == exported.encode(GROWN_PROMPT) == in_llama, (name, ours["ids"], ids, in_llama)
+    assert exported.get_vocab() == tokenizer.get_vocab(), name
+    assert exported.decode(ids, skip_special_tokens=True) == tokenizer.decode(ids, skip_special_tokens=True), name
+
+    model = AutoModelForCausalLM.from_pretrained("grown", dtype=torch.float32).eval()
+    want = model(torch.tensor([ids])).logits[0, -1].numpy()
+    assert len(want) == len(tokenizer), (name, len(want))
+    text = re.sub(r"<\|.*?\|>", "", GROWN_PROMPT)  # llama-debug reads special tokens as text
+    without = model(torch.tensor([tokenizer.encode(text)])).logits[0, -1].numpy()
+    errors = float(np.std(np.array(ours["logits"]) - want) / np.std(want)), logits_error(without, text)
+    assert errors[0] < 1e-4 and errors[1] < (GELU_TOLERANCE if model.config.model_type == "gpt2" else 1e-4), (name, errors)
+    print(f"{name} with added tokens: the logits' error is {errors[0]:.1e}, and {errors[1]:.1e} in llama.cpp", flush=True)
+
+
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    for case in sys.argv[3:] or ["run", *RANDOM, *REAL]:
-        check(case)
+    for case in sys.argv[3:] or ["run", *RANDOM, *REAL, *(f"grown:{name}" for name in GROWN)]:
+        (check_grown if case.startswith("grown:") else check)(case.removeprefix("grown:"))

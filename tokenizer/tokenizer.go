@@ -46,6 +46,20 @@ func Load(path string) (*Tokenizer, error) {
 	return (*Tokenizer)(t), err
 }
 
+// WithTokens returns a tokenizer that also has these tokens, as transformers' add_tokens gives: each is found
+// in a text before that is split into words, so inside words too. New ones get the next ids, in order, and the
+// others keep theirs. t is unchanged. Make room for them in a model with its GrowVocab.
+func (t *Tokenizer) WithTokens(spellings ...string) (*Tokenizer, error) {
+	grown, err := t.inner().WithTokens(spellings, false)
+	return (*Tokenizer)(grown), err
+}
+
+// WithSpecialTokens is [Tokenizer.WithTokens] for markers that are not text, which [Tokenizer.EncodeLiteral] never gives.
+func (t *Tokenizer) WithSpecialTokens(spellings ...string) (*Tokenizer, error) {
+	grown, err := t.inner().WithTokens(spellings, true)
+	return (*Tokenizer)(grown), err
+}
+
 // Name returns "gpt2" or "bytes", which [ByName] takes, for those two however they were loaded.
 // Any other is named "bpe-" and a hash of all that decides its ids.
 func (t *Tokenizer) Name() string { return t.inner().Name() }

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Has llama.cpp run our GGUF files, and holds what it gives to transformers.
+# Has llama.cpp run our GGUF files, and holds what it gives to transformers. So too for models with added tokens.
 set -euo pipefail
 root=$PWD
+go build -o "$WORK/" ./scripts/grow
 cd "$WORK"
 
 # A sparse run on bytes, and the folder from which transformers reads it.

@@ -83,6 +83,14 @@ type Settings struct {
 
 // Describe reads the tokenizer in files. Errors start with a file's name, but for [ErrNone].
 func Describe(files Files, model ModelKeys) (*Description, error) {
+	b, err := build(files, model)
+	if err != nil {
+		return nil, err
+	}
+	return b.Description, nil
+}
+
+func build(files Files, model ModelKeys) (*builder, error) {
 	if !files.HasTokenizer() {
 		return nil, ErrNone
 	}
@@ -103,7 +111,7 @@ func Describe(files Files, model ModelKeys) (*Description, error) {
 		return nil, err
 	}
 	b.Settings = config.settings(b)
-	return b.Description, nil
+	return b, nil
 }
 
 func refuseFiles(files Files) error {

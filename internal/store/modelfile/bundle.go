@@ -109,7 +109,7 @@ func (b Bundle) Fit(vocab int) error {
 	if b.tokenizer == nil || b.tokenizer.VocabSize() <= vocab {
 		return nil
 	}
-	return fmt.Errorf("it has %d tokens, and the model only %d; add rows to the model with transformers' resize_token_embeddings",
+	return fmt.Errorf("it has %d tokens, and the model only %d; add rows with the model's GrowVocab in Go, or transformers' resize_token_embeddings",
 		b.tokenizer.VocabSize(), vocab)
 }
 

@@ -25,7 +25,7 @@ func Parse(files hftokenizer.Files, model ModelKeys) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &state{identity: identify(d), size: d.Size(), endOfText: separator(d), before: d.Before, after: d.After, settings: d.Settings}
+	s := &state{identity: identify(d), size: d.Size(), endOfText: separator(d), before: d.Before, after: d.After, settings: d.Settings, keys: model}
 	if s.name = s.identity.name(); s.name == GPT2Name || s.name == BytesName {
 		s.endOfText = int32(s.size - 1)
 	}
@@ -50,6 +50,15 @@ func Parse(files hftokenizer.Files, model ModelKeys) (*Tokenizer, error) {
 	}
 	s.pipeline = func() *pipeline { return p }
 	return &Tokenizer{s}, nil
+}
+
+// WithTokens returns t with added tokens, as its files would be with them.
+func (t *Tokenizer) WithTokens(contents []string, special bool) (*Tokenizer, error) {
+	files, err := t.files().WithTokens(t.keys, contents, special)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(files, t.keys)
 }
 
 // separator picks the token between documents. A chat model's end token is its turn's, so the token of its

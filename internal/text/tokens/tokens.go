@@ -23,6 +23,7 @@ type state struct {
 	before, after []int32 // what is put around a prompt
 	settings      hftokenizer.Settings
 	identity      identity
+	keys          ModelKeys // what its files were parsed with
 
 	// These are functions so that GPT-2's vocabulary is unpacked only when it is needed.
 	pipeline func() *pipeline
