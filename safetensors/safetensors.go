@@ -148,6 +148,8 @@ func (f *File) Load(module any, options LoadOptions) (Report, error) {
 	report := Report{plan.Missing, slices.Sorted(slices.Values(plan.Unused))}
 	if err == nil {
 		err = f.fill(plan)
+	} else if plan.Misfit {
+		err = fmt.Errorf(`%w; to leave a tensor out, rename it to "" and set AllowMissing`, err)
 	}
 	if err != nil {
 		return report, f.fail(err)

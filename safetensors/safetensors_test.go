@@ -151,7 +151,7 @@ func TestARefusedLoadChangesNothing(t *testing.T) {
 		"missing: embeddings.weight, norm.weight":                 {},
 		`extra: "` + ids + `" as "embeddings.position_ids"`:       {Rename: without("fc."), AllowMissing: true},
 		"missing: fc.weight, fc.bias":                             {Rename: without("fc."), AllowUnused: true},
-		"fc.weight is F32[5 2] and should be F32[3 2]":            {Rename: modern, AllowMissing: true, AllowUnused: true},
+		"fc.weight is F32[5 2] and should be F32[3 2]; to leave":  {Rename: modern, AllowMissing: true, AllowUnused: true},
 		`"bert.norm.beta" and "bert.norm.gamma" are both norm.we`: {Rename: alike, AllowMissing: true, AllowUnused: true},
 		"no name is in both":                                      {Rename: strings.ToUpper, AllowMissing: true, AllowUnused: true},
 	} {

@@ -5,7 +5,8 @@
 
 A CASE of grown:NAME has scripts/grow add tokens to that model, and checks the folder and the file that it writes.
 
-llama.cpp's programs must lie beside this Python. .ci/checks/gguf.sh makes the folders run and run-folder, and builds ./grow.
+llama.cpp's programs must lie beside this Python. .ci/checks/gguf.sh makes the folders run and run-folder,
+and builds ./grow.
 """
 
 import json
@@ -218,8 +219,9 @@ def check_grown(name: str) -> None:
     text = re.sub(r"<\|.*?\|>", "", GROWN_PROMPT)  # llama-debug reads special tokens as text
     without = model(torch.tensor([tokenizer.encode(text)])).logits[0, -1].numpy()
     errors = float(np.std(np.array(ours["logits"]) - want) / np.std(want)), logits_error(without, text)
-    assert errors[0] < 1e-4 and errors[1] < (GELU_TOLERANCE if model.config.model_type == "gpt2" else 1e-4), (name, errors)
-    print(f"{name} with added tokens: the logits' error is {errors[0]:.1e}, and {errors[1]:.1e} in llama.cpp", flush=True)
+    tolerance = GELU_TOLERANCE if model.config.model_type == "gpt2" else 1e-4
+    assert errors[0] < 1e-4 and errors[1] < tolerance, (name, errors)
+    print(f"{name}, grown: the logits' error is {errors[0]:.1e}, and {errors[1]:.1e} in llama.cpp", flush=True)
 
 
 if __name__ == "__main__":

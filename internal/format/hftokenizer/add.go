@@ -31,7 +31,7 @@ func (f Files) WithTokens(model ModelKeys, contents []string, special bool) (Fil
 	}
 	settings := object{"added_tokens_decoder": decoderOf(added)}
 	if b.config.Decoder == nil { // It replaces two older files, so their roles move in with it.
-		maps.Copy(settings, b.config.roles.spellings())
+		maps.Copy(settings, b.config.spellings())
 		delete(f, addedFile)
 	}
 	return f, f.set(ConfigFile, settings)

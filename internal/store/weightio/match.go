@@ -20,6 +20,7 @@ type Rules struct {
 type Plan struct {
 	Missing []string // items
 	Unused  []string // tensors, by their names in the file
+	Misfit  bool     // a tensor has another shape or type than its item
 
 	header *safetensors.Header
 	owners []*Item // for each entry; nil if it is unused
@@ -63,6 +64,7 @@ func Match(header *safetensors.Header, items []Item, rules Rules) (*Plan, error)
 			plan.Missing = append(plan.Missing, items[i].Name)
 		}
 	}
+	plan.Misfit = len(wrong) > 0
 	// A load that loads nothing is a forgotten prefix, whatever the rules allow.
 	var faults []string
 	nothing := len(found) == 0 && len(items) > 0
