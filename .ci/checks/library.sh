@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The code in README.md and docs/library.md works in a module outside the checkout, PyTorch reads what it saves,
+# The code in README.md, docs/library.md and docs/weights.md works in a module outside the checkout, PyTorch reads what it saves,
 # and the examples run.
 set -euo pipefail
 export CGO_ENABLED=0
@@ -7,7 +7,7 @@ root=$PWD
 
 [[ $(grep -c '^```go$' README.md) == 1 ]] || { echo "README.md must have exactly one Go block" >&2; exit 1; }
 go_blocks() { sed -n '/^```go$/,/^```$/{/^```/!p}' "$1"; }
-mkdir -p "$WORK/sample/guide"
+mkdir -p "$WORK/sample/guide" "$WORK/sample/weights"
 go_blocks README.md >"$WORK/sample/main.go"
 cat - <(go_blocks docs/library.md) >"$WORK/sample/guide/main.go" <<'GO'
 package main
@@ -49,6 +49,42 @@ func must[V any](value V, err error) V {
 	return value
 }
 GO
+cat - <(go_blocks docs/weights.md) >"$WORK/sample/weights/main.go" <<'GO'
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/gradus-ml/gradus/checkpoint"
+	"github.com/gradus-ml/gradus/model/llama"
+	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/safetensors"
+	"github.com/gradus-ml/gradus/tokenizer"
+)
+
+func main() {
+	file, err := safetensors.Open(os.Args[1])
+	if err != nil {
+		panic(err)
+	}
+	fc := nn.NewLinear(2, 3)
+	body := map[string]any{
+		"bert.embeddings.weight": nn.NewParam(nn.Constant(0), 4, 2), "bert.embeddings.position_ids": nn.NewParam(nn.Constant(0), 1, 4),
+		"bert.norm.gamma": nn.NewParam(nn.Constant(0), 2), "bert.norm.beta": nn.NewParam(nn.Constant(0), 2),
+		"bert.num_batches_tracked": nn.NewParam(nn.Constant(0)), "fc": fc,
+	}
+	untrained := func(*llama.Model, *tokenizer.Tokenizer) error { return nil }
+	err = errors.Join(list(os.Args[1]), loadEncoder(file, map[string]any{"norm": nn.NewLayerNorm(2)}), loadBody(file, body, fc),
+		addTokens(context.Background(), os.Args[2], "grown", untrained))
+	if err != nil {
+		panic(err)
+	}
+}
+GO
 (
   cd "$WORK/sample"
   go mod init example.com/sample
@@ -59,6 +95,8 @@ GO
   [[ $(<output) == '[0 1 1 0]' ]]
   go run ./guide | tail -n 1 | tee output
   [[ $(<output) == '[1 4 1 5 6]' ]]
+  go run ./weights "$root/safetensors/testdata/published.safetensors" "$root/internal/store/modelfile/testdata/chat"
+  grep -q '</tool>' grown/tokenizer.json
 )
 
 "$PY" - "$WORK/sample/xor.safetensors" "$WORK/sample/lm.safetensors" <<'PYTHON'
