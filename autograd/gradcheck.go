@@ -8,8 +8,10 @@ import (
 	"math/rand/v2"
 
 	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/compute"
 	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/internal/core/random"
+	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/tensor"
 )
 
@@ -20,7 +22,7 @@ import (
 // The parameters must be float64: make them with [ParamOf], or convert a module
 // with nn.Convert. It runs two passes for each of their elements, so keep them
 // small, and away from points where the function has a corner. Their values are
-// restored, and their gradients cleared.
+// restored, and their gradients cleared. Running statistics stay as they are.
 func CheckGradients(ctx context.Context, forward func(*Tape) *Var, params ...*Param) error {
 	if len(params) == 0 {
 		return errors.New("there are no parameters to check")
@@ -32,10 +34,10 @@ func CheckGradients(ctx context.Context, forward func(*Tape) *Var, params ...*Pa
 		case p.DType() != tensor.Float64:
 			return fmt.Errorf("parameter %d is %v, and must be float64 for differences to be exact enough", i, p.DType())
 		case !p.Trainable():
-			return fmt.Errorf("parameter %d is frozen, so it has no gradient to check", i)
+			return fmt.Errorf("parameter %d is frozen or a buffer, so it has no gradient to check", i)
 		}
 	}
-	t := NewTape(TapeOptions{})
+	t := (*Tape)(tape.New(tape.Options{Runtime: (*compute.Runtime)(tensor.DefaultRuntime()), KeepBuffers: true}))
 	defer t.inner().DiscardGradients()
 	loss := func() (float64, error) {
 		t.Seek(0, 0) // the same dropout masks every time

@@ -41,7 +41,7 @@ func (p *Param) Size() int { return p.inner().Len() }
 // DType returns the element type.
 func (p *Param) DType() tensor.DType { return tensor.DType(p.inner().DType()) }
 
-// Trainable reports whether it gets a gradient: it is of a float type, and not frozen.
+// Trainable reports whether it gets a gradient: it is of a float type, and neither frozen nor a buffer.
 func (p *Param) Trainable() bool { return p.inner().Trainable() }
 
 // Value returns a copy of the values.

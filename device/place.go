@@ -69,6 +69,9 @@ type Placement struct{ keeper *keeper }
 // On GPUs each replica needs one of its own, and all must use the same blocks in the same order.
 //
 // What nn.AddLoRA has frozen is never sharded or sent, and is the last to go to disk.
+//
+// Buffers stay whole in memory. Each replica normalizes by its own batch, and the
+// running statistics are averaged whenever the gradients are.
 func Place(module any, options PlaceOptions) (*Placement, error) {
 	plan, err := planFor(module, options)
 	if err != nil {
@@ -121,6 +124,7 @@ func place(plan *placeplan.Plan, file spillFile, options PlaceOptions) (*Placeme
 	k := &keeper{
 		plan: plan, file: file, engine: runtime.CPU(), on: runtime.For(array.Float32), math: runtime.CPU().Serial().Math(array.Float32),
 		replica: options.Replica, replicas: options.replicas(), locations: map[*param.Param]location{},
+		sharedRevisions: make([]uint64, len(plan.Buffers)),
 	}
 	k.fetches.onError, k.stores.onError = k.failJob, k.failJob
 	if k.onDevice() {

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 
 	"github.com/gradus-ml/gradus/internal/core/array"
+	"github.com/gradus-ml/gradus/internal/core/param"
 )
 
 // compareValues fails if replicas that hold the same elements were given other values, as by a seed for each.
@@ -31,6 +32,11 @@ func (k *keeper) compareValues(ctx context.Context) error {
 				return err
 			}
 			sum.Write(piece.Bytes())
+		}
+	}
+	for _, p := range k.plan.Buffers {
+		if values, err := p.Read(param.Values); err == nil { // One that has no values yet is reported where it is used.
+			sum.Write(values.Range(0, min(p.Len(), sampled)).Bytes())
 		}
 	}
 	own := int32(sum.Sum32())

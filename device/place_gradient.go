@@ -186,7 +186,11 @@ func (k *keeper) markGradients(ctx context.Context, reduced bool) error {
 	}
 	k.unreduced = k.replicas > 1 && !reduced
 	if reduced {
-		if err := k.compareValues(ctx); err != nil {
+		err := k.shareBuffers(ctx)
+		if err == nil {
+			err = k.compareValues(ctx)
+		}
+		if err != nil {
 			k.failJob(err)
 			return err
 		}

@@ -28,6 +28,8 @@ type keeper struct {
 	locations map[*param.Param]location
 	base      map[*param.Param]*spilledBase
 
+	sharedRevisions []uint64 // of the plan's buffers, when the replicas last shared them
+
 	replica        *Replica
 	replicas       int
 	shard          int    // this replica's place in its shard group

@@ -39,13 +39,24 @@ type Param = autograd.Param
 
 // NewParam returns a float32 parameter of that shape, which has no values until [Init] or [Load].
 func NewParam(initializer Initializer, shape ...int) *Param {
+	return (*Param)(param.New(array.Float32, initializer.forShape("NewParam", shape), shape...))
+}
+
+// NewBuffer is [NewParam] for a value that is saved and loaded with the weights but never trained, such as a running
+// mean or a fixed table. It gets no gradient, even after [Unfreeze], and optimizers pass over it.
+func NewBuffer(initializer Initializer, shape ...int) *Param {
+	return (*Param)(param.NewBuffer(array.Float32, initializer.forShape("NewBuffer", shape), shape...))
+}
+
+// forShape fails in op's name if the shape is impossible.
+func (i Initializer) forShape(op string, shape []int) param.Initializer {
 	if _, err := array.Count(shape); err != nil {
-		tape.Fail("NewParam", [][]int{shape}, "%v", err)
+		tape.Fail(op, [][]int{shape}, "%v", err)
 	}
-	if initializer.fill == nil { // Init would take it for one from autograd.ParamOf.
-		initializer = Constant(0)
+	if i.fill == nil { // Init would take it for one from autograd.ParamOf.
+		return Constant(0).fill
 	}
-	return (*Param)(param.New(array.Float32, initializer.fill, shape...))
+	return i.fill
 }
 
 // Layer is a module with one input and one output.
@@ -59,7 +70,7 @@ type NamedParam struct {
 	*Param
 }
 
-// Parameters lists a module's parameters in the order of its fields. It panics
+// Parameters lists a module's parameters and buffers in the order of its fields. It panics
 // with a *tensor.OpError if two have one name, or one can be reached only through
 // an unexported field; the functions that return errors return that.
 func Parameters(module any) []NamedParam {
@@ -74,11 +85,11 @@ func Parameters(module any) []NamedParam {
 	return named
 }
 
-// Count returns the number of weights in a module: the elements of its float parameters.
+// Count returns the number of weights in a module: the elements of its float parameters, without its buffers.
 func Count(module any) int64 {
 	var count int64
 	for _, p := range Parameters(module) {
-		if p.DType() != tensor.Int32 {
+		if p.DType() != tensor.Int32 && !(*param.Param)(p.Param).Original().IsBuffer() {
 			count += int64(p.Size())
 		}
 	}
@@ -86,7 +97,7 @@ func Count(module any) int64 {
 }
 
 // Freeze stops the training of a module, or of one parameter. Frozen weights
-// cost no gradient work, and an optimizer makes no state for them.
+// cost no gradient work, and an optimizer makes no state for them. A frozen [BatchNorm] keeps its statistics too.
 func Freeze(module any) { setFrozen(module, true) }
 
 // Unfreeze undoes [Freeze].
@@ -98,12 +109,12 @@ func setFrozen(module any, frozen bool) {
 	}
 }
 
-// Trainable returns those of a module's parameters that are not frozen, under their names. That is a module too:
+// Trainable returns those of a module's parameters and buffers that are not frozen, under their names. That is a module too:
 // give it to [Save], [Load] or package trainer to store just what training changes, such as an adapter.
 func Trainable(module any) map[string]*Param {
 	trainable := map[string]*Param{}
 	for _, p := range Parameters(module) {
-		if (*param.Param)(p.Param).Original().Trainable() {
+		if inner := (*param.Param)(p.Param).Original(); inner.Trainable() || inner.IsBuffer() && !inner.Frozen() {
 			trainable[p.Name] = p.Param
 		}
 	}

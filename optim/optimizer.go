@@ -141,7 +141,7 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 		rate: options.rate, maxNorm: options.maxNorm,
 	}
 	for _, p := range tree.Params {
-		if p.Param.DType().IsFloat() && !p.Param.Base() {
+		if p.Param.DType().IsFloat() && !p.Param.Base() && !p.Param.IsBuffer() {
 			o.byParam[p.Param] = options.entryFor(p)
 			o.entries = append(o.entries, o.byParam[p.Param])
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/internal/core/param"
 	"github.com/gradus-ml/gradus/optim"
 )
 
@@ -14,6 +15,7 @@ import (
 type loop struct {
 	Options
 	model     any
+	buffers   []*param.Param // the model's
 	loss      Loss
 	optimizer *optim.Optimizer
 	team      team
@@ -39,6 +41,15 @@ func newLoop(ctx context.Context, model any, loss Loss, optimizer *optim.Optimiz
 		tape:        autograd.NewTape(options.Tape),
 		scoringTape: autograd.NewTape(autograd.TapeOptions{Runtime: options.Tape.Runtime}),
 		best:        new(best),
+	}
+	tree, err := param.Walk(model)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range tree.Params {
+		if p.Param.IsBuffer() {
+			l.buffers = append(l.buffers, p.Param)
+		}
 	}
 	if team.size > 1 {
 		l.work = context.WithoutCancel(ctx)

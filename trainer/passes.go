@@ -20,8 +20,15 @@ func (l *loop) update() error {
 	if err := l.call(l.BeforeStep, event.Step); err != nil {
 		return err
 	}
+	undo := make([]func(), len(l.buffers))
+	for i, buffer := range l.buffers {
+		undo[i] = buffer.Mark()
+	}
 	own, err := l.accumulate(event.Targets)
 	if err != nil {
+		for _, each := range undo { // A save may follow, and must have nothing of the passes that did finish.
+			each()
+		}
 		return err
 	}
 	event.Loss, err = l.team.sum(own / float64(l.team.size))

@@ -19,6 +19,7 @@
 // An update takes the next Batch × Accum × replicas rows. Each pass is weighted
 // by the targets that it counts, and dropout depends on a row's place in the
 // update, so every way to cut the same rows gives the same update within rounding.
+// The exception is nn.BatchNorm, which normalizes each pass by its own rows.
 //
 // # Stopping and resuming
 //

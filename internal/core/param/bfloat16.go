@@ -8,7 +8,7 @@ import "github.com/gradus-ml/gradus/internal/core/array"
 
 // TakesBFloat16 reports whether [Param.FillBFloat16] may be called.
 func (p *Param) TakesBFloat16() bool {
-	return p.dtype == array.Float32 && len(p.shape) == 2 && p.keeper == nil && (p.optimizer == nil || p.frozen)
+	return p.dtype == array.Float32 && len(p.shape) == 2 && !p.buffer && p.keeper == nil && (p.optimizer == nil || p.frozen)
 }
 
 // FillBFloat16 gives it the values that write leaves in its argument. If that fails, it is unchanged.

@@ -49,10 +49,12 @@ type Param struct {
 	initializer Initializer
 	frozen      bool
 	base        bool   // see [Param.Base]
+	buffer      bool   // see [NewBuffer]
 	narrow      bool   // see [Param.ExpectBFloat16]
 	leader      *Param // see [Param.Follow]
 
 	version   atomic.Uint64 // 0 until it has values
+	revisions atomic.Uint64
 	slots     []array.Buffer
 	moving    sync.Mutex // held to allocate or move a slot, which tapes that share the parameter may do at once
 	origin    Origin
@@ -133,7 +135,7 @@ func (p *Param) Frozen() bool { return p.frozen || p.leader != nil && p.leader.f
 func (p *Param) Follow(leader *Param) { p.leader = leader }
 
 // Trainable reports whether backward computes a gradient for it.
-func (p *Param) Trainable() bool { return !p.frozen && p.dtype.IsFloat() }
+func (p *Param) Trainable() bool { return !p.frozen && !p.buffer && p.dtype.IsFloat() }
 
 // SetFrozen stops or restarts training it. Freezing drops its gradient.
 func (p *Param) SetFrozen(frozen bool) {

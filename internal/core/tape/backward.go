@@ -10,6 +10,7 @@ import (
 
 // backward sends a gradient of 1 from loss back through the recorded calls, and returns the loss.
 func (t *Tape) backward(loss *Var) float64 {
+	t.reversing = true
 	seed := t.begin("Backward", loss)
 	value := seed.Result(loss.dtype, 1)
 	seed.on.Copy(backend.Contiguous(value), backend.Contiguous(seed.In(0)))

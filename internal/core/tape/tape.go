@@ -41,6 +41,8 @@ type Options struct {
 	Seed      uint64
 	Recompute bool
 	Observer  Observer
+	// KeepBuffers makes [Call.Blend] do nothing.
+	KeepBuffers bool
 	// Poison fills the CPU's buffers with NaN as they are borrowed and given back, so that
 	// tests see an element that is left unwritten or read too late.
 	Poison bool
@@ -66,6 +68,7 @@ type pass struct {
 	ctx       context.Context // nil between passes
 	training  bool
 	recording bool
+	reversing bool   // backward has begun
 	shared    bool   // goroutines have met in it
 	site      uint64 // random operations so far
 
@@ -84,6 +87,7 @@ type pass struct {
 
 	weights Weights // all that were used, frozen ones too
 	lengths []length
+	blends  []blend
 
 	results []array.Buffer // see [Call.Result]
 	checks  []func()
@@ -230,6 +234,10 @@ func (t *Tape) end(failure error) error {
 		t.free(result)
 	}
 	clear(t.results)
+	var undo []func()
+	if failure == nil { // before the keeper shares the buffers with other replicas
+		undo, failure = t.blendBuffers()
+	}
 	if t.keeper != nil {
 		if err := t.keeper.EndPass(failure); failure == nil {
 			failure = err
@@ -239,6 +247,9 @@ func (t *Tape) end(failure error) error {
 		t.settleGradients(failure == nil)
 	}
 	if failure != nil {
+		for _, each := range slices.Backward(undo) {
+			each()
+		}
 		for _, l := range t.lengths {
 			*l.now = min(*l.now, l.before)
 		}

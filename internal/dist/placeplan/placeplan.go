@@ -51,6 +51,8 @@ type Plan struct {
 	// It stays in its parameters, but for those of it that are on disk.
 	Base, BaseOnDisk []*param.Param
 	baseBlocks       []*param.Param // those that may go there
+	// Buffers are in no bucket either, and stay whole in memory.
+	Buffers []*param.Param
 
 	Shards                                       int // the size of a shard group
 	ShardedValues, ShardedGradient, ShardedState bool
@@ -105,6 +107,10 @@ func (p *Plan) fillBuckets(module any) error {
 	}
 	byName := map[string]*Bucket{"": p.Root}
 	for _, named := range tree.Params {
+		if named.Param.IsBuffer() {
+			p.Buffers = append(p.Buffers, named.Param)
+			continue
+		}
 		switch named.Param.DType() {
 		case array.Int32:
 			continue
@@ -164,8 +170,8 @@ func (p *Plan) fit(options Options) error {
 	}
 	// An adapter may take less memory than moving it to disk would.
 	small := len(p.Base) > 0 && p.Resident <= updateStaging+2*int64(min(len(p.Blocks), 2))*largestBlock
-	for _, base := range p.Base {
-		p.Resident += base.Bytes()
+	for _, whole := range slices.Concat(p.Base, p.Buffers) {
+		p.Resident += whole.Bytes()
 	}
 	p.Resident += options.Activations
 	// A sharded or spilled slot needs room for two whole blocks: the one in use, and the next or the previous.
