@@ -142,7 +142,11 @@ var operations = map[string]function{
 }
 
 func TestOperationsMatchPyTorch(t *testing.T) {
-	file, tested := fixture.Load(t, "testdata/operations.safetensors"), map[string]bool{}
+	matchFixture(t, "testdata/operations.safetensors", operations)
+}
+
+func matchFixture(t *testing.T, path string, operations map[string]function) {
+	file, tested := fixture.Load(t, path), map[string]bool{}
 	for _, key := range file.Names("") {
 		name, isOutput := strings.CutSuffix(key, "/out")
 		if !isOutput {

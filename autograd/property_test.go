@@ -249,7 +249,9 @@ var generators = map[string]generator{
 	},
 }
 
-func TestGradientsMatchFiniteDifferences(t *testing.T) {
+func TestGradientsMatchFiniteDifferences(t *testing.T) { matchDifferences(t, generators) }
+
+func matchDifferences(t *testing.T, generators map[string]generator) {
 	for _, name := range slices.Sorted(maps.Keys(generators)) {
 		t.Run(name, func(t *testing.T) {
 			proptest.Check(t, func(t *rapid.T) {

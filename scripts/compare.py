@@ -147,6 +147,10 @@ WORKLOADS = {
         Run("{bin}/llama -steps 70 -json", field("step_ms")),
         both_modes(Run(f"{PYTHON} examples/llama/reference.py time --steps 60 --warmup 10", field("step_ms"))),
     ),
+    "resnet": Workload(
+        Run("{bin}/resnet -batch 16 -size 128 -steps 9 -precision {precision} -json", field("step_ms")),
+        both_modes(peer("resnet --batch 16 --size 128 --channels-last")) | {"NCHW": peer("resnet --batch 16 --size 128")},
+    ),
     "gru-large": gru(64, 128, 512, 5),
     "gru-small": gru(16, 128, 128, 30),
     "sparse-0.1": sparse(0.1, 1),
@@ -241,7 +245,8 @@ def main() -> None:
         parser.error(f"--ours takes {', '.join(VARIANTS)}")
     with tempfile.TemporaryDirectory() as binaries:
         if not args.bin:
-            subprocess.run(["go", "build", "-o", binaries + os.sep, "./cmd/...", "./examples/llama"], cwd=ROOT, check=True,
+            programs = ["./cmd/...", "./examples/llama", "./examples/resnet"]
+            subprocess.run(["go", "build", "-o", binaries + os.sep, *programs], cwd=ROOT, check=True,
                            env=os.environ | {"CGO_ENABLED": "0"})
         print(processor(), flush=True)
         for name in args.workloads:

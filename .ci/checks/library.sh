@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The code in README.md and docs/library.md works in a module outside the checkout, PyTorch reads what it saves,
-# and the examples run.
+# and the examples run. The real ResNet-18 gives PyTorch's logits and gradients, and learns.
 set -euo pipefail
 export CGO_ENABLED=0
 root=$PWD
@@ -94,3 +94,8 @@ go build -o "$WORK/examples/" ./examples/...
 "$WORK/examples/llama" -steps 15
 "$WORK/examples/llama" -steps 2 -warmup 1 -json | grep '^{"step_ms":[0-9.]*}$'
 "$PY" examples/llama/reference.py time --steps 2 --warmup 1 | grep '^{"step_ms": [0-9.]*}$'
+
+"$PY" examples/resnet/reference.py "$WORK"
+go test ./examples/resnet -count=1 -v -run PyTorch -reference "$WORK"
+"$WORK/examples/resnet" -weights "$WORK/model.safetensors" -size 64 -steps 20 | tee "$WORK/output"
+grep -Eq '^(5[6-9]|6[0-4]) of 64 new images are right' "$WORK/output"
