@@ -149,7 +149,8 @@ WORKLOADS = {
     ),
     "resnet": Workload(
         Run("{bin}/resnet -batch 16 -size 128 -steps 9 -precision {precision} -json", field("step_ms")),
-        both_modes(peer("resnet --batch 16 --size 128 --channels-last")) | {"NCHW": peer("resnet --batch 16 --size 128")},
+        both_modes(peer("resnet --batch 16 --size 128 --channels-last"))
+        | {"NCHW": peer("resnet --batch 16 --size 128")},
     ),
     "gru-large": gru(64, 128, 512, 5),
     "gru-small": gru(16, 128, 128, 30),

@@ -73,7 +73,8 @@ case("BatchNorm/short", batch_norm, r(3, 2, 2), r(2))
 case("BatchNorm/images", batch_norm, r(2, 3, 3, 4), r(3), r(3))
 case("BatchNorm/volume", batch_norm, r(1, 2, 2, 2, 3))
 case("BatchNorm/constant", batch_norm, torch.full((3, 1, 9), 0.7), r(1), r(1))
-case("BatchNorm/offset", lambda x, *rest: batch_norm(x - 2.0**14, *rest), 2.0**14 + torch.randint(9, (3, 2, 11)) / 2, r(2))
+case("BatchNorm/offset", lambda x, *rest: batch_norm(x - 2.0**14, *rest),
+     2.0**14 + torch.randint(9, (3, 2, 11)) / 2, r(2))
 case("BatchNorm/nan", batch_norm, spoiled(NAN, 2, 2, 8), r(2), r(2))
 
 save_file({name: x.contiguous().clone() for name, x in tensors.items()}, Path(__file__).parent / "vision.safetensors")

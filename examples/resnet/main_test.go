@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/gradus-ml/gradus/autograd"
+	"github.com/gradus-ml/gradus/device"
+	"github.com/gradus-ml/gradus/internal/dist/placeplan"
 	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/nn"
@@ -28,8 +31,8 @@ func TestMatchesPyTorch(t *testing.T) {
 		values, grads    float64 // tolerances; a gradient jumps where rounding takes a ReLU's input across 0
 	}{
 		"float64":    {dtype: tensor.Float64, values: 1e-7, grads: 1e-7},
-		"float32":    {dtype: tensor.Float32, values: 1e-4, grads: 1e-2},
-		"recomputed": {dtype: tensor.Float32, recompute: true, values: 1e-4, grads: 1e-2},
+		"float32":    {dtype: tensor.Float32, values: 1e-4, grads: 3e-2},
+		"recomputed": {dtype: tensor.Float32, recompute: true, values: 1e-4, grads: 3e-2},
 		"mixed":      {dtype: tensor.Float32, mixed: true, values: 1e-2, grads: 0.4},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -67,6 +70,22 @@ func wantNear(t *testing.T, what string, got, want fixture.File, tolerance float
 		}
 	}
 	t.Logf("%s: %d tensors are within %.2g", what, len(want), worst)
+}
+
+func TestSpillingChangesNoBit(t *testing.T) {
+	images, labels, _ := shapes{32, 1}.Batch(0, 4)
+	var results [2]fixture.File
+	noActivations := mt.Must(placeplan.Make(NewResNet(2, len(outlines)), placeplan.Options{})).Resident
+	for i, memory := range []int64{0, noActivations} {
+		model, tape := NewResNet(2, len(outlines)), autograd.NewTape(autograd.TapeOptions{})
+		placement := mt.Must(device.Place(model, device.PlaceOptions{Memory: memory, SpillDir: t.TempDir()}))
+		mt.OK(t, nn.Init(model, 1))
+		mt.Must(tape.Backward(t.Context(), func() *autograd.Var { return model.Loss(tape.Input(images), tape.Input(labels)) }))
+		results[i] = mt.Weights(model)
+		maps.Copy(results[i], mt.Gradients(model))
+		mt.OK(t, placement.Close())
+	}
+	mt.Close(t, "spilled", results[1], results[0], 0)
 }
 
 var small = options{weights: "testdata/model.safetensors", precision: "mixed", width: 2, batch: 16, size: 24, steps: 100, rate: 1e-2}

@@ -68,7 +68,8 @@ def main() -> None:
     F.cross_entropy(results["logits"], labels).backward()
     results |= {f"grad/{name}": p.grad for name, p in model.named_parameters()}
     results |= {f"after/{name}": buffer for name, buffer in model.named_buffers()}
-    save_file({name: x.detach().float() for name, x in results.items()} | {"labels": labels}, folder / "results.safetensors")
+    results = {name: x.detach().float() for name, x in results.items()}
+    save_file(results | {"labels": labels}, folder / "results.safetensors")
 
 
 if __name__ == "__main__":
