@@ -40,6 +40,41 @@ func BenchmarkViews(b *testing.B) {
 	}
 }
 
+// BenchmarkCurves times forward and backward on a million values. "nothing" is the share of the loss.
+func BenchmarkCurves(b *testing.B) {
+	p := autograd.ParamOf(tabulate([]int{1 << 20}, func(i int) float32 { return float32(i*7919%10007+1) / 1000 }))
+	for _, c := range []struct {
+		name string
+		f    func(*Var) *Var
+	}{
+		{"nothing", func(x *Var) *Var { return x }},
+		{"Sin", (*Var).Sin},
+		{"Cos", (*Var).Cos},
+		{"Pow3", func(x *Var) *Var { return x.Pow(3) }},
+		{"Pow-0.5", func(x *Var) *Var { return x.Pow(-0.5) }},
+		{"Pow1.7", func(x *Var) *Var { return x.Pow(1.7) }},
+		{"Clamp", func(x *Var) *Var { return x.Clamp(3, 7) }},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			benchmarkPass(b, func(t *autograd.Tape) *Var { return c.f(t.Use(p).Scale(1)).Sum() })
+		})
+	}
+}
+
+// BenchmarkAttentionBias times causal attention with no bias, a fixed one, and one that is learned.
+func BenchmarkAttentionBias(b *testing.B) {
+	params := paramsOf(normal(1, 8, 256, 3*8*64), normal(2, 8, 256, 256))
+	for _, name := range []string{"none", "fixed", "learned"} {
+		b.Run(name, func(b *testing.B) {
+			benchmarkPass(b, func(t *autograd.Tape) *Var {
+				x := use(t, params)
+				mask := map[string]*Var{"fixed": x[1].Detach(), "learned": x[1]}[name]
+				return x[0].SelfAttention(8, autograd.AttentionOptions{Causal: true, Mask: mask}).Sum()
+			})
+		})
+	}
+}
+
 func BenchmarkLlamaLikeStep(b *testing.B) {
 	m, ids := newLlamaLike(128), labels(16, 12, 64)
 	benchmarkPass(b, func(t *autograd.Tape) *Var { return m.loss(t.Input(ids)) })

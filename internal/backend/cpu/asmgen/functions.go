@@ -62,14 +62,20 @@ func exp(x vec.Vec) vec.Vec {
 	return y.Mul(biased.Sub(held).Add(k.Const(1)))
 }
 
-// log returns ln x, as n·ln 2 + 2·artanh((m−1)/(m+1)), where x = m·2ⁿ and √½ ≤ m < √2.
-func log(x vec.Vec) vec.Vec {
+// splitFloat returns a finite x above 0 as m·2ⁿ, where √½ ≤ m < √2.
+func splitFloat(x vec.Vec) (m, n vec.Vec) {
 	k := x.Kernel()
 	rootHalf := math.Float32bits(math.Sqrt2 / 2)
 	denormal := x.Less(k.Const(0x1p-126))
 	bits := denormal.Choose(x.Mul(k.Const(0x1p23)), x).IntAdd(k.Bits(math.Float32bits(1) - rootHalf))
-	n := bits.ShiftRight(23).IntToFloat().Sub(denormal.Choose(k.Const(127+23), k.Const(127)))
-	m := bits.And(k.Bits(1<<23 - 1)).IntAdd(k.Bits(rootHalf))
+	n = bits.ShiftRight(23).IntToFloat().Sub(denormal.Choose(k.Const(127+23), k.Const(127)))
+	return bits.And(k.Bits(1<<23 - 1)).IntAdd(k.Bits(rootHalf)), n
+}
+
+// log returns ln x, as n·ln 2 + 2·artanh((m−1)/(m+1)), where x = m·2ⁿ.
+func log(x vec.Vec) vec.Vec {
+	k := x.Kernel()
+	m, n := splitFloat(x)
 	s := m.Sub(k.Const(1)).Div(m.Add(k.Const(1)))
 	y := s.Mul(polynomial(s.Mul(s), 2, 2.0/3, 2.0/5, 2.0/7, 2.0/9))
 	y = n.MulAdd(k.Const(ln2High), n.MulAdd(k.Const(ln2Low), y))

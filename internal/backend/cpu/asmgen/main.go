@@ -42,6 +42,7 @@ func simdKernels(t *vec.Target) {
 	productKernels(t)
 	rotaryKernels(t)
 	swiGLUKernels(t)
+	curveKernels(t)
 }
 
 func main() {

@@ -69,7 +69,31 @@ DATA constants<>+252(SB)/4, $0xc2b2ae35
 DATA constants<>+256(SB)/4, $0x00000008
 DATA constants<>+260(SB)/4, $0x3f333333
 DATA constants<>+264(SB)/4, $0x3a83126f
-GLOBL constants<>(SB), RODATA|NOPTR, $268
+DATA constants<>+268(SB)/4, $0x3f22f983
+DATA constants<>+272(SB)/4, $0x4b400000
+DATA constants<>+276(SB)/4, $0x3fc90fdb
+DATA constants<>+280(SB)/4, $0xb33bbd2e
+DATA constants<>+284(SB)/4, $0xa6f72ced
+DATA constants<>+288(SB)/4, $0x3638ef1d
+DATA constants<>+292(SB)/4, $0xb9500d01
+DATA constants<>+296(SB)/4, $0x3c088889
+DATA constants<>+300(SB)/4, $0xbe2aaaab
+DATA constants<>+304(SB)/4, $0xb493f27e
+DATA constants<>+308(SB)/4, $0x37d00d01
+DATA constants<>+312(SB)/4, $0xbab60b61
+DATA constants<>+316(SB)/4, $0x3d2aaaab
+DATA constants<>+320(SB)/4, $0x49800000
+DATA constants<>+324(SB)/4, $0x38ba2e8c
+DATA constants<>+328(SB)/4, $0x39e38e39
+DATA constants<>+332(SB)/4, $0x3b124925
+DATA constants<>+336(SB)/4, $0x3c4ccccd
+DATA constants<>+340(SB)/4, $0x3daaaaab
+DATA constants<>+344(SB)/4, $0x42dc0000
+DATA constants<>+348(SB)/4, $0xc2dc0000
+DATA constants<>+352(SB)/4, $0x39500d01
+DATA constants<>+356(SB)/4, $0x3ab60b61
+DATA constants<>+360(SB)/4, $0x3e2aaaab
+GLOBL constants<>(SB), RODATA|NOPTR, $364
 
 // func applyExpAVX2(y []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
@@ -11089,6 +11113,1039 @@ skip1:
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y1, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (CX)(R8*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func sineAVX2(y []float32, x []float32, quarters int) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·sineAVX2(SB), NOSPLIT, $0-60
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         quarters+48(FP), DX
+	VMOVQ        DX, X0
+	VPBROADCASTD X0, Y0
+	VXORPS       Y1, Y1, Y1
+	MOVQ         y_len+8(FP), DX
+	MOVQ         $+0, BX
+	MOVQ         DX, SI
+	ANDQ         $-16, SI
+	CMPQ         BX, SI
+	JGE          skip1
+
+loop2:
+	VMOVUPS      (CX)(BX*4), Y2
+	VMOVUPS      32(CX)(BX*4), Y3
+	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+268(SB), Y5
+	VBROADCASTSS constants<>+272(SB), Y6
+	VBROADCASTSS constants<>+272(SB), Y7
+	VFMADD231PS  Y4, Y2, Y6
+	VFMADD231PS  Y5, Y3, Y7
+	VBROADCASTSS constants<>+272(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
+	VSUBPS       Y4, Y6, Y4
+	VSUBPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+276(SB), Y8
+	VBROADCASTSS constants<>+276(SB), Y9
+	VMOVAPS      Y2, Y10
+	VMOVAPS      Y3, Y11
+	VFNMADD231PS Y8, Y4, Y10
+	VFNMADD231PS Y9, Y5, Y11
+	VBROADCASTSS constants<>+280(SB), Y8
+	VBROADCASTSS constants<>+280(SB), Y9
+	VFNMADD231PS Y8, Y4, Y10
+	VFNMADD231PS Y9, Y5, Y11
+	VBROADCASTSS constants<>+284(SB), Y8
+	VBROADCASTSS constants<>+284(SB), Y9
+	VFNMADD231PS Y8, Y4, Y10
+	VFNMADD231PS Y9, Y5, Y11
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VCMPPS       $0x00, Y8, Y4, Y4
+	VCMPPS       $0x00, Y9, Y5, Y5
+	VBLENDVPS    Y4, Y2, Y10, Y2
+	VBLENDVPS    Y5, Y3, Y11, Y3
+	VMULPS       Y2, Y2, Y4
+	VMULPS       Y3, Y3, Y5
+	VBROADCASTSS constants<>+288(SB), Y8
+	VBROADCASTSS constants<>+288(SB), Y9
+	VBROADCASTSS constants<>+292(SB), Y10
+	VBROADCASTSS constants<>+292(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+296(SB), Y8
+	VBROADCASTSS constants<>+296(SB), Y9
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y11, Y9
+	VBROADCASTSS constants<>+300(SB), Y10
+	VBROADCASTSS constants<>+300(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+44(SB), Y9
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y11, Y9
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VBROADCASTSS constants<>+304(SB), Y8
+	VBROADCASTSS constants<>+304(SB), Y9
+	VBROADCASTSS constants<>+308(SB), Y10
+	VBROADCASTSS constants<>+308(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+312(SB), Y8
+	VBROADCASTSS constants<>+312(SB), Y9
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y11, Y9
+	VBROADCASTSS constants<>+316(SB), Y10
+	VBROADCASTSS constants<>+316(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+176(SB), Y8
+	VBROADCASTSS constants<>+176(SB), Y9
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y11, Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VPADDD       Y0, Y6, Y4
+	VPADDD       Y0, Y7, Y5
+	VPSLLD       $0x1f, Y4, Y6
+	VPSLLD       $0x1f, Y5, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VPCMPGTD     Y6, Y8, Y6
+	VPCMPGTD     Y7, Y9, Y7
+	VBLENDVPS    Y6, Y10, Y2, Y2
+	VBLENDVPS    Y7, Y11, Y3, Y3
+	VPSRLD       $0x01, Y4, Y4
+	VPSRLD       $0x01, Y5, Y5
+	VPSLLD       $0x1f, Y4, Y4
+	VPSLLD       $0x1f, Y5, Y5
+	VXORPS       Y4, Y2, Y2
+	VXORPS       Y5, Y3, Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+148(SB), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBLENDVPS    Y5, Y6, Y1, Y1
+	VBLENDVPS    Y5, Y4, Y2, Y2
+	VMOVUPS      Y2, (AX)(BX*4)
+	VMOVUPS      32(CX)(BX*4), Y2
+	VBROADCASTSS constants<>+320(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
+	VANDPS       Y5, Y2, Y5
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VBLENDVPS    Y4, Y5, Y1, Y1
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VMOVUPS      Y2, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+268(SB), Y3
+	VBROADCASTSS constants<>+272(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+272(SB), Y3
+	VSUBPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+276(SB), Y5
+	VMOVAPS      Y2, Y6
+	VFNMADD231PS Y5, Y3, Y6
+	VBROADCASTSS constants<>+280(SB), Y5
+	VFNMADD231PS Y5, Y3, Y6
+	VBROADCASTSS constants<>+284(SB), Y5
+	VFNMADD231PS Y5, Y3, Y6
+	VXORPS       Y5, Y5, Y5
+	VCMPPS       $0x00, Y5, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y6, Y2
+	VMULPS       Y2, Y2, Y3
+	VBROADCASTSS constants<>+288(SB), Y5
+	VBROADCASTSS constants<>+292(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+296(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VBROADCASTSS constants<>+300(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+44(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VMULPS       Y5, Y2, Y2
+	VBROADCASTSS constants<>+304(SB), Y5
+	VBROADCASTSS constants<>+308(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+312(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VBROADCASTSS constants<>+316(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+176(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VPADDD       Y0, Y4, Y3
+	VPSLLD       $0x1f, Y3, Y4
+	VXORPS       Y5, Y5, Y5
+	VPCMPGTD     Y4, Y5, Y4
+	VBLENDVPS    Y4, Y6, Y2, Y2
+	VPSRLD       $0x01, Y3, Y3
+	VPSLLD       $0x1f, Y3, Y3
+	VXORPS       Y3, Y2, Y2
+	VMOVUPS      (CX)(BX*4), Y3
+	VBROADCASTSS constants<>+320(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
+	VANDPS       Y5, Y3, Y5
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VBLENDVPS    Y4, Y5, Y1, Y1
+	VBLENDVPS    Y4, Y3, Y2, Y2
+	VMOVUPS      Y2, (AX)(BX*4)
+	ADDQ         $+8, BX
+	CMPQ         BX, SI
+	JLT          loop4
+
+skip3:
+	CMPQ         BX, DX
+	JGE          skip5
+	SUBQ         BX, DX
+	VMOVUPS      constants<>+52(SB), Y2
+	VMOVQ        DX, X3
+	VPBROADCASTD X3, Y3
+	VPCMPGTD     Y2, Y3, Y2
+	VMASKMOVPS   (CX)(BX*4), Y2, Y3
+	VBROADCASTSS constants<>+268(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
+	VFMADD231PS  Y4, Y3, Y5
+	VBROADCASTSS constants<>+272(SB), Y4
+	VSUBPS       Y4, Y5, Y4
+	VBROADCASTSS constants<>+276(SB), Y6
+	VMOVAPS      Y3, Y7
+	VFNMADD231PS Y6, Y4, Y7
+	VBROADCASTSS constants<>+280(SB), Y6
+	VFNMADD231PS Y6, Y4, Y7
+	VBROADCASTSS constants<>+284(SB), Y6
+	VFNMADD231PS Y6, Y4, Y7
+	VXORPS       Y6, Y6, Y6
+	VCMPPS       $0x00, Y6, Y4, Y4
+	VBLENDVPS    Y4, Y3, Y7, Y3
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS constants<>+288(SB), Y6
+	VBROADCASTSS constants<>+292(SB), Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VBROADCASTSS constants<>+296(SB), Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VBROADCASTSS constants<>+300(SB), Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VMULPS       Y6, Y3, Y3
+	VBROADCASTSS constants<>+304(SB), Y6
+	VBROADCASTSS constants<>+308(SB), Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VBROADCASTSS constants<>+312(SB), Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VBROADCASTSS constants<>+316(SB), Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VBROADCASTSS constants<>+176(SB), Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VPADDD       Y0, Y5, Y0
+	VPSLLD       $0x1f, Y0, Y4
+	VXORPS       Y5, Y5, Y5
+	VPCMPGTD     Y4, Y5, Y4
+	VBLENDVPS    Y4, Y7, Y3, Y3
+	VPSRLD       $0x01, Y0, Y0
+	VPSLLD       $0x1f, Y0, Y0
+	VXORPS       Y0, Y3, Y0
+	VMASKMOVPS   (CX)(BX*4), Y2, Y3
+	VBROADCASTSS constants<>+320(SB), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
+	VANDPS       Y5, Y3, Y5
+	VCMPPS       $0x11, Y5, Y4, Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VBLENDVPS    Y4, Y5, Y1, Y1
+	VBLENDVPS    Y4, Y3, Y0, Y0
+	VMASKMOVPS   Y0, Y2, (AX)(BX*4)
+
+skip5:
+	VPERM2F128 $0x01, Y1, Y1, Y0
+	VADDPS     Y0, Y1, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, ret+56(FP)
+	VZEROUPPER
+	RET
+
+// func powerAVX2(y []float32, x []float32, exponent float32, ofMinusOne float32, scale float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·powerAVX2(SB), NOSPLIT, $0-60
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_len+8(FP), DX
+	MOVQ $+0, BX
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip1
+
+loop2:
+	VMOVUPS      (CX)(BX*4), Y0
+	VMOVUPS      32(CX)(BX*4), Y1
+	VBROADCASTSS constants<>+148(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y3
+	VANDPS       Y2, Y0, Y0
+	VANDPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+84(SB), Y3
+	VCMPPS       $0x11, Y2, Y0, Y2
+	VCMPPS       $0x11, Y3, Y1, Y3
+	VBROADCASTSS constants<>+88(SB), Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VMULPS       Y4, Y0, Y4
+	VMULPS       Y5, Y1, Y5
+	VBLENDVPS    Y2, Y4, Y0, Y0
+	VBLENDVPS    Y3, Y5, Y1, Y1
+	VBROADCASTSS constants<>+92(SB), Y4
+	VBROADCASTSS constants<>+92(SB), Y5
+	VPADDD       Y4, Y0, Y0
+	VPADDD       Y5, Y1, Y1
+	VPSRLD       $0x17, Y0, Y4
+	VPSRLD       $0x17, Y1, Y5
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS constants<>+96(SB), Y6
+	VBROADCASTSS constants<>+96(SB), Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VBROADCASTSS constants<>+100(SB), Y9
+	VBLENDVPS    Y2, Y6, Y8, Y2
+	VBLENDVPS    Y3, Y7, Y9, Y3
+	VSUBPS       Y2, Y4, Y2
+	VSUBPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+104(SB), Y5
+	VANDPS       Y4, Y0, Y0
+	VANDPS       Y5, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+108(SB), Y5
+	VPADDD       Y4, Y0, Y0
+	VPADDD       Y5, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+44(SB), Y5
+	VSUBPS       Y4, Y0, Y0
+	VSUBPS       Y5, Y1, Y1
+	VBROADCASTSS constants<>+128(SB), Y4
+	VBROADCASTSS constants<>+128(SB), Y5
+	VBROADCASTSS constants<>+128(SB), Y6
+	VBROADCASTSS constants<>+128(SB), Y7
+	VADDPS       Y6, Y0, Y6
+	VADDPS       Y7, Y1, Y7
+	VDIVPS       Y6, Y4, Y4
+	VDIVPS       Y7, Y5, Y5
+	VMULPS       Y4, Y0, Y6
+	VMULPS       Y5, Y1, Y7
+	VSUBPS       Y6, Y0, Y8
+	VSUBPS       Y7, Y1, Y9
+	VBROADCASTSS constants<>+144(SB), Y10
+	VBROADCASTSS constants<>+144(SB), Y11
+	VMULPS       Y10, Y0, Y0
+	VMULPS       Y11, Y1, Y1
+	VFNMADD231PS Y0, Y6, Y8
+	VFNMADD231PS Y1, Y7, Y9
+	VMULPS       Y4, Y8, Y0
+	VMULPS       Y5, Y9, Y1
+	VMULPS       Y6, Y6, Y4
+	VMULPS       Y7, Y7, Y5
+	VBROADCASTSS constants<>+324(SB), Y8
+	VBROADCASTSS constants<>+324(SB), Y9
+	VBROADCASTSS constants<>+328(SB), Y10
+	VBROADCASTSS constants<>+328(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+332(SB), Y8
+	VBROADCASTSS constants<>+332(SB), Y9
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y11, Y9
+	VBROADCASTSS constants<>+336(SB), Y10
+	VBROADCASTSS constants<>+336(SB), Y11
+	VFMADD231PS  Y4, Y8, Y10
+	VFMADD231PS  Y5, Y9, Y11
+	VBROADCASTSS constants<>+340(SB), Y8
+	VBROADCASTSS constants<>+340(SB), Y9
+	VFMADD231PS  Y4, Y10, Y8
+	VFMADD231PS  Y5, Y11, Y9
+	VMULPS       Y6, Y8, Y8
+	VMULPS       Y7, Y9, Y9
+	VBROADCASTSS constants<>+20(SB), Y10
+	VBROADCASTSS constants<>+20(SB), Y11
+	VBROADCASTSS constants<>+240(SB), Y12
+	VBROADCASTSS constants<>+240(SB), Y13
+	VFMADD231PS  Y12, Y0, Y8
+	VFMADD231PS  Y13, Y1, Y9
+	VFMADD231PS  Y4, Y8, Y0
+	VFMADD231PS  Y5, Y9, Y1
+	VFMADD231PS  Y10, Y2, Y0
+	VFMADD231PS  Y11, Y3, Y1
+	VBROADCASTSS constants<>+16(SB), Y4
+	VBROADCASTSS constants<>+16(SB), Y5
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VADDPS       Y6, Y2, Y4
+	VADDPS       Y7, Y3, Y5
+	VSUBPS       Y2, Y4, Y2
+	VSUBPS       Y3, Y5, Y3
+	VSUBPS       Y2, Y6, Y2
+	VSUBPS       Y3, Y7, Y3
+	VADDPS       Y2, Y0, Y0
+	VADDPS       Y3, Y1, Y1
+	VADDPS       Y0, Y4, Y2
+	VADDPS       Y1, Y5, Y3
+	VSUBPS       Y4, Y2, Y4
+	VSUBPS       Y5, Y3, Y5
+	VSUBPS       Y4, Y0, Y0
+	VSUBPS       Y5, Y1, Y1
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x11, Y6, Y4, Y4
+	VCMPPS       $0x11, Y7, Y5, Y5
+	VBROADCASTSS ofMinusOne+52(FP), Y6
+	VBROADCASTSS ofMinusOne+52(FP), Y7
+	VBROADCASTSS constants<>+148(SB), Y8
+	VBROADCASTSS constants<>+148(SB), Y9
+	VANDPS       Y8, Y6, Y6
+	VANDPS       Y9, Y7, Y7
+	VMULPS       Y6, Y2, Y6
+	VMULPS       Y7, Y3, Y7
+	VBLENDVPS    Y4, Y6, Y2, Y2
+	VBLENDVPS    Y5, Y7, Y3, Y3
+	VMOVUPS      (CX)(BX*4), Y4
+	VMOVUPS      32(CX)(BX*4), Y5
+	VBROADCASTSS constants<>+148(SB), Y6
+	VBROADCASTSS constants<>+148(SB), Y7
+	VANDPS       Y6, Y4, Y4
+	VANDPS       Y7, Y5, Y5
+	VBROADCASTSS constants<>+132(SB), Y6
+	VBROADCASTSS constants<>+132(SB), Y7
+	VCMPPS       $0x11, Y6, Y4, Y6
+	VCMPPS       $0x11, Y7, Y5, Y7
+	VBLENDVPS    Y6, Y2, Y4, Y2
+	VBLENDVPS    Y7, Y3, Y5, Y3
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VCMPPS       $0x00, Y6, Y4, Y4
+	VCMPPS       $0x00, Y7, Y5, Y5
+	VBROADCASTSS constants<>+140(SB), Y6
+	VBROADCASTSS constants<>+140(SB), Y7
+	VBLENDVPS    Y4, Y6, Y2, Y2
+	VBLENDVPS    Y5, Y7, Y3, Y3
+	VBROADCASTSS exponent+48(FP), Y4
+	VBROADCASTSS exponent+48(FP), Y5
+	VMULPS       Y4, Y2, Y6
+	VMULPS       Y5, Y3, Y7
+	VBROADCASTSS constants<>+164(SB), Y8
+	VBROADCASTSS constants<>+164(SB), Y9
+	VXORPS       Y8, Y6, Y8
+	VXORPS       Y9, Y7, Y9
+	VFMADD231PS  Y4, Y2, Y8
+	VFMADD231PS  Y5, Y3, Y9
+	VFMADD231PS  Y4, Y0, Y8
+	VFMADD231PS  Y5, Y1, Y9
+	VBROADCASTSS constants<>+148(SB), Y0
+	VBROADCASTSS constants<>+148(SB), Y1
+	VANDPS       Y0, Y6, Y0
+	VANDPS       Y1, Y7, Y1
+	VBROADCASTSS constants<>+344(SB), Y2
+	VBROADCASTSS constants<>+344(SB), Y3
+	VCMPPS       $0x11, Y2, Y0, Y0
+	VCMPPS       $0x11, Y3, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBLENDVPS    Y0, Y8, Y2, Y0
+	VBLENDVPS    Y1, Y9, Y3, Y1
+	VBROADCASTSS constants<>+348(SB), Y2
+	VBROADCASTSS constants<>+348(SB), Y3
+	VMAXPS       Y6, Y2, Y2
+	VMAXPS       Y7, Y3, Y3
+	VBROADCASTSS constants<>+344(SB), Y4
+	VBROADCASTSS constants<>+344(SB), Y5
+	VMINPS       Y2, Y4, Y2
+	VMINPS       Y3, Y5, Y3
+	VBROADCASTSS constants<>+12(SB), Y4
+	VBROADCASTSS constants<>+12(SB), Y5
+	VBROADCASTSS constants<>+8(SB), Y6
+	VBROADCASTSS constants<>+8(SB), Y7
+	VFMADD231PS  Y4, Y2, Y6
+	VFMADD231PS  Y5, Y3, Y7
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VSUBPS       Y4, Y6, Y4
+	VSUBPS       Y5, Y7, Y5
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+16(SB), Y7
+	VFNMADD231PS Y6, Y4, Y2
+	VFNMADD231PS Y7, Y5, Y3
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+20(SB), Y7
+	VFNMADD231PS Y6, Y4, Y0
+	VFNMADD231PS Y7, Y5, Y1
+	VADDPS       Y0, Y2, Y0
+	VADDPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y3
+	VBROADCASTSS constants<>+356(SB), Y6
+	VBROADCASTSS constants<>+356(SB), Y7
+	VFMADD231PS  Y0, Y2, Y6
+	VFMADD231PS  Y1, Y3, Y7
+	VBROADCASTSS constants<>+296(SB), Y2
+	VBROADCASTSS constants<>+296(SB), Y3
+	VFMADD231PS  Y0, Y6, Y2
+	VFMADD231PS  Y1, Y7, Y3
+	VBROADCASTSS constants<>+316(SB), Y6
+	VBROADCASTSS constants<>+316(SB), Y7
+	VFMADD231PS  Y0, Y2, Y6
+	VFMADD231PS  Y1, Y3, Y7
+	VBROADCASTSS constants<>+360(SB), Y2
+	VBROADCASTSS constants<>+360(SB), Y3
+	VFMADD231PS  Y0, Y6, Y2
+	VFMADD231PS  Y1, Y7, Y3
+	VBROADCASTSS constants<>+144(SB), Y6
+	VBROADCASTSS constants<>+144(SB), Y7
+	VFMADD231PS  Y0, Y2, Y6
+	VFMADD231PS  Y1, Y3, Y7
+	VBROADCASTSS constants<>+44(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y0, Y6, Y2
+	VFMADD231PS  Y1, Y7, Y3
+	VBROADCASTSS constants<>+44(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y7
+	VFMADD231PS  Y0, Y2, Y6
+	VFMADD231PS  Y1, Y3, Y7
+	VBROADCASTSS constants<>+144(SB), Y0
+	VBROADCASTSS constants<>+144(SB), Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD231PS  Y0, Y4, Y2
+	VFMADD231PS  Y1, Y5, Y3
+	VBROADCASTSS constants<>+8(SB), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VSUBPS       Y0, Y2, Y0
+	VSUBPS       Y1, Y3, Y1
+	VSUBPS       Y0, Y4, Y0
+	VSUBPS       Y1, Y5, Y1
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+8(SB), Y5
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y5, Y1, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y2, Y6, Y2
+	VMULPS       Y3, Y7, Y3
+	VPSLLD       $0x17, Y0, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y0, Y2, Y0
+	VMULPS       Y1, Y3, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS ofMinusOne+52(FP), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VORPS        Y2, Y0, Y0
+	VBROADCASTSS scale+56(FP), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMOVUPS      32(CX)(BX*4), Y0
+	VBROADCASTSS ofMinusOne+52(FP), Y2
+	VANDPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+164(SB), Y2
+	VANDPS       Y2, Y0, Y0
+	VORPS        Y0, Y1, Y0
+	VBROADCASTSS scale+56(FP), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, 32(AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-8, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(BX*4), Y0
+	VBROADCASTSS constants<>+148(SB), Y1
+	VANDPS       Y1, Y0, Y0
+	VBROADCASTSS constants<>+84(SB), Y1
+	VCMPPS       $0x11, Y1, Y0, Y1
+	VBROADCASTSS constants<>+88(SB), Y2
+	VMULPS       Y2, Y0, Y2
+	VBLENDVPS    Y1, Y2, Y0, Y0
+	VBROADCASTSS constants<>+92(SB), Y2
+	VPADDD       Y2, Y0, Y0
+	VPSRLD       $0x17, Y0, Y2
+	VCVTDQ2PS    Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VBROADCASTSS constants<>+100(SB), Y4
+	VBLENDVPS    Y1, Y3, Y4, Y1
+	VSUBPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VANDPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+108(SB), Y2
+	VPADDD       Y2, Y0, Y0
+	VBROADCASTSS constants<>+44(SB), Y2
+	VSUBPS       Y2, Y0, Y0
+	VBROADCASTSS constants<>+128(SB), Y2
+	VBROADCASTSS constants<>+128(SB), Y3
+	VADDPS       Y3, Y0, Y3
+	VDIVPS       Y3, Y2, Y2
+	VMULPS       Y2, Y0, Y3
+	VSUBPS       Y3, Y0, Y4
+	VBROADCASTSS constants<>+144(SB), Y5
+	VMULPS       Y5, Y0, Y0
+	VFNMADD231PS Y0, Y3, Y4
+	VMULPS       Y2, Y4, Y0
+	VMULPS       Y3, Y3, Y2
+	VBROADCASTSS constants<>+324(SB), Y4
+	VBROADCASTSS constants<>+328(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+332(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VBROADCASTSS constants<>+336(SB), Y5
+	VFMADD231PS  Y2, Y4, Y5
+	VBROADCASTSS constants<>+340(SB), Y4
+	VFMADD231PS  Y2, Y5, Y4
+	VMULPS       Y3, Y4, Y4
+	VBROADCASTSS constants<>+20(SB), Y5
+	VBROADCASTSS constants<>+240(SB), Y6
+	VFMADD231PS  Y6, Y0, Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y5, Y1, Y0
+	VBROADCASTSS constants<>+16(SB), Y2
+	VMULPS       Y2, Y1, Y1
+	VADDPS       Y3, Y1, Y2
+	VSUBPS       Y1, Y2, Y1
+	VSUBPS       Y1, Y3, Y1
+	VADDPS       Y1, Y0, Y0
+	VADDPS       Y0, Y2, Y1
+	VSUBPS       Y2, Y1, Y2
+	VSUBPS       Y2, Y0, Y0
+	VMOVUPS      (CX)(BX*4), Y2
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBROADCASTSS ofMinusOne+52(FP), Y3
+	VBROADCASTSS constants<>+148(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VMULPS       Y3, Y1, Y3
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VMOVUPS      (CX)(BX*4), Y2
+	VBROADCASTSS constants<>+148(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+132(SB), Y3
+	VCMPPS       $0x11, Y3, Y2, Y3
+	VBLENDVPS    Y3, Y1, Y2, Y1
+	VXORPS       Y3, Y3, Y3
+	VCMPPS       $0x00, Y3, Y2, Y2
+	VBROADCASTSS constants<>+140(SB), Y3
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS exponent+48(FP), Y2
+	VMULPS       Y2, Y1, Y3
+	VBROADCASTSS constants<>+164(SB), Y4
+	VXORPS       Y4, Y3, Y4
+	VFMADD231PS  Y2, Y1, Y4
+	VFMADD231PS  Y2, Y0, Y4
+	VBROADCASTSS constants<>+148(SB), Y0
+	VANDPS       Y0, Y3, Y0
+	VBROADCASTSS constants<>+344(SB), Y1
+	VCMPPS       $0x11, Y1, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VBLENDVPS    Y0, Y4, Y1, Y0
+	VBROADCASTSS constants<>+348(SB), Y1
+	VMAXPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+344(SB), Y2
+	VMINPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+12(SB), Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VBROADCASTSS constants<>+8(SB), Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+16(SB), Y3
+	VFNMADD231PS Y3, Y2, Y1
+	VBROADCASTSS constants<>+20(SB), Y3
+	VFNMADD231PS Y3, Y2, Y0
+	VADDPS       Y0, Y1, Y0
+	VBROADCASTSS constants<>+352(SB), Y1
+	VBROADCASTSS constants<>+356(SB), Y3
+	VFMADD231PS  Y0, Y1, Y3
+	VBROADCASTSS constants<>+296(SB), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VBROADCASTSS constants<>+316(SB), Y3
+	VFMADD231PS  Y0, Y1, Y3
+	VBROADCASTSS constants<>+360(SB), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VBROADCASTSS constants<>+144(SB), Y3
+	VFMADD231PS  Y0, Y1, Y3
+	VBROADCASTSS constants<>+44(SB), Y1
+	VFMADD231PS  Y0, Y3, Y1
+	VBROADCASTSS constants<>+44(SB), Y3
+	VFMADD231PS  Y0, Y1, Y3
+	VBROADCASTSS constants<>+144(SB), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VFMADD231PS  Y0, Y2, Y1
+	VBROADCASTSS constants<>+8(SB), Y0
+	VSUBPS       Y0, Y1, Y0
+	VSUBPS       Y0, Y2, Y0
+	VBROADCASTSS constants<>+8(SB), Y2
+	VADDPS       Y2, Y0, Y0
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y3, Y1
+	VPSLLD       $0x17, Y0, Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      (CX)(BX*4), Y1
+	VBROADCASTSS ofMinusOne+52(FP), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+164(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VBROADCASTSS scale+56(FP), Y1
+	VMULPS       Y1, Y0, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	ADDQ         $+8, BX
+	CMPQ         BX, SI
+	JLT          loop4
+
+skip3:
+	CMPQ         BX, DX
+	JGE          skip5
+	SUBQ         BX, DX
+	VMOVUPS      constants<>+52(SB), Y0
+	VMOVQ        DX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     Y0, Y1, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y1
+	VBROADCASTSS constants<>+148(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constants<>+84(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBROADCASTSS constants<>+88(SB), Y3
+	VMULPS       Y3, Y1, Y3
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VBROADCASTSS constants<>+92(SB), Y3
+	VPADDD       Y3, Y1, Y1
+	VPSRLD       $0x17, Y1, Y3
+	VCVTDQ2PS    Y3, Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+100(SB), Y5
+	VBLENDVPS    Y2, Y4, Y5, Y2
+	VSUBPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+104(SB), Y3
+	VANDPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+108(SB), Y3
+	VPADDD       Y3, Y1, Y1
+	VBROADCASTSS constants<>+44(SB), Y3
+	VSUBPS       Y3, Y1, Y1
+	VBROADCASTSS constants<>+128(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y4
+	VADDPS       Y4, Y1, Y4
+	VDIVPS       Y4, Y3, Y3
+	VMULPS       Y3, Y1, Y4
+	VSUBPS       Y4, Y1, Y5
+	VBROADCASTSS constants<>+144(SB), Y6
+	VMULPS       Y6, Y1, Y1
+	VFNMADD231PS Y1, Y4, Y5
+	VMULPS       Y3, Y5, Y1
+	VMULPS       Y4, Y4, Y3
+	VBROADCASTSS constants<>+324(SB), Y5
+	VBROADCASTSS constants<>+328(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+332(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VBROADCASTSS constants<>+336(SB), Y6
+	VFMADD231PS  Y3, Y5, Y6
+	VBROADCASTSS constants<>+340(SB), Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VMULPS       Y4, Y5, Y5
+	VBROADCASTSS constants<>+20(SB), Y6
+	VBROADCASTSS constants<>+240(SB), Y7
+	VFMADD231PS  Y7, Y1, Y5
+	VFMADD231PS  Y3, Y5, Y1
+	VFMADD231PS  Y6, Y2, Y1
+	VBROADCASTSS constants<>+16(SB), Y3
+	VMULPS       Y3, Y2, Y2
+	VADDPS       Y4, Y2, Y3
+	VSUBPS       Y2, Y3, Y2
+	VSUBPS       Y2, Y4, Y2
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y1, Y3, Y2
+	VSUBPS       Y3, Y2, Y3
+	VSUBPS       Y3, Y1, Y1
+	VMASKMOVPS   (CX)(BX*4), Y0, Y3
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x11, Y4, Y3, Y3
+	VBROADCASTSS ofMinusOne+52(FP), Y4
+	VBROADCASTSS constants<>+148(SB), Y5
+	VANDPS       Y5, Y4, Y4
+	VMULPS       Y4, Y2, Y4
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VMASKMOVPS   (CX)(BX*4), Y0, Y3
+	VBROADCASTSS constants<>+148(SB), Y4
+	VANDPS       Y4, Y3, Y3
+	VBROADCASTSS constants<>+132(SB), Y4
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VBLENDVPS    Y4, Y2, Y3, Y2
+	VXORPS       Y4, Y4, Y4
+	VCMPPS       $0x00, Y4, Y3, Y3
+	VBROADCASTSS constants<>+140(SB), Y4
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VBROADCASTSS exponent+48(FP), Y3
+	VMULPS       Y3, Y2, Y4
+	VBROADCASTSS constants<>+164(SB), Y5
+	VXORPS       Y5, Y4, Y5
+	VFMADD231PS  Y3, Y2, Y5
+	VFMADD231PS  Y3, Y1, Y5
+	VBROADCASTSS constants<>+148(SB), Y1
+	VANDPS       Y1, Y4, Y1
+	VBROADCASTSS constants<>+344(SB), Y2
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VBLENDVPS    Y1, Y5, Y2, Y1
+	VBROADCASTSS constants<>+348(SB), Y2
+	VMAXPS       Y4, Y2, Y2
+	VBROADCASTSS constants<>+344(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constants<>+12(SB), Y3
+	VBROADCASTSS constants<>+8(SB), Y4
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS constants<>+8(SB), Y3
+	VSUBPS       Y3, Y4, Y3
+	VBROADCASTSS constants<>+16(SB), Y4
+	VFNMADD231PS Y4, Y3, Y2
+	VBROADCASTSS constants<>+20(SB), Y4
+	VFNMADD231PS Y4, Y3, Y1
+	VADDPS       Y1, Y2, Y1
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+356(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+296(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+316(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+360(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+144(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+44(SB), Y2
+	VFMADD231PS  Y1, Y4, Y2
+	VBROADCASTSS constants<>+44(SB), Y4
+	VFMADD231PS  Y1, Y2, Y4
+	VBROADCASTSS constants<>+144(SB), Y1
+	VBROADCASTSS constants<>+8(SB), Y2
+	VFMADD231PS  Y1, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y1
+	VSUBPS       Y1, Y2, Y1
+	VSUBPS       Y1, Y3, Y1
+	VBROADCASTSS constants<>+8(SB), Y3
+	VADDPS       Y3, Y1, Y1
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y4, Y2
+	VPSLLD       $0x17, Y1, Y1
+	VMULPS       Y1, Y2, Y1
+	VMASKMOVPS   (CX)(BX*4), Y0, Y2
+	VBROADCASTSS ofMinusOne+52(FP), Y3
+	VANDPS       Y3, Y2, Y2
+	VBROADCASTSS constants<>+164(SB), Y3
+	VANDPS       Y3, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VBROADCASTSS scale+56(FP), Y2
+	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func wholePowerAVX2(y []float32, x []float32, times int, root bool, inverse bool, scale float32)
+// Requires: AVX, AVX2
+TEXT ·wholePowerAVX2(SB), NOSPLIT, $0-64
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         times+48(FP), DX
+	MOVBQZX      root+56(FP), BX
+	MOVBQZX      inverse+57(FP), SI
+	VBROADCASTSS constants<>+44(SB), Y0
+	VBROADCASTSS scale+60(FP), Y1
+	MOVQ         y_len+8(FP), DI
+	MOVQ         $+0, R8
+	MOVQ         DI, R9
+	ANDQ         $-8, R9
+	CMPQ         R8, R9
+	JGE          skip1
+
+loop2:
+	VMOVUPS (CX)(R8*4), Y2
+	VMOVAPS Y0, Y3
+	CMPQ    BX, $+0
+	JEQ     skip3
+	VSQRTPS Y2, Y2
+
+skip3:
+	MOVQ DX, R10
+	CMPQ R10, $+0
+	JLE  skip4
+
+loop5:
+	VMULPS Y2, Y3, Y3
+	ADDQ   $-1, R10
+	CMPQ   R10, $+0
+	JGT    loop5
+
+skip4:
+	CMPQ   SI, $+0
+	JEQ    skip6
+	VDIVPS Y3, Y0, Y3
+
+skip6:
+	VMULPS  Y1, Y3, Y2
+	VMOVUPS Y2, (AX)(R8*4)
+	ADDQ    $+8, R8
+	CMPQ    R8, R9
+	JLT     loop2
+
+skip1:
+	CMPQ         R8, DI
+	JGE          skip7
+	SUBQ         R8, DI
+	VMOVUPS      constants<>+52(SB), Y2
+	VMOVQ        DI, X3
+	VPBROADCASTD X3, Y3
+	VPCMPGTD     Y2, Y3, Y2
+	VMASKMOVPS   (CX)(R8*4), Y2, Y3
+	VMOVAPS      Y0, Y4
+	CMPQ         BX, $+0
+	JEQ          skip8
+	VSQRTPS      Y3, Y3
+
+skip8:
+	CMPQ DX, $+0
+	JLE  skip9
+
+loop10:
+	VMULPS Y3, Y4, Y4
+	ADDQ   $-1, DX
+	CMPQ   DX, $+0
+	JGT    loop10
+
+skip9:
+	CMPQ   SI, $+0
+	JEQ    skip11
+	VDIVPS Y4, Y0, Y4
+
+skip11:
+	VMULPS     Y1, Y4, Y0
+	VMASKMOVPS Y0, Y2, (AX)(R8*4)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func clampAVX2(y []float32, x []float32, low float32, high float32)
+// Requires: AVX, AVX2
+TEXT ·clampAVX2(SB), NOSPLIT, $0-56
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS low+48(FP), Y0
+	VBROADCASTSS high+52(FP), Y1
+	MOVQ         y_len+8(FP), DX
+	MOVQ         $+0, BX
+	MOVQ         DX, SI
+	ANDQ         $-8, SI
+	CMPQ         BX, SI
+	JGE          skip1
+
+loop2:
+	VMOVUPS (CX)(BX*4), Y2
+	VMAXPS  Y2, Y0, Y2
+	VMINPS  Y2, Y1, Y2
+	VMOVUPS Y2, (AX)(BX*4)
+	ADDQ    $+8, BX
+	CMPQ    BX, SI
+	JLT     loop2
+
+skip1:
+	CMPQ         BX, DX
+	JGE          skip3
+	SUBQ         BX, DX
+	VMOVUPS      constants<>+52(SB), Y2
+	VMOVQ        DX, X3
+	VPBROADCASTD X3, Y3
+	VPCMPGTD     Y2, Y3, Y2
+	VMASKMOVPS   (CX)(BX*4), Y2, Y3
+	VMAXPS       Y3, Y0, Y0
+	VMINPS       Y0, Y1, Y0
+	VMASKMOVPS   Y0, Y2, (AX)(BX*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func clampGradAVX2(dx []float32, dy []float32, x []float32, low float32, high float32)
+// Requires: AVX, AVX2
+TEXT ·clampGradAVX2(SB), NOSPLIT, $0-80
+	MOVQ         dx_base+0(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS low+72(FP), Y0
+	VBROADCASTSS high+76(FP), Y1
+	VXORPS       Y2, Y2, Y2
+	MOVQ         dx_len+8(FP), BX
+	MOVQ         $+0, SI
+	MOVQ         BX, DI
+	ANDQ         $-8, DI
+	CMPQ         SI, DI
+	JGE          skip1
+
+loop2:
+	VMOVUPS   (DX)(SI*4), Y3
+	VCMPPS    $0x12, Y1, Y3, Y4
+	VCMPPS    $0x12, Y3, Y0, Y3
+	VMOVUPS   (CX)(SI*4), Y5
+	VBLENDVPS Y3, Y5, Y2, Y3
+	VBLENDVPS Y4, Y3, Y2, Y3
+	VMOVUPS   Y3, (AX)(SI*4)
+	ADDQ      $+8, SI
+	CMPQ      SI, DI
+	JLT       loop2
+
+skip1:
+	CMPQ         SI, BX
+	JGE          skip3
+	SUBQ         SI, BX
+	VMOVUPS      constants<>+52(SB), Y3
+	VMOVQ        BX, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     Y3, Y4, Y3
+	VMASKMOVPS   (DX)(SI*4), Y3, Y4
+	VCMPPS       $0x12, Y1, Y4, Y1
+	VCMPPS       $0x12, Y4, Y0, Y0
+	VMASKMOVPS   (CX)(SI*4), Y3, Y4
+	VBLENDVPS    Y0, Y4, Y2, Y0
+	VBLENDVPS    Y1, Y0, Y2, Y0
+	VMASKMOVPS   Y0, Y3, (AX)(SI*4)
 
 skip3:
 	VZEROUPPER

@@ -93,7 +93,31 @@ DATA constants<>+348(SB)/4, $0x0000000e
 DATA constants<>+352(SB)/4, $0x0000000f
 DATA constants<>+356(SB)/4, $0x3f333333
 DATA constants<>+360(SB)/4, $0x3a83126f
-GLOBL constants<>(SB), RODATA|NOPTR, $364
+DATA constants<>+364(SB)/4, $0x3f22f983
+DATA constants<>+368(SB)/4, $0x4b400000
+DATA constants<>+372(SB)/4, $0x3fc90fdb
+DATA constants<>+376(SB)/4, $0xb33bbd2e
+DATA constants<>+380(SB)/4, $0xa6f72ced
+DATA constants<>+384(SB)/4, $0x3638ef1d
+DATA constants<>+388(SB)/4, $0xb9500d01
+DATA constants<>+392(SB)/4, $0x3c088889
+DATA constants<>+396(SB)/4, $0xbe2aaaab
+DATA constants<>+400(SB)/4, $0xb493f27e
+DATA constants<>+404(SB)/4, $0x37d00d01
+DATA constants<>+408(SB)/4, $0xbab60b61
+DATA constants<>+412(SB)/4, $0x3d2aaaab
+DATA constants<>+416(SB)/4, $0x49800000
+DATA constants<>+420(SB)/4, $0x38ba2e8c
+DATA constants<>+424(SB)/4, $0x39e38e39
+DATA constants<>+428(SB)/4, $0x3b124925
+DATA constants<>+432(SB)/4, $0x3c4ccccd
+DATA constants<>+436(SB)/4, $0x3daaaaab
+DATA constants<>+440(SB)/4, $0x42dc0000
+DATA constants<>+444(SB)/4, $0xc2dc0000
+DATA constants<>+448(SB)/4, $0x39500d01
+DATA constants<>+452(SB)/4, $0x3ab60b61
+DATA constants<>+456(SB)/4, $0x3e2aaaab
+GLOBL constants<>(SB), RODATA|NOPTR, $460
 
 // func applyExpAVX512(y []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F
@@ -16892,6 +16916,1031 @@ skip1:
 	VMULPS       Z3, Z0, Z0
 	VMULPS       Z0, Z2, Z0
 	VMOVUPS      Z0, K1, (CX)(R8*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func sineAVX512(y []float32, x []float32, quarters int) float32
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·sineAVX512(SB), NOSPLIT, $0-60
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         quarters+48(FP), DX
+	VMOVQ        DX, X0
+	VPBROADCASTD X0, Z0
+	VXORPS       Z1, Z1, Z1
+	MOVQ         y_len+8(FP), DX
+	MOVQ         $+0, BX
+	MOVQ         DX, SI
+	ANDQ         $-32, SI
+	CMPQ         BX, SI
+	JGE          skip1
+
+loop2:
+	VMOVUPS      (CX)(BX*4), Z2
+	VMOVUPS      64(CX)(BX*4), Z3
+	VBROADCASTSS constants<>+364(SB), Z4
+	VBROADCASTSS constants<>+364(SB), Z5
+	VBROADCASTSS constants<>+368(SB), Z6
+	VBROADCASTSS constants<>+368(SB), Z7
+	VFMADD231PS  Z4, Z2, Z6
+	VFMADD231PS  Z5, Z3, Z7
+	VBROADCASTSS constants<>+368(SB), Z4
+	VBROADCASTSS constants<>+368(SB), Z5
+	VSUBPS       Z4, Z6, Z4
+	VSUBPS       Z5, Z7, Z5
+	VBROADCASTSS constants<>+372(SB), Z8
+	VBROADCASTSS constants<>+372(SB), Z9
+	VMOVAPS      Z2, Z10
+	VMOVAPS      Z3, Z11
+	VFNMADD231PS Z8, Z4, Z10
+	VFNMADD231PS Z9, Z5, Z11
+	VBROADCASTSS constants<>+376(SB), Z8
+	VBROADCASTSS constants<>+376(SB), Z9
+	VFNMADD231PS Z8, Z4, Z10
+	VFNMADD231PS Z9, Z5, Z11
+	VBROADCASTSS constants<>+380(SB), Z8
+	VBROADCASTSS constants<>+380(SB), Z9
+	VFNMADD231PS Z8, Z4, Z10
+	VFNMADD231PS Z9, Z5, Z11
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VCMPPS       $0x00, Z8, Z4, K1
+	VCMPPS       $0x00, Z9, Z5, K2
+	VBLENDMPS    Z2, Z10, K1, Z2
+	VBLENDMPS    Z3, Z11, K2, Z3
+	VMULPS       Z2, Z2, Z4
+	VMULPS       Z3, Z3, Z5
+	VBROADCASTSS constants<>+384(SB), Z8
+	VBROADCASTSS constants<>+384(SB), Z9
+	VBROADCASTSS constants<>+388(SB), Z10
+	VBROADCASTSS constants<>+388(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VBROADCASTSS constants<>+392(SB), Z8
+	VBROADCASTSS constants<>+392(SB), Z9
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z11, Z9
+	VBROADCASTSS constants<>+396(SB), Z10
+	VBROADCASTSS constants<>+396(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VBROADCASTSS constants<>+44(SB), Z8
+	VBROADCASTSS constants<>+44(SB), Z9
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z11, Z9
+	VMULPS       Z8, Z2, Z2
+	VMULPS       Z9, Z3, Z3
+	VBROADCASTSS constants<>+400(SB), Z8
+	VBROADCASTSS constants<>+400(SB), Z9
+	VBROADCASTSS constants<>+404(SB), Z10
+	VBROADCASTSS constants<>+404(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VBROADCASTSS constants<>+408(SB), Z8
+	VBROADCASTSS constants<>+408(SB), Z9
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z11, Z9
+	VBROADCASTSS constants<>+412(SB), Z10
+	VBROADCASTSS constants<>+412(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+208(SB), Z9
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z11, Z9
+	VBROADCASTSS constants<>+44(SB), Z10
+	VBROADCASTSS constants<>+44(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VPADDD       Z0, Z6, Z4
+	VPADDD       Z0, Z7, Z5
+	VPSLLD       $0x1f, Z4, Z6
+	VPSLLD       $0x1f, Z5, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VPCMPGTD     Z6, Z8, K1
+	VPCMPGTD     Z7, Z9, K2
+	VBLENDMPS    Z10, Z2, K1, Z2
+	VBLENDMPS    Z11, Z3, K2, Z3
+	VPSRLD       $0x01, Z4, Z4
+	VPSRLD       $0x01, Z5, Z5
+	VPSLLD       $0x1f, Z4, Z4
+	VPSLLD       $0x1f, Z5, Z5
+	VXORPS       Z4, Z2, Z2
+	VXORPS       Z5, Z3, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VBROADCASTSS constants<>+416(SB), Z5
+	VBROADCASTSS constants<>+180(SB), Z6
+	VANDPS       Z6, Z4, Z6
+	VCMPPS       $0x11, Z6, Z5, K1
+	VBROADCASTSS constants<>+44(SB), Z5
+	VBLENDMPS    Z5, Z1, K1, Z1
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VMOVUPS      Z2, (AX)(BX*4)
+	VMOVUPS      64(CX)(BX*4), Z2
+	VBROADCASTSS constants<>+416(SB), Z4
+	VBROADCASTSS constants<>+180(SB), Z5
+	VANDPS       Z5, Z2, Z5
+	VCMPPS       $0x11, Z5, Z4, K1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBLENDMPS    Z4, Z1, K1, Z1
+	VBLENDMPS    Z2, Z3, K1, Z2
+	VMOVUPS      Z2, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+364(SB), Z3
+	VBROADCASTSS constants<>+368(SB), Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+368(SB), Z3
+	VSUBPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+372(SB), Z5
+	VMOVAPS      Z2, Z6
+	VFNMADD231PS Z5, Z3, Z6
+	VBROADCASTSS constants<>+376(SB), Z5
+	VFNMADD231PS Z5, Z3, Z6
+	VBROADCASTSS constants<>+380(SB), Z5
+	VFNMADD231PS Z5, Z3, Z6
+	VXORPS       Z5, Z5, Z5
+	VCMPPS       $0x00, Z5, Z3, K1
+	VBLENDMPS    Z2, Z6, K1, Z2
+	VMULPS       Z2, Z2, Z3
+	VBROADCASTSS constants<>+384(SB), Z5
+	VBROADCASTSS constants<>+388(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+392(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+396(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VMULPS       Z5, Z2, Z2
+	VBROADCASTSS constants<>+400(SB), Z5
+	VBROADCASTSS constants<>+404(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+408(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+412(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+208(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VPADDD       Z0, Z4, Z3
+	VPSLLD       $0x1f, Z3, Z4
+	VXORPS       Z5, Z5, Z5
+	VPCMPGTD     Z4, Z5, K1
+	VBLENDMPS    Z6, Z2, K1, Z2
+	VPSRLD       $0x01, Z3, Z3
+	VPSLLD       $0x1f, Z3, Z3
+	VXORPS       Z3, Z2, Z2
+	VMOVUPS      (CX)(BX*4), Z3
+	VBROADCASTSS constants<>+416(SB), Z4
+	VBROADCASTSS constants<>+180(SB), Z5
+	VANDPS       Z5, Z3, Z5
+	VCMPPS       $0x11, Z5, Z4, K1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBLENDMPS    Z4, Z1, K1, Z1
+	VBLENDMPS    Z3, Z2, K1, Z2
+	VMOVUPS      Z2, (AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop4
+
+skip3:
+	CMPQ         BX, DX
+	JGE          skip5
+	SUBQ         BX, DX
+	LEAQ         constants<>+52(SB), SI
+	KMOVW        (SI)(DX*4), K1
+	VMOVUPS.Z    (CX)(BX*4), K1, Z2
+	VBROADCASTSS constants<>+364(SB), Z3
+	VBROADCASTSS constants<>+368(SB), Z4
+	VFMADD231PS  Z3, Z2, Z4
+	VBROADCASTSS constants<>+368(SB), Z3
+	VSUBPS       Z3, Z4, Z3
+	VBROADCASTSS constants<>+372(SB), Z5
+	VMOVAPS      Z2, Z6
+	VFNMADD231PS Z5, Z3, Z6
+	VBROADCASTSS constants<>+376(SB), Z5
+	VFNMADD231PS Z5, Z3, Z6
+	VBROADCASTSS constants<>+380(SB), Z5
+	VFNMADD231PS Z5, Z3, Z6
+	VXORPS       Z5, Z5, Z5
+	VCMPPS       $0x00, Z5, Z3, K2
+	VBLENDMPS    Z2, Z6, K2, Z2
+	VMULPS       Z2, Z2, Z3
+	VBROADCASTSS constants<>+384(SB), Z5
+	VBROADCASTSS constants<>+388(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+392(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+396(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+44(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VMULPS       Z5, Z2, Z2
+	VBROADCASTSS constants<>+400(SB), Z5
+	VBROADCASTSS constants<>+404(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+408(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+412(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VBROADCASTSS constants<>+208(SB), Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD231PS  Z3, Z5, Z6
+	VPADDD       Z0, Z4, Z0
+	VPSLLD       $0x1f, Z0, Z3
+	VXORPS       Z4, Z4, Z4
+	VPCMPGTD     Z3, Z4, K2
+	VBLENDMPS    Z6, Z2, K2, Z2
+	VPSRLD       $0x01, Z0, Z0
+	VPSLLD       $0x1f, Z0, Z0
+	VXORPS       Z0, Z2, Z0
+	VMOVUPS.Z    (CX)(BX*4), K1, Z2
+	VBROADCASTSS constants<>+416(SB), Z3
+	VBROADCASTSS constants<>+180(SB), Z4
+	VANDPS       Z4, Z2, Z4
+	VCMPPS       $0x11, Z4, Z3, K2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VBLENDMPS    Z3, Z1, K2, Z1
+	VBLENDMPS    Z2, Z0, K2, Z0
+	VMOVUPS      Z0, K1, (AX)(BX*4)
+
+skip5:
+	VSHUFF32X4 $0x4e, Z1, Z1, Z0
+	VADDPS     Z0, Z1, Z0
+	VSHUFF32X4 $0xb1, Z0, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0x4e, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VPERMILPS  $0xb1, Z0, Z1
+	VADDPS     Z1, Z0, Z0
+	VMOVSS     X0, ret+56(FP)
+	VZEROUPPER
+	RET
+
+// func powerAVX512(y []float32, x []float32, exponent float32, ofMinusOne float32, scale float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·powerAVX512(SB), NOSPLIT, $0-60
+	MOVQ y_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_len+8(FP), DX
+	MOVQ $+0, BX
+	MOVQ DX, SI
+	ANDQ $-32, SI
+	CMPQ BX, SI
+	JGE  skip1
+
+loop2:
+	VMOVUPS      (CX)(BX*4), Z0
+	VMOVUPS      64(CX)(BX*4), Z1
+	VBROADCASTSS constants<>+180(SB), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z2, Z0, Z0
+	VANDPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VBROADCASTSS constants<>+116(SB), Z3
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VMULPS       Z2, Z0, Z2
+	VMULPS       Z3, Z1, Z3
+	VBLENDMPS    Z2, Z0, K1, Z0
+	VBLENDMPS    Z3, Z1, K2, Z1
+	VBROADCASTSS constants<>+124(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z3
+	VPADDD       Z2, Z0, Z0
+	VPADDD       Z3, Z1, Z1
+	VPSRLD       $0x17, Z0, Z2
+	VPSRLD       $0x17, Z1, Z3
+	VCVTDQ2PS    Z2, Z2
+	VCVTDQ2PS    Z3, Z3
+	VBROADCASTSS constants<>+128(SB), Z4
+	VBROADCASTSS constants<>+128(SB), Z5
+	VBROADCASTSS constants<>+132(SB), Z6
+	VBROADCASTSS constants<>+132(SB), Z7
+	VBLENDMPS    Z4, Z6, K1, Z4
+	VBLENDMPS    Z5, Z7, K2, Z5
+	VSUBPS       Z4, Z2, Z2
+	VSUBPS       Z5, Z3, Z3
+	VBROADCASTSS constants<>+136(SB), Z4
+	VBROADCASTSS constants<>+136(SB), Z5
+	VANDPS       Z4, Z0, Z0
+	VANDPS       Z5, Z1, Z1
+	VBROADCASTSS constants<>+140(SB), Z4
+	VBROADCASTSS constants<>+140(SB), Z5
+	VPADDD       Z4, Z0, Z0
+	VPADDD       Z5, Z1, Z1
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+44(SB), Z5
+	VSUBPS       Z4, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VBROADCASTSS constants<>+160(SB), Z4
+	VBROADCASTSS constants<>+160(SB), Z5
+	VBROADCASTSS constants<>+160(SB), Z6
+	VBROADCASTSS constants<>+160(SB), Z7
+	VADDPS       Z6, Z0, Z6
+	VADDPS       Z7, Z1, Z7
+	VDIVPS       Z6, Z4, Z4
+	VDIVPS       Z7, Z5, Z5
+	VMULPS       Z4, Z0, Z6
+	VMULPS       Z5, Z1, Z7
+	VSUBPS       Z6, Z0, Z8
+	VSUBPS       Z7, Z1, Z9
+	VBROADCASTSS constants<>+176(SB), Z10
+	VBROADCASTSS constants<>+176(SB), Z11
+	VMULPS       Z10, Z0, Z0
+	VMULPS       Z11, Z1, Z1
+	VFNMADD231PS Z0, Z6, Z8
+	VFNMADD231PS Z1, Z7, Z9
+	VMULPS       Z4, Z8, Z0
+	VMULPS       Z5, Z9, Z1
+	VMULPS       Z6, Z6, Z4
+	VMULPS       Z7, Z7, Z5
+	VBROADCASTSS constants<>+420(SB), Z8
+	VBROADCASTSS constants<>+420(SB), Z9
+	VBROADCASTSS constants<>+424(SB), Z10
+	VBROADCASTSS constants<>+424(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VBROADCASTSS constants<>+428(SB), Z8
+	VBROADCASTSS constants<>+428(SB), Z9
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z11, Z9
+	VBROADCASTSS constants<>+432(SB), Z10
+	VBROADCASTSS constants<>+432(SB), Z11
+	VFMADD231PS  Z4, Z8, Z10
+	VFMADD231PS  Z5, Z9, Z11
+	VBROADCASTSS constants<>+436(SB), Z8
+	VBROADCASTSS constants<>+436(SB), Z9
+	VFMADD231PS  Z4, Z10, Z8
+	VFMADD231PS  Z5, Z11, Z9
+	VMULPS       Z6, Z8, Z8
+	VMULPS       Z7, Z9, Z9
+	VBROADCASTSS constants<>+20(SB), Z10
+	VBROADCASTSS constants<>+20(SB), Z11
+	VBROADCASTSS constants<>+272(SB), Z12
+	VBROADCASTSS constants<>+272(SB), Z13
+	VFMADD231PS  Z12, Z0, Z8
+	VFMADD231PS  Z13, Z1, Z9
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z9, Z1
+	VFMADD231PS  Z10, Z2, Z0
+	VFMADD231PS  Z11, Z3, Z1
+	VBROADCASTSS constants<>+16(SB), Z4
+	VBROADCASTSS constants<>+16(SB), Z5
+	VMULPS       Z4, Z2, Z2
+	VMULPS       Z5, Z3, Z3
+	VADDPS       Z6, Z2, Z4
+	VADDPS       Z7, Z3, Z5
+	VSUBPS       Z2, Z4, Z2
+	VSUBPS       Z3, Z5, Z3
+	VSUBPS       Z2, Z6, Z2
+	VSUBPS       Z3, Z7, Z3
+	VADDPS       Z2, Z0, Z0
+	VADDPS       Z3, Z1, Z1
+	VADDPS       Z0, Z4, Z2
+	VADDPS       Z1, Z5, Z3
+	VSUBPS       Z4, Z2, Z4
+	VSUBPS       Z5, Z3, Z5
+	VSUBPS       Z4, Z0, Z0
+	VSUBPS       Z5, Z1, Z1
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z7, Z5, K2
+	VBROADCASTSS ofMinusOne+52(FP), Z4
+	VBROADCASTSS ofMinusOne+52(FP), Z5
+	VBROADCASTSS constants<>+180(SB), Z6
+	VBROADCASTSS constants<>+180(SB), Z7
+	VANDPS       Z6, Z4, Z4
+	VANDPS       Z7, Z5, Z5
+	VMULPS       Z4, Z2, Z4
+	VMULPS       Z5, Z3, Z5
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBLENDMPS    Z5, Z3, K2, Z3
+	VMOVUPS      (CX)(BX*4), Z4
+	VMOVUPS      64(CX)(BX*4), Z5
+	VBROADCASTSS constants<>+180(SB), Z6
+	VBROADCASTSS constants<>+180(SB), Z7
+	VANDPS       Z6, Z4, Z4
+	VANDPS       Z7, Z5, Z5
+	VBROADCASTSS constants<>+164(SB), Z6
+	VBROADCASTSS constants<>+164(SB), Z7
+	VCMPPS       $0x11, Z6, Z4, K1
+	VCMPPS       $0x11, Z7, Z5, K2
+	VBLENDMPS    Z2, Z4, K1, Z2
+	VBLENDMPS    Z3, Z5, K2, Z3
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VCMPPS       $0x00, Z6, Z4, K1
+	VCMPPS       $0x00, Z7, Z5, K2
+	VBROADCASTSS constants<>+172(SB), Z4
+	VBROADCASTSS constants<>+172(SB), Z5
+	VBLENDMPS    Z4, Z2, K1, Z2
+	VBLENDMPS    Z5, Z3, K2, Z3
+	VBROADCASTSS exponent+48(FP), Z4
+	VBROADCASTSS exponent+48(FP), Z5
+	VMULPS       Z4, Z2, Z6
+	VMULPS       Z5, Z3, Z7
+	VBROADCASTSS constants<>+196(SB), Z8
+	VBROADCASTSS constants<>+196(SB), Z9
+	VXORPS       Z8, Z6, Z8
+	VXORPS       Z9, Z7, Z9
+	VFMADD231PS  Z4, Z2, Z8
+	VFMADD231PS  Z5, Z3, Z9
+	VFMADD231PS  Z4, Z0, Z8
+	VFMADD231PS  Z5, Z1, Z9
+	VBROADCASTSS constants<>+180(SB), Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VANDPS       Z0, Z6, Z0
+	VANDPS       Z1, Z7, Z1
+	VBROADCASTSS constants<>+440(SB), Z2
+	VBROADCASTSS constants<>+440(SB), Z3
+	VCMPPS       $0x11, Z2, Z0, K1
+	VCMPPS       $0x11, Z3, Z1, K2
+	VXORPS       Z0, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VBLENDMPS    Z8, Z0, K1, Z0
+	VBLENDMPS    Z9, Z1, K2, Z1
+	VBROADCASTSS constants<>+444(SB), Z2
+	VBROADCASTSS constants<>+444(SB), Z3
+	VMAXPS       Z6, Z2, Z2
+	VMAXPS       Z7, Z3, Z3
+	VBROADCASTSS constants<>+440(SB), Z4
+	VBROADCASTSS constants<>+440(SB), Z5
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z5, Z3
+	VBROADCASTSS constants<>+12(SB), Z4
+	VBROADCASTSS constants<>+12(SB), Z5
+	VBROADCASTSS constants<>+8(SB), Z6
+	VBROADCASTSS constants<>+8(SB), Z7
+	VFMADD231PS  Z4, Z2, Z6
+	VFMADD231PS  Z5, Z3, Z7
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VSUBPS       Z4, Z6, Z4
+	VSUBPS       Z5, Z7, Z5
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+16(SB), Z7
+	VFNMADD231PS Z6, Z4, Z2
+	VFNMADD231PS Z7, Z5, Z3
+	VBROADCASTSS constants<>+20(SB), Z6
+	VBROADCASTSS constants<>+20(SB), Z7
+	VFNMADD231PS Z6, Z4, Z0
+	VFNMADD231PS Z7, Z5, Z1
+	VADDPS       Z0, Z2, Z0
+	VADDPS       Z1, Z3, Z1
+	VBROADCASTSS constants<>+448(SB), Z2
+	VBROADCASTSS constants<>+448(SB), Z3
+	VBROADCASTSS constants<>+452(SB), Z6
+	VBROADCASTSS constants<>+452(SB), Z7
+	VFMADD231PS  Z0, Z2, Z6
+	VFMADD231PS  Z1, Z3, Z7
+	VBROADCASTSS constants<>+392(SB), Z2
+	VBROADCASTSS constants<>+392(SB), Z3
+	VFMADD231PS  Z0, Z6, Z2
+	VFMADD231PS  Z1, Z7, Z3
+	VBROADCASTSS constants<>+412(SB), Z6
+	VBROADCASTSS constants<>+412(SB), Z7
+	VFMADD231PS  Z0, Z2, Z6
+	VFMADD231PS  Z1, Z3, Z7
+	VBROADCASTSS constants<>+456(SB), Z2
+	VBROADCASTSS constants<>+456(SB), Z3
+	VFMADD231PS  Z0, Z6, Z2
+	VFMADD231PS  Z1, Z7, Z3
+	VBROADCASTSS constants<>+176(SB), Z6
+	VBROADCASTSS constants<>+176(SB), Z7
+	VFMADD231PS  Z0, Z2, Z6
+	VFMADD231PS  Z1, Z3, Z7
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z0, Z6, Z2
+	VFMADD231PS  Z1, Z7, Z3
+	VBROADCASTSS constants<>+44(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VFMADD231PS  Z0, Z2, Z6
+	VFMADD231PS  Z1, Z3, Z7
+	VBROADCASTSS constants<>+176(SB), Z0
+	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+8(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VFMADD231PS  Z0, Z4, Z2
+	VFMADD231PS  Z1, Z5, Z3
+	VBROADCASTSS constants<>+8(SB), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VSUBPS       Z0, Z2, Z0
+	VSUBPS       Z1, Z3, Z1
+	VSUBPS       Z0, Z4, Z0
+	VSUBPS       Z1, Z5, Z1
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+8(SB), Z5
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z5, Z1, Z1
+	VPSLLD       $0x17, Z2, Z2
+	VPSLLD       $0x17, Z3, Z3
+	VMULPS       Z2, Z6, Z2
+	VMULPS       Z3, Z7, Z3
+	VPSLLD       $0x17, Z0, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z0, Z2, Z0
+	VMULPS       Z1, Z3, Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS ofMinusOne+52(FP), Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+196(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VORPS        Z2, Z0, Z0
+	VBROADCASTSS scale+56(FP), Z2
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMOVUPS      64(CX)(BX*4), Z0
+	VBROADCASTSS ofMinusOne+52(FP), Z2
+	VANDPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+196(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VORPS        Z0, Z1, Z0
+	VBROADCASTSS scale+56(FP), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, 64(AX)(BX*4)
+	ADDQ         $+32, BX
+	CMPQ         BX, SI
+	JLT          loop2
+
+skip1:
+	MOVQ DX, SI
+	ANDQ $-16, SI
+	CMPQ BX, SI
+	JGE  skip3
+
+loop4:
+	VMOVUPS      (CX)(BX*4), Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VBROADCASTSS constants<>+120(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K1, Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VPADDD       Z1, Z0, Z0
+	VPSRLD       $0x17, Z0, Z1
+	VCVTDQ2PS    Z1, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+132(SB), Z3
+	VBLENDMPS    Z2, Z3, K1, Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+136(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+140(SB), Z2
+	VPADDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VADDPS       Z3, Z0, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z0, Z3
+	VSUBPS       Z3, Z0, Z4
+	VBROADCASTSS constants<>+176(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VFNMADD231PS Z0, Z3, Z4
+	VMULPS       Z2, Z4, Z0
+	VMULPS       Z3, Z3, Z2
+	VBROADCASTSS constants<>+420(SB), Z4
+	VBROADCASTSS constants<>+424(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+428(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VBROADCASTSS constants<>+432(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VMULPS       Z3, Z4, Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+272(SB), Z6
+	VFMADD231PS  Z6, Z0, Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z5, Z1, Z0
+	VBROADCASTSS constants<>+16(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z3, Z1, Z2
+	VSUBPS       Z1, Z2, Z1
+	VSUBPS       Z1, Z3, Z1
+	VADDPS       Z1, Z0, Z0
+	VADDPS       Z0, Z2, Z1
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VMOVUPS      (CX)(BX*4), Z2
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z2, K1
+	VBROADCASTSS ofMinusOne+52(FP), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z2
+	VBLENDMPS    Z2, Z1, K1, Z1
+	VMOVUPS      (CX)(BX*4), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VCMPPS       $0x11, Z3, Z2, K1
+	VBLENDMPS    Z1, Z2, K1, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x00, Z3, Z2, K1
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBLENDMPS    Z2, Z1, K1, Z1
+	VBROADCASTSS exponent+48(FP), Z2
+	VMULPS       Z2, Z1, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VXORPS       Z4, Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VFMADD231PS  Z2, Z0, Z4
+	VBROADCASTSS constants<>+180(SB), Z0
+	VANDPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+440(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K1
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z4, Z0, K1, Z0
+	VBROADCASTSS constants<>+444(SB), Z1
+	VMAXPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+440(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VFMADD231PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+8(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VADDPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+448(SB), Z1
+	VBROADCASTSS constants<>+452(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+392(SB), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VBROADCASTSS constants<>+412(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+456(SB), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VBROADCASTSS constants<>+176(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+44(SB), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+176(SB), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+8(SB), Z0
+	VSUBPS       Z0, Z1, Z0
+	VSUBPS       Z0, Z2, Z0
+	VBROADCASTSS constants<>+8(SB), Z2
+	VADDPS       Z2, Z0, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z3, Z1
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      (CX)(BX*4), Z1
+	VBROADCASTSS ofMinusOne+52(FP), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS scale+56(FP), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	ADDQ         $+16, BX
+	CMPQ         BX, SI
+	JLT          loop4
+
+skip3:
+	CMPQ         BX, DX
+	JGE          skip5
+	SUBQ         BX, DX
+	LEAQ         constants<>+52(SB), SI
+	KMOVW        (SI)(DX*4), K1
+	VMOVUPS.Z    (CX)(BX*4), K1, Z0
+	VBROADCASTSS constants<>+180(SB), Z1
+	VANDPS       Z1, Z0, Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBROADCASTSS constants<>+120(SB), Z1
+	VMULPS       Z1, Z0, Z1
+	VBLENDMPS    Z1, Z0, K2, Z0
+	VBROADCASTSS constants<>+124(SB), Z1
+	VPADDD       Z1, Z0, Z0
+	VPSRLD       $0x17, Z0, Z1
+	VCVTDQ2PS    Z1, Z1
+	VBROADCASTSS constants<>+128(SB), Z2
+	VBROADCASTSS constants<>+132(SB), Z3
+	VBLENDMPS    Z2, Z3, K2, Z2
+	VSUBPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+136(SB), Z2
+	VANDPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+140(SB), Z2
+	VPADDD       Z2, Z0, Z0
+	VBROADCASTSS constants<>+44(SB), Z2
+	VSUBPS       Z2, Z0, Z0
+	VBROADCASTSS constants<>+160(SB), Z2
+	VBROADCASTSS constants<>+160(SB), Z3
+	VADDPS       Z3, Z0, Z3
+	VDIVPS       Z3, Z2, Z2
+	VMULPS       Z2, Z0, Z3
+	VSUBPS       Z3, Z0, Z4
+	VBROADCASTSS constants<>+176(SB), Z5
+	VMULPS       Z5, Z0, Z0
+	VFNMADD231PS Z0, Z3, Z4
+	VMULPS       Z2, Z4, Z0
+	VMULPS       Z3, Z3, Z2
+	VBROADCASTSS constants<>+420(SB), Z4
+	VBROADCASTSS constants<>+424(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+428(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VBROADCASTSS constants<>+432(SB), Z5
+	VFMADD231PS  Z2, Z4, Z5
+	VBROADCASTSS constants<>+436(SB), Z4
+	VFMADD231PS  Z2, Z5, Z4
+	VMULPS       Z3, Z4, Z4
+	VBROADCASTSS constants<>+20(SB), Z5
+	VBROADCASTSS constants<>+272(SB), Z6
+	VFMADD231PS  Z6, Z0, Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z5, Z1, Z0
+	VBROADCASTSS constants<>+16(SB), Z2
+	VMULPS       Z2, Z1, Z1
+	VADDPS       Z3, Z1, Z2
+	VSUBPS       Z1, Z2, Z1
+	VSUBPS       Z1, Z3, Z1
+	VADDPS       Z1, Z0, Z0
+	VADDPS       Z0, Z2, Z1
+	VSUBPS       Z2, Z1, Z2
+	VSUBPS       Z2, Z0, Z0
+	VMOVUPS.Z    (CX)(BX*4), K1, Z2
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x11, Z3, Z2, K2
+	VBROADCASTSS ofMinusOne+52(FP), Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VMULPS       Z2, Z1, Z2
+	VBLENDMPS    Z2, Z1, K2, Z1
+	VMOVUPS.Z    (CX)(BX*4), K1, Z2
+	VBROADCASTSS constants<>+180(SB), Z3
+	VANDPS       Z3, Z2, Z2
+	VBROADCASTSS constants<>+164(SB), Z3
+	VCMPPS       $0x11, Z3, Z2, K2
+	VBLENDMPS    Z1, Z2, K2, Z1
+	VXORPS       Z3, Z3, Z3
+	VCMPPS       $0x00, Z3, Z2, K2
+	VBROADCASTSS constants<>+172(SB), Z2
+	VBLENDMPS    Z2, Z1, K2, Z1
+	VBROADCASTSS exponent+48(FP), Z2
+	VMULPS       Z2, Z1, Z3
+	VBROADCASTSS constants<>+196(SB), Z4
+	VXORPS       Z4, Z3, Z4
+	VFMADD231PS  Z2, Z1, Z4
+	VFMADD231PS  Z2, Z0, Z4
+	VBROADCASTSS constants<>+180(SB), Z0
+	VANDPS       Z0, Z3, Z0
+	VBROADCASTSS constants<>+440(SB), Z1
+	VCMPPS       $0x11, Z1, Z0, K2
+	VXORPS       Z0, Z0, Z0
+	VBLENDMPS    Z4, Z0, K2, Z0
+	VBROADCASTSS constants<>+444(SB), Z1
+	VMAXPS       Z3, Z1, Z1
+	VBROADCASTSS constants<>+440(SB), Z2
+	VMINPS       Z1, Z2, Z1
+	VBROADCASTSS constants<>+12(SB), Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VFMADD231PS  Z2, Z1, Z3
+	VBROADCASTSS constants<>+8(SB), Z2
+	VSUBPS       Z2, Z3, Z2
+	VBROADCASTSS constants<>+16(SB), Z3
+	VFNMADD231PS Z3, Z2, Z1
+	VBROADCASTSS constants<>+20(SB), Z3
+	VFNMADD231PS Z3, Z2, Z0
+	VADDPS       Z0, Z1, Z0
+	VBROADCASTSS constants<>+448(SB), Z1
+	VBROADCASTSS constants<>+452(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+392(SB), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VBROADCASTSS constants<>+412(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+456(SB), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VBROADCASTSS constants<>+176(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+44(SB), Z1
+	VFMADD231PS  Z0, Z3, Z1
+	VBROADCASTSS constants<>+44(SB), Z3
+	VFMADD231PS  Z0, Z1, Z3
+	VBROADCASTSS constants<>+176(SB), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VFMADD231PS  Z0, Z2, Z1
+	VBROADCASTSS constants<>+8(SB), Z0
+	VSUBPS       Z0, Z1, Z0
+	VSUBPS       Z0, Z2, Z0
+	VBROADCASTSS constants<>+8(SB), Z2
+	VADDPS       Z2, Z0, Z0
+	VPSLLD       $0x17, Z1, Z1
+	VMULPS       Z1, Z3, Z1
+	VPSLLD       $0x17, Z0, Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS.Z    (CX)(BX*4), K1, Z1
+	VBROADCASTSS ofMinusOne+52(FP), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS constants<>+196(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VORPS        Z1, Z0, Z0
+	VBROADCASTSS scale+56(FP), Z1
+	VMULPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(BX*4)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func wholePowerAVX512(y []float32, x []float32, times int, root bool, inverse bool, scale float32)
+// Requires: AVX, AVX512F
+TEXT ·wholePowerAVX512(SB), NOSPLIT, $0-64
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         times+48(FP), DX
+	MOVBQZX      root+56(FP), BX
+	MOVBQZX      inverse+57(FP), SI
+	VBROADCASTSS constants<>+44(SB), Z0
+	VBROADCASTSS scale+60(FP), Z1
+	MOVQ         y_len+8(FP), DI
+	MOVQ         $+0, R8
+	MOVQ         DI, R9
+	ANDQ         $-16, R9
+	CMPQ         R8, R9
+	JGE          skip1
+
+loop2:
+	VMOVUPS (CX)(R8*4), Z2
+	VMOVAPS Z0, Z3
+	CMPQ    BX, $+0
+	JEQ     skip3
+	VSQRTPS Z2, Z2
+
+skip3:
+	MOVQ DX, R10
+	CMPQ R10, $+0
+	JLE  skip4
+
+loop5:
+	VMULPS Z2, Z3, Z3
+	ADDQ   $-1, R10
+	CMPQ   R10, $+0
+	JGT    loop5
+
+skip4:
+	CMPQ   SI, $+0
+	JEQ    skip6
+	VDIVPS Z3, Z0, Z3
+
+skip6:
+	VMULPS  Z1, Z3, Z2
+	VMOVUPS Z2, (AX)(R8*4)
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop2
+
+skip1:
+	CMPQ      R8, DI
+	JGE       skip7
+	SUBQ      R8, DI
+	LEAQ      constants<>+52(SB), R9
+	KMOVW     (R9)(DI*4), K1
+	VMOVUPS.Z (CX)(R8*4), K1, Z2
+	VMOVAPS   Z0, Z3
+	CMPQ      BX, $+0
+	JEQ       skip8
+	VSQRTPS   Z2, Z2
+
+skip8:
+	CMPQ DX, $+0
+	JLE  skip9
+
+loop10:
+	VMULPS Z2, Z3, Z3
+	ADDQ   $-1, DX
+	CMPQ   DX, $+0
+	JGT    loop10
+
+skip9:
+	CMPQ   SI, $+0
+	JEQ    skip11
+	VDIVPS Z3, Z0, Z3
+
+skip11:
+	VMULPS  Z1, Z3, Z0
+	VMOVUPS Z0, K1, (AX)(R8*4)
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func clampAVX512(y []float32, x []float32, low float32, high float32)
+// Requires: AVX, AVX512F
+TEXT ·clampAVX512(SB), NOSPLIT, $0-56
+	MOVQ         y_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS low+48(FP), Z0
+	VBROADCASTSS high+52(FP), Z1
+	MOVQ         y_len+8(FP), DX
+	MOVQ         $+0, BX
+	MOVQ         DX, SI
+	ANDQ         $-16, SI
+	CMPQ         BX, SI
+	JGE          skip1
+
+loop2:
+	VMOVUPS (CX)(BX*4), Z2
+	VMAXPS  Z2, Z0, Z2
+	VMINPS  Z2, Z1, Z2
+	VMOVUPS Z2, (AX)(BX*4)
+	ADDQ    $+16, BX
+	CMPQ    BX, SI
+	JLT     loop2
+
+skip1:
+	CMPQ      BX, DX
+	JGE       skip3
+	SUBQ      BX, DX
+	LEAQ      constants<>+52(SB), SI
+	KMOVW     (SI)(DX*4), K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z2
+	VMAXPS    Z2, Z0, Z0
+	VMINPS    Z0, Z1, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+
+skip3:
+	VZEROUPPER
+	RET
+
+// func clampGradAVX512(dx []float32, dy []float32, x []float32, low float32, high float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·clampGradAVX512(SB), NOSPLIT, $0-80
+	MOVQ         dx_base+0(FP), AX
+	MOVQ         dy_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS low+72(FP), Z0
+	VBROADCASTSS high+76(FP), Z1
+	VXORPS       Z2, Z2, Z2
+	MOVQ         dx_len+8(FP), BX
+	MOVQ         $+0, SI
+	MOVQ         BX, DI
+	ANDQ         $-16, DI
+	CMPQ         SI, DI
+	JGE          skip1
+
+loop2:
+	VMOVUPS   (DX)(SI*4), Z3
+	VCMPPS    $0x12, Z1, Z3, K1
+	VCMPPS    $0x12, Z3, Z0, K2
+	VMOVUPS   (CX)(SI*4), Z3
+	VBLENDMPS Z3, Z2, K2, Z3
+	VBLENDMPS Z3, Z2, K1, Z3
+	VMOVUPS   Z3, (AX)(SI*4)
+	ADDQ      $+16, SI
+	CMPQ      SI, DI
+	JLT       loop2
+
+skip1:
+	CMPQ      SI, BX
+	JGE       skip3
+	SUBQ      SI, BX
+	LEAQ      constants<>+52(SB), DI
+	KMOVW     (DI)(BX*4), K1
+	VMOVUPS.Z (DX)(SI*4), K1, Z3
+	VCMPPS    $0x12, Z1, Z3, K2
+	VCMPPS    $0x12, Z3, Z0, K3
+	VMOVUPS.Z (CX)(SI*4), K1, Z0
+	VBLENDMPS Z0, Z2, K3, Z0
+	VBLENDMPS Z0, Z2, K2, Z0
+	VMOVUPS   Z0, K1, (AX)(SI*4)
 
 skip3:
 	VZEROUPPER

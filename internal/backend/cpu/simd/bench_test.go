@@ -63,6 +63,10 @@ func BenchmarkLoops(b *testing.B) {
 	norm := Norm[float32]{Cols: 2 * side, Epsilon: 1e-5, Gain: values(2 * side), Bias: values(2 * side), Stats: stats[:NormStats*side/2]}
 	dGain, dBias := values(2*side), values(2*side)
 	rate("Add", func() { set.Add(z, x, y) })
+	rate("Sine", func() { set.Sine(z, x, 0) })
+	rate("Pow", func() { set.Pow(z, x, 1.7, 1) })
+	rate("Pow3", func() { set.Pow(z, x, 3, 1) })
+	rate("Clamp", func() { set.Clamp(z, x, 0.3, 0.7) })
 	rate("Max", func() { set.Max(x) })
 	rate("ExpSum", func() { set.ExpSum(z, x, 1, 2) })
 	rate("Drop", func() { set.Drop(z, x, Mask{Rate: 0.1}, false) })

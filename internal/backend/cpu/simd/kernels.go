@@ -12,6 +12,13 @@ type kernels[T Float] struct {
 	drop                       func(y, x []T, counter, key, threshold uint32, scale T, add bool)
 	adamW                      func(w, g, m, v []T, gradScale, keep, beta1, rest1, beta2, rest2, rate, rootScale, epsilon T)
 
+	// sine returns 0 unless it copied some angles. power takes a finite exponent other than 0, and −1 to that power.
+	sine       func(y, x []T, quarters int) (missed T)
+	power      func(y, x []T, exponent, ofMinusOne, scale T)
+	wholePower func(y, x []T, times int, root, inverse bool, scale T)
+	clamp      func(y, x []T, low, high T)
+	clampGrad  func(dx, dy, x []T, low, high T)
+
 	swiGLU     func(y, gate, up []T)
 	swiGLUGrad func(dGate, dUp, dy, gate, up []T)
 	rotate     func(y, x, cos, sin []T, heads int, sign T, add bool)

@@ -84,6 +84,14 @@ func probes(a, b []float32) []probe {
 		{"AddRows", func(l loops, out []float32) { l.AddRows(out[:n], a, cols, 5) }},
 		{"Widen", func(l loops, out []float32) { l.Widen(out, narrow, rows, n, n+3) }},
 		{"DotRowsBFloat16", func(l loops, out []float32) { l.DotRowsBFloat16(out[:5], narrow, 64, y[:48], true) }},
+		{"Sine", func(l loops, out []float32) { l.Sine(out[:n], x, 1) }},
+		{"Pow", func(l loops, out []float32) {
+			l.Pow(out[:n], x, 1.3, 2)
+			l.Pow(out[n:2*n], signed, 3, 2)
+			l.Pow(out[2*n:3*n], x, -0.5, 2)
+		}},
+		{"Clamp", func(l loops, out []float32) { l.Clamp(out[:n], x, 1, 2) }},
+		{"ClampGrad", func(l loops, out []float32) { l.ClampGrad(out[:n], y, x, 1, 2) }},
 		{"SwiGLU", func(l loops, out []float32) { l.SwiGLU(out[:n], signed, y) }},
 		{"SwiGLUGrad", func(l loops, out []float32) { l.SwiGLUGrad(out[:n], out[n:2*n], x, signed, y) }},
 		{"Rotate", func(l loops, out []float32) { l.Rotate(out[:2*n], a[:2*n], b[:2*cols], true, true) }},

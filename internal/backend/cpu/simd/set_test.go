@@ -108,6 +108,8 @@ func TestLengthsAreCheckedFirst(t *testing.T) {
 		func() { l.Add(x, short, x) }, func() { l.Sub(x, x, short) }, func() { l.Mul(short, x, x) },
 		func() { l.Div(x, x, short) }, func() { l.MulAdd(x, short, x) }, func() { l.Dot(x, short) },
 		func() { l.Scale(x, short, 1) }, func() { l.Axpy(x, short, 1) }, func() { l.Shift(x, short, 1) },
+		func() { l.Sine(x, short, 0) }, func() { l.Pow(x, short, 3, 1) },
+		func() { l.Clamp(x, short, 0, 1) }, func() { l.ClampGrad(x, x, short, 0, 1) },
 		func() { l.Drop(x, short, Mask{}, false) }, func() { l.ExpSum(x, short, 1, 0) },
 		func() { l.StepAdamW(AdamW{}, x, short, x, x) }, func() { l.StepAdamW(AdamW{}, x, x, x, short) },
 		func() { l.SoftmaxRows(block, x, short, nil, 1) }, func() { l.SoftmaxRows(block, x, x, one, 1) },

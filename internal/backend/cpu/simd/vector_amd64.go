@@ -75,6 +75,11 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.rotate = rotateAVX2
 		table.swiGLU = swiGLUAVX2
 		table.swiGLUGrad = swiGLUGradAVX2
+		table.sine = sineAVX2
+		table.power = powerAVX2
+		table.wholePower = wholePowerAVX2
+		table.clamp = clampAVX2
+		table.clampGrad = clampGradAVX2
 	case "avx512":
 		table.apply[Exp] = applyExpAVX512
 		table.applyGrad[Exp] = applyGradExpAVX512
@@ -150,6 +155,11 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.rotate = rotateAVX512
 		table.swiGLU = swiGLUAVX512
 		table.swiGLUGrad = swiGLUGradAVX512
+		table.sine = sineAVX512
+		table.power = powerAVX512
+		table.wholePower = wholePowerAVX512
+		table.clamp = clampAVX512
+		table.clampGrad = clampGradAVX512
 	}
 }
 
@@ -347,6 +357,21 @@ func swiGLUAVX2(y []float32, gate []float32, up []float32)
 
 //go:noescape
 func swiGLUGradAVX2(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)
+
+//go:noescape
+func sineAVX2(y []float32, x []float32, quarters int) float32
+
+//go:noescape
+func powerAVX2(y []float32, x []float32, exponent float32, ofMinusOne float32, scale float32)
+
+//go:noescape
+func wholePowerAVX2(y []float32, x []float32, times int, root bool, inverse bool, scale float32)
+
+//go:noescape
+func clampAVX2(y []float32, x []float32, low float32, high float32)
+
+//go:noescape
+func clampGradAVX2(dx []float32, dy []float32, x []float32, low float32, high float32)
 
 //go:noescape
 func applyExpAVX512(y []float32, x []float32)
@@ -557,3 +582,18 @@ func swiGLUAVX512(y []float32, gate []float32, up []float32)
 
 //go:noescape
 func swiGLUGradAVX512(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)
+
+//go:noescape
+func sineAVX512(y []float32, x []float32, quarters int) float32
+
+//go:noescape
+func powerAVX512(y []float32, x []float32, exponent float32, ofMinusOne float32, scale float32)
+
+//go:noescape
+func wholePowerAVX512(y []float32, x []float32, times int, root bool, inverse bool, scale float32)
+
+//go:noescape
+func clampAVX512(y []float32, x []float32, low float32, high float32)
+
+//go:noescape
+func clampGradAVX512(dx []float32, dy []float32, x []float32, low float32, high float32)

@@ -75,6 +75,11 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.rotate = rotateNEON
 		table.swiGLU = swiGLUNEON
 		table.swiGLUGrad = swiGLUGradNEON
+		table.sine = sineNEON
+		table.power = powerNEON
+		table.wholePower = wholePowerNEON
+		table.clamp = clampNEON
+		table.clampGrad = clampGradNEON
 	}
 }
 
@@ -272,3 +277,18 @@ func swiGLUNEON(y []float32, gate []float32, up []float32)
 
 //go:noescape
 func swiGLUGradNEON(dGate []float32, dUp []float32, dy []float32, gate []float32, up []float32)
+
+//go:noescape
+func sineNEON(y []float32, x []float32, quarters int) float32
+
+//go:noescape
+func powerNEON(y []float32, x []float32, exponent float32, ofMinusOne float32, scale float32)
+
+//go:noescape
+func wholePowerNEON(y []float32, x []float32, times int, root bool, inverse bool, scale float32)
+
+//go:noescape
+func clampNEON(y []float32, x []float32, low float32, high float32)
+
+//go:noescape
+func clampGradNEON(dx []float32, dy []float32, x []float32, low float32, high float32)
