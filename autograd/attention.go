@@ -16,7 +16,8 @@ type AttentionOptions struct {
 	Causal bool
 	// Mask, if set, is added to the scores: 0 shows a key and -Inf hides it. An
 	// int32 mask shows the keys where it is not 0. It broadcasts to [batch, heads,
-	// queries, keys], and gets no gradient. A query that sees no key gives zeros.
+	// queries, keys]. A query that sees no key gives zeros. A float mask gets a gradient,
+	// so it may be a learned bias; attention then trains on the CPU, whatever the device.
 	Mask *Var
 	// Segments, if set, is int32 [batch, positions], for rows that hold several sequences: each run of equal
 	// numbers attends to itself alone. It costs less than a Mask that does the same.
@@ -85,7 +86,7 @@ func selfAttention(c *tape.Call, heads int, options AttentionOptions) {
 		outShape:  []int{batch, length, width},
 		out:       func(data array.Buffer) backend.Heads { return interleaved(data, 0, width) },
 		inputs:    func(c *tape.Call) (q, k, v backend.Heads) { return split(c.In(0)) },
-		gradients: func(c *tape.Call) (dq, dk, dv backend.Heads) { return split(c.InGradBlank(0)) },
+		gradients: func(c *tape.Call) (dq, dk, dv backend.Heads) { return split(gradientRoom(c, 0)) },
 	})
 }
 
@@ -144,7 +145,7 @@ func attend(c *tape.Call, options AttentionOptions, sizes backend.Attention, lay
 	}
 	c.WantShape(segments, "the segments", sizes.Batch, sizes.Keys)
 	if c.NeedsGrad(mask) {
-		c.Fail("the mask gets no gradient: Detach it, or add it to the scores before a Softmax")
+		c.MoveToCPU()
 	}
 
 	a := sizes
@@ -179,7 +180,11 @@ func attend(c *tape.Call, options AttentionOptions, sizes backend.Attention, lay
 		a.Segments = c.Ints(segments)
 		a.Mask, a.Out, a.Stats = maskHeads(c, mask, a), layout.out(c.Output(0)), c.Saved(0)
 		dq, dk, dv := layout.gradients(c)
-		c.Math().AttendGrad(a, layout.out(c.OutGrad(0)), dq, dk, dv)
+		if dOut := layout.out(c.OutGrad(0)); c.NeedsGrad(mask) {
+			attendGradWithMask(c, mask, a, dOut, dq, dk, dv)
+		} else {
+			c.Math().AttendGrad(a, dOut, dq, dk, dv)
+		}
 		c.AddFlops(2 * pairs * float64(3*a.Depth+2*a.ValueDepth))
 	})
 }

@@ -40,7 +40,7 @@ func TestFaultsNameTheOperationAndShapes(t *testing.T) {
 	r := plainRig(t)
 	x := func(shape ...int) *Var { return r.Use(autograd.ParamOf(normal(1, shape...))).Scale(2) }
 	ids := func(values ...int32) *Var { return r.Input(tensor.New(values)) }
-	none := autograd.AttentionOptions{}
+	none, each := autograd.AttentionOptions{}, autograd.PerExample()
 	for _, c := range []struct {
 		op, mentions string
 		run          func() *Var
@@ -104,6 +104,31 @@ func TestFaultsNameTheOperationAndShapes(t *testing.T) {
 		{"CrossEntropy", "one class", func() *Var { return x(1, 0).CrossEntropy(ids(autograd.IgnoredTarget)) }},
 		{"CrossEntropy", "smoothing", func() *Var { return x(1, 3).CrossEntropy(ids(0), autograd.LabelSmoothing(2)) }},
 		{"LinearCrossEntropy", "[1 3] and [5 2]", func() *Var { return x(1, 3).LinearCrossEntropy(x(5, 2), ids(0)) }},
+		{"CrossEntropy", "probabilities of the shape [2 3]", func() *Var { return x(2, 3).CrossEntropy(x(2)) }},
+		{"CrossEntropy", "float32 probabilities", func() *Var { return x(2, 3).CrossEntropy(x(2, 3).Convert(tensor.Float64)) }},
+		{"CrossEntropy", "leave IgnoreIndex out", func() *Var { return x(2, 3).CrossEntropy(x(2, 3), autograd.IgnoreIndex(0)) }},
+		{"CrossEntropy", "smoothing", func() *Var { return x(2, 3).CrossEntropy(x(2, 3), autograd.LabelSmoothing(-1)) }},
+		{"CrossEntropy", "[2 3] and [1]", func() *Var { return x(2, 3).CrossEntropy(ids(0), each) }},
+		{"CrossEntropy", "target -1", func() *Var { return x(1, 3).CrossEntropy(ids(-1), each) }},
+		{"CrossEntropy", "nil", func() *Var { return x(1, 3).CrossEntropy(nil, each) }},
+		{"CrossEntropy", "axis", func() *Var { return x().CrossEntropy(ids(0), each) }},
+		{"CrossEntropy", "leave MeanOver out", func() *Var { return x(1, 3).CrossEntropy(ids(0), each, autograd.MeanOver(2)) }},
+		{"CrossEntropy", "class weights must have the shape [3]", func() *Var { return x(1, 3).CrossEntropy(ids(0), autograd.ClassWeights(x(2))) }},
+		{"CrossEntropy", "is int32", func() *Var { return x(1, 2).CrossEntropy(ids(0), autograd.ClassWeights(ids(1, 2))) }},
+		{"LinearCrossEntropy", "[1 3] and [5 2]", func() *Var { return x(1, 3).LinearCrossEntropy(x(5, 2), ids(0), each) }},
+		{"LinearCrossEntropy", "nil", func() *Var { return x(1, 3).LinearCrossEntropy(nil, ids(0), each) }},
+		{"LinearCrossEntropy", "is float64", func() *Var { return x(1, 3).LinearCrossEntropy(x(5, 3).Convert(tensor.Float64), ids(0), each) }},
+		{"Attention", "broadcast to the scores, [1 1 2 2]", func() *Var { q := x(1, 1, 2, 4); return q.Attention(q, q, biased(x(1, 1, 1, 2, 2))) }},
+		{"Attention", "is float64", func() *Var { q := x(1, 1, 2, 4); return q.Attention(q, q, biased(x(2).Convert(tensor.Float64))) }},
+		{"Normalize", "axis 2", func() *Var { return x(2, 3).Normalize(2, 0) }},
+		{"Normalize", "epsilon is -1", func() *Var { return x(2, 3).Normalize(0, -1) }},
+		{"SliceStep", "[2 3]: the step is -1", func() *Var { return x(2, 3).SliceStep(1, 0, 3, -1) }},
+		{"SliceStep", "0:4", func() *Var { return x(2, 3).SliceStep(1, 0, 4, 2) }},
+		{"Pow", "Convert", func() *Var { return ids(1).Pow(3) }},
+		{"Sin", "Convert", func() *Var { return ids(1).Sin() }},
+		{"Clamp", "Convert", func() *Var { return ids(1).Clamp(0, 1) }},
+		{"RandomNormal", "[2 -1]", func() *Var { return r.RandomNormal(tensor.Float32, 2, -1) }},
+		{"RandomUniform", "int32", func() *Var { return r.RandomUniform(tensor.Int32, 2) }},
 		{"MeanSquaredError", "[2 1] and [2]", func() *Var { return x(2, 1).MeanSquaredError(x(2)) }},
 		{"Input", "nil", func() *Var { return r.Input(nil) }},
 		{"Scope", "nil", func() *Var { return x(1).Scope(nil, nil) }},

@@ -7,12 +7,18 @@ import (
 )
 
 // LinearCrossEntropy is x.Linear(weight, nil).CrossEntropy(targets) in one
-// operation, which never holds all the logits of a large batch.
+// operation, which never holds all the logits of a large batch. With [ClassWeights],
+// [PerExample] or probabilities as targets, backward then computes them a second time.
 func (x *Var) LinearCrossEntropy(weight, targets *Var, options ...CrossEntropyOption) *Var {
-	return run("LinearCrossEntropy", func(c *tape.Call) { linearCrossEntropy(c, options) }, x, weight, targets)
+	given := readOptions(options)
+	if !given.fused(targets) {
+		weight.layout("LinearCrossEntropy")
+		return x.generalCrossEntropy("LinearCrossEntropy", weight, targets, given)
+	}
+	return run("LinearCrossEntropy", func(c *tape.Call) { linearCrossEntropy(c, given) }, x, weight, targets)
 }
 
-func linearCrossEntropy(c *tape.Call, options []CrossEntropyOption) {
+func linearCrossEntropy(c *tape.Call, options targetOptions) {
 	leading, rows, width := rowsOf(c, 0)
 	classes := weightRows(c, width)
 	h := head{c: c, targets: targetsOf(c, 2, leading, classes, options), x: backend.RowMajor(c.In(0), rows, width), w: weightsOf(c, 1)}

@@ -82,6 +82,8 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 		"MatMul": {x, normal(8, 6, 72, 30)}, "Linear": {x, matrix, normal(9, 40)},
 		"LayerNormAffine": {x, gain, gain}, "RMSNorm": {x, gain}, "AttentionItself": {heads}, "SelfAttentionCausal": {x},
 		"CrossEntropy": {x, labels(72, 6, 50)}, "Head": {x, matrix, labels(40, 6, 50)},
+		"Pow19": {x}, "Normalize": {x}, "LossesSmoothed": {x, labels(72, 6, 50), gain}, "LossesEach": {x, y},
+		"AttentionBias": {heads, heads, heads, normal(10, 3, 70, 70)}, "SelfAttentionBias": {normal(11, 1, 300, 96), normal(12, 300, 300)},
 	}
 	rigs := []rig{plainRig(t), newRig(t, 2, tape.Options{}), newRig(t, 7, tape.Options{})}
 	for name, inputs := range cases {

@@ -35,6 +35,24 @@ func rotate(x, positions *Var) *Var {
 	return x.Rotate(positions.RotaryTable(x.Tape().Input(tensor.New(frequencies)).Convert(x.DType())))
 }
 
+func biased(bias *Var) autograd.AttentionOptions { return autograd.AttentionOptions{Mask: bias} }
+
+// classWeights gives cross-entropy input i as its class weights, if there is one.
+func classWeights(x vars, i int) autograd.CrossEntropyOption {
+	if i < len(x) {
+		return autograd.ClassWeights(x[i].Detach())
+	}
+	return autograd.ClassWeights(nil)
+}
+
+func losses(options ...autograd.CrossEntropyOption) function {
+	return func(x vars) *Var {
+		return x[0].CrossEntropy(x[1], append(slices.Clone(options), classWeights(x, 2))...)
+	}
+}
+
+func power(exponent float64) function { return func(x vars) *Var { return x[0].Pow(exponent) } }
+
 var causal = autograd.AttentionOptions{Causal: true}
 
 // operations has a line for each name in testdata/make.py, which gives the inputs.
@@ -63,6 +81,19 @@ var operations = map[string]function{
 	"PowZero":  func(x vars) *Var { return x[0].Pow(0) },
 	"Rsqrt":    func(x vars) *Var { return x[0].Pow(-0.5) },
 	"Clamp":    func(x vars) *Var { return x[0].Clamp(-0.5, 1) },
+	"Pow0":     power(0),
+	"Pow1":     power(1),
+	"Pow-1":    power(-1),
+	"Pow2":     power(2),
+	"Pow-2":    power(-2),
+	"Pow3":     power(3),
+	"Pow0.5":   power(0.5),
+	"Pow-0.5":  power(-0.5),
+	"Pow1.5":   power(1.5),
+	"Pow-1.5":  power(-1.5),
+	"Pow0.3":   power(0.3),
+	"Pow19":    power(19),
+	"Pow-20":   power(-20),
 	"ReLU":     unary((*Var).ReLU),
 	"GELU":     unary((*Var).GELU),
 	"GELUErf":  unary((*Var).GELUErf),
@@ -70,6 +101,14 @@ var operations = map[string]function{
 	"Sigmoid":  unary((*Var).Sigmoid),
 	"Tanh":     unary((*Var).Tanh),
 	"Softplus": unary((*Var).Softplus),
+
+	"ClampCrossed":     func(x vars) *Var { return x[0].Clamp(2, -2) },
+	"Normalize":        func(x vars) *Var { return x[0].Normalize(1, 1e-12) },
+	"NormalizeEpsilon": func(x vars) *Var { return x[0].Normalize(-1, 0.01) },
+	"SliceStep":        func(x vars) *Var { return x[0].SliceStep(1, 1, x[0].Dim(1), 3) },
+	"SliceStepTwice": func(x vars) *Var {
+		return x[0].SliceStep(-1, 0, 18, 2).SliceStep(0, 1, 4, 2).Mul(x[0].SliceStep(-1, 1, 18, 2).SliceStep(0, 0, 2, 1))
+	},
 
 	"Equal":        binary((*Var).Equal),
 	"NotEqual":     binary((*Var).NotEqual),
@@ -131,6 +170,23 @@ var operations = map[string]function{
 	"SelfAttention":       func(x vars) *Var { return x[0].SelfAttention(2, masked(x, 1)) },
 	"SelfAttentionCausal": func(x vars) *Var { return x[0].SelfAttention(2, causal) },
 
+	"AttentionBias":     func(x vars) *Var { return x[0].Attention(x[1], x[2], biased(x[3])) },
+	"GroupedBias":       func(x vars) *Var { return x[0].GroupedAttention(x[1], x[2], biased(x[3])) },
+	"SelfAttentionBias": func(x vars) *Var { return x[0].SelfAttention(2, autograd.AttentionOptions{Causal: true, Mask: x[1]}) },
+	"RelativePositions": func(x vars) *Var {
+		return x[0].Attention(x[1], x[2], autograd.AttentionOptions{Mask: x[4].Embedding(x[3]).Permute(2, 0, 1), Scale: 1})
+	},
+
+	"Losses":             losses(),
+	"LossesEach":         losses(autograd.PerExample()),
+	"LossesSmoothed":     losses(autograd.LabelSmoothing(0.2)),
+	"LossesEachSmoothed": losses(autograd.PerExample(), autograd.LabelSmoothing(0.2)),
+	"LossesOver7":        losses(autograd.MeanOver(7)),
+	"LossesIgnoring1":    losses(autograd.IgnoreIndex(1), autograd.LabelSmoothing(0.2)),
+	"HeadLosses": func(x vars) *Var {
+		return x[0].LinearCrossEntropy(x[1], x[2], classWeights(x, 3), autograd.PerExample(), autograd.LabelSmoothing(0.2))
+	},
+
 	"CrossEntropy": func(x vars) *Var { return x[0].CrossEntropy(x[1]) },
 	"Smoothed": func(x vars) *Var {
 		return x[0].CrossEntropy(x[1], autograd.IgnoreIndex(0), autograd.LabelSmoothing(0.1))
@@ -167,6 +223,22 @@ func TestOperationsMatchPyTorch(t *testing.T) {
 	}
 	if len(tested) != len(operations) {
 		t.Errorf("the fixture has %d operations, and the table %d", len(tested), len(operations))
+	}
+}
+
+func TestArangeMatchesPyTorch(t *testing.T) {
+	file := fixture.Load(t, "testdata/operations.safetensors")
+	for i := range 7 {
+		limits, want := tensor.Values[float64](file[fmt.Sprint("arange", i, "/limits")]), file[fmt.Sprint("arange", i, "/values")]
+		for dtype, tolerance := range map[tensor.DType]float64{tensor.Float64: 1e-15, tensor.Float32: 1e-7, tensor.Int32: 0} {
+			if dtype == tensor.Int32 && limits[2] != math.Trunc(limits[2]) {
+				continue
+			}
+			got := tensor.Arange(dtype, limits[0], limits[1], limits[2])
+			if fixture.Close(t, fmt.Sprint(dtype, limits), got, want, tolerance); got.DType() != dtype {
+				t.Errorf("got %v, want %v", got.DType(), dtype)
+			}
+		}
 	}
 }
 

@@ -85,8 +85,11 @@ func onAnyShape(names ...string) generator {
 
 func attentionOptions(d *draws, scores ...int) func(x vars) autograd.AttentionOptions {
 	options, mask := autograd.AttentionOptions{Causal: d.coin(), Dropout: float64(d.between(0, 1)) / 4}, len(d.inputs)
-	if d.coin() {
+	switch d.between(0, 2) {
+	case 1:
 		d.ints(2, d.narrower(scores...))
+	case 2:
+		d.floats(d.narrower(scores...))
 	}
 	return func(x vars) autograd.AttentionOptions {
 		options.Mask = x.optional(mask)
@@ -99,11 +102,28 @@ var generators = map[string]generator{
 	"activations": onAnyShape("ReLU", "GELU", "GELUErf", "SiLU", "Sigmoid", "Tanh", "Softplus"),
 	"pointwise":   onAnyShape("Exp", "Abs", "Sin", "Cos", "Square", "Cube", "Clamp", "Neg", "Scale", "Constant"),
 	"positive": func(d *draws) function {
-		return arranged(onAnyShape("Log", "Sqrt", "Rsqrt", "OneValueTwice")(d), positive)
+		return arranged(onAnyShape("Log", "Sqrt", "Rsqrt", "Pow-2", "Pow1.5", "Pow0.3", "OneValueTwice")(d), positive)
 	},
 	"dropout": func(d *draws) function {
 		d.floats(d.shape(0))
 		return func(x vars) *Var { return x[0].Dropout(0.25) }
+	},
+	"noise": func(d *draws) function {
+		shape := d.shape(0)
+		d.floats(shape, shape)
+		return func(x vars) *Var { return x[1].Recompute(func(*Var) *Var { return sample(x) }) }
+	},
+	"normalize": func(d *draws) function {
+		shape, axis := d.shapeAndAxis(0)
+		d.floats(shape)
+		return func(x vars) *Var { return x[0].Normalize(axis, 0.7) }
+	},
+	"strided slices": func(d *draws) function {
+		shape, axis := d.shapeAndAxis(d.between(0, 7))
+		d.floats(shape)
+		end := d.between(0, shape[axis])
+		start, step := d.between(0, end), rapid.SampledFrom([]int{2, 3, 1, math.MaxInt}).Draw(d.t, "step")
+		return func(x vars) *Var { return x[0].SliceStep(axis, start, end, step) }
 	},
 	"arithmetic": func(d *draws) function {
 		shape := with(d.shape(0), rapid.SampledFrom([]int{1, 2, 8}).Draw(d.t, "run"))
@@ -233,6 +253,30 @@ var generators = map[string]generator{
 		d.ints(classes, rows)
 		options := []autograd.CrossEntropyOption{autograd.IgnoreIndex(1), autograd.LabelSmoothing(0.2)}[:d.between(0, 2)]
 		return func(x vars) *Var {
+			if fused {
+				return x[0].LinearCrossEntropy(x[1], x[2], options...)
+			}
+			return x[0].Linear(x[1], nil).CrossEntropy(x[2], options...)
+		}
+	},
+	"weighted and soft cross-entropy": func(d *draws) function {
+		rows, width, classes, fused := d.shape(0), d.size(), d.between(1, 4), d.coin()
+		rows = rows[:min(len(rows), 2)]
+		d.floats(with(rows, width), []int{classes, width})
+		options := []autograd.CrossEntropyOption{autograd.LabelSmoothing(float64(d.between(0, 2)) / 2)}
+		if d.coin() {
+			d.floats(with(rows, classes))
+		} else {
+			d.ints(classes, rows)
+			options = append(options, autograd.IgnoreIndex(1))
+		}
+		options = append(options, []autograd.CrossEntropyOption{{}, autograd.PerExample(), autograd.MeanOver(3)}[d.between(0, 2)])
+		weights, weighted := tabulate([]int{classes}, weight), d.coin()
+		return func(x vars) *Var {
+			options := slices.Clone(options)
+			if weighted {
+				options = append(options, autograd.ClassWeights(x[0].Tape().Input(weights.Convert(x[0].DType()))))
+			}
 			if fused {
 				return x[0].LinearCrossEntropy(x[1], x[2], options...)
 			}

@@ -51,7 +51,7 @@ type opaqueTape = tape.Tape
 type TapeOptions struct {
 	// Runtime computes the operations; nil means tensor.DefaultRuntime.
 	Runtime *tensor.Runtime
-	// Seed decides the dropout masks.
+	// Seed decides the dropout masks and random values.
 	Seed uint64
 	// Recompute treats every outermost [Var.Scope] as a [Var.Recompute], whose function
 	// runs again in backward and must give the same result.
@@ -110,4 +110,7 @@ func (t *Tape) Training() bool { return t.inner().Training() }
 // A row then gets the same masks however the batch is cut into passes or among
 // replicas. Without it, each successful Backward counts as one more step.
 // The first counts as the number of updates of the weights used before its first dropout.
+//
+// The same holds for [Tape.RandomNormal] and [Tape.RandomUniform]. Each [Tape.Predict] that
+// calls them gets new values, which Seek starts over.
 func (t *Tape) Seek(step, firstRow int) { t.inner().Seek(uint64(step), firstRow) }

@@ -102,6 +102,22 @@ func sliceBackward(c *tape.Call, axis, start, end int) {
 	c.Math().PadColumns(dx, c.OutGrad(0), shape[axis]*inner, start*inner, end*inner, add)
 }
 
+// SliceStep is [Var.Slice] that keeps every step-th position: x[start:end:step]. The step must be 1 or more.
+func (x *Var) SliceStep(axis, start, end, step int) *Var {
+	c := begin("SliceStep", x)
+	defer c.Close()
+	layout, err := c.Layout(0).SliceStep(axis, start, end, step)
+	c.Check(err)
+	c.View(0, layout)
+	c.OnBackward(func(c *tape.Call) {
+		to, _ := array.RowMajor(c.Shape(0)...).SliceStep(axis, start, end, step)
+		dx := c.InGradBlank(0)
+		c.Math().Fill(dx, 0)
+		c.Backend().Copy(backend.View{Data: dx, Layout: to}, backend.Contiguous(c.OutGrad(0), to.Shape...))
+	})
+	return (*Var)(c.End()[0])
+}
+
 // Select returns a view of one position along an axis, without that axis: x[:, index]
 // for axis 1. A negative index counts from the end.
 func (x *Var) Select(axis, index int) *Var {
@@ -128,34 +144,36 @@ func (x *Var) Expand(shape ...int) *Var {
 	return end(c)
 }
 
-// expandBackward sums over each group of neighbouring repeated axes, outermost first.
 func expandBackward(c *tape.Call) {
-	shape, size, rest := c.OutShape(0), c.Layout(0).Size(), c.OutGrad(0)
-	switch rest.Len() {
-	case size:
+	switch dy := c.OutGrad(0); dy.Len() {
+	case c.Layout(0).Size():
 		c.PassGrad(0)
-		return
 	case 0:
 		c.InGradZeroed(0)
-		return
+	default:
+		dx, add := c.InGrad(0)
+		sumRepeats(c, dx, c.Shape(0), dy, c.OutShape(0), add)
 	}
-	added := len(shape) - len(c.Shape(0))
-	for axis := 0; rest.Len() > size; axis++ {
+}
+
+// sumRepeats sums values, which are not empty, into a shape that broadcasts to theirs.
+// It takes each group of neighbouring repeated axes in turn, outermost first.
+func sumRepeats(c *tape.Call, sums array.Buffer, to []int, values array.Buffer, from []int, add bool) {
+	added := len(from) - len(to)
+	for axis := 0; values.Len() > sums.Len(); axis++ {
 		repeats := 1
-		for ; axis < len(shape) && (axis < added || c.Shape(0)[axis-added] == 1); axis++ {
-			repeats *= shape[axis]
+		for ; axis < len(from) && (axis < added || to[axis-added] == 1); axis++ {
+			repeats *= from[axis]
 		}
-		if repeats == 1 {
-			continue
+		if values.Len() == sums.Len()*repeats {
+			c.Math().SumMiddle(sums, values, repeats, array.Size(from[axis:]), add)
+			return
 		}
-		var sums array.Buffer
-		var add bool
-		if rest.Len() == size*repeats {
-			sums, add = c.InGrad(0)
-		} else {
-			sums = c.Temp(c.DType(0), rest.Len()/repeats)
+		if repeats > 1 {
+			partial := c.Temp(c.DType(0), values.Len()/repeats)
+			c.Math().SumMiddle(partial, values, repeats, array.Size(from[axis:]), false)
+			values = partial
 		}
-		c.Math().SumMiddle(sums, rest, repeats, array.Size(shape[axis:]), add)
-		rest = sums
 	}
+	c.Math().Scale(sums, values, 1, add)
 }

@@ -161,6 +161,13 @@ func (t *Tensor) Slice(axis, start, end int) *Tensor {
 	return t.view(l)
 }
 
+// SliceStep is [Tensor.Slice] that keeps every step-th position: t[start:end:step].
+func (t *Tensor) SliceStep(axis, start, end, step int) *Tensor {
+	l, err := t.layout().SliceStep(axis, start, end, step)
+	check(err, "SliceStep", t.layout().Shape)
+	return t.view(l)
+}
+
 // Expand returns a view that repeats t to a shape that it broadcasts to.
 func (t *Tensor) Expand(shape ...int) *Tensor {
 	l, err := t.layout().Expand(shape)

@@ -57,6 +57,21 @@ func TestAnyCutOfTheRowsGivesTheSameUpdate(t *testing.T) {
 	})
 }
 
+func TestAnyCutOfTheRowsGivesTheSameNoise(t *testing.T) {
+	run := func(batch, accum int) *session {
+		s := newSession(t, func(s *session) { s.Batch, s.Accum, s.Steps = batch, accum, 2 })
+		plain := s.loss
+		s.loss = func(x, y *autograd.Var) *autograd.Var {
+			noise := x.Tape().RandomNormal(tensor.Float32, y.Shape()...)
+			trained := y.GreaterEqual(y.Constant(0)).Convert(tensor.Float32)
+			return plain(x, y).Add(noise.Mul(trained).Sum().Div(trained.Sum().Maximum(noise.Constant(1))))
+		}
+		must(t, s.train(t.Context()))
+		return s
+	}
+	wantClose(t, run(2, 2).figures(t), run(4, 1).figures(t))
+}
+
 func TestOrderOfEventsAndHooks(t *testing.T) {
 	var calls []string
 	hook := func(name string) trainer.Hook {

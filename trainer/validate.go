@@ -106,6 +106,7 @@ func (l *loop) scorePass(rows Rows, first int64, n int) (float64, error) {
 		return 0, err
 	}
 	tape := l.scoringTape
+	tape.Seek(0, int(first)) // A row gets the same random values in every validation, on any replica.
 	loss, err := tape.Predict(l.work, func() *autograd.Var { return l.lossOf(tape, batch) })
 	switch {
 	case err != nil || targets == 0:

@@ -5,6 +5,7 @@ table has a line for each operation. Inputs are float32, and PyTorch computes on
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,29 @@ def self_attention(x: Tensor, mask: Tensor | None = None, **options: Any) -> Ten
 
 def entropy(x: Tensor, y: Tensor, **options: Any) -> Tensor:
     return F.cross_entropy(x.flatten(0, -2), y.flatten(), **options)
+
+
+def each_loss(x: Tensor, y: Tensor, weight: Tensor | None = None, **options: Any) -> Tensor:
+    """Takes the classes on the last axis, and classes or probabilities as targets."""
+    soft = y.is_floating_point()
+    weight = None if weight is None else weight.detach()
+    out = F.cross_entropy(x.flatten(0, -2), y.flatten(0, -2) if soft else y.flatten(), weight, **options)
+    return out.reshape(x.shape[:-1]) if options.get("reduction") == "none" else out
+
+
+def biased_causal(x: Tensor, bias: Tensor) -> Tensor:
+    q, k, v = (part.unflatten(2, (2, -1)).transpose(1, 2) for part in x.chunk(3, 2))
+    later = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).triu(1)
+    return F.scaled_dot_product_attention(q, k, v, bias.masked_fill(later, -INF)).transpose(1, 2).flatten(2)
+
+
+def biased_groups(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, bias, enable_gqa=True).transpose(1, 2)
+
+
+def relative_positions(q: Tensor, k: Tensor, v: Tensor, table: Tensor, buckets: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(q, k, v, F.embedding(buckets, table).permute(2, 0, 1), scale=1)
 
 
 torch.manual_seed(0)
@@ -256,6 +280,54 @@ case("GroupedAttention", grouped_attention, masked=(r(1, 3, 2, 2), r(1, 4, 1, 2)
 case("GroupedCausal", lambda *x: grouped_attention(*x, is_causal=True), plain=(r(1, 4, 6, 2), r(1, 4, 3, 2), r(1, 4, 3, 2)))
 case("LinearLoRA", lambda x, w, a, b, bias=None: F.linear(x, w + 1.5 * b @ a, bias),
      plain=(r(2, 3, 5), r(5, 5), r(2, 5), r(5, 2), r(5)), unbiased=(r(4), r(3, 4), r(1, 4), r(3, 1)))
+
+EDGES = t(0, -0.0, 1, -1, 2.5, -2.5, INF, -INF, NAN)
+ANGLES = t(1e-30, 355, -52516.434, 2**20, 2**20 + 1, -3e6, 1e10, 2e19, -3.4e38)
+case("Sin", torch.sin, edges=EDGES, far=ANGLES)
+case("Cos", torch.cos, edges=EDGES, far=ANGLES)
+case("Clamp", lambda x: x.clamp(-0.5, 1), edges=EDGES)
+case("ClampCrossed", lambda x: x.clamp(2, -2), edges=EDGES)
+for exponent in (0, 1, -1, 2, -2, 3, 0.5, -0.5, 1.5, -1.5, 0.3, 19, -20):
+    case(f"Pow{exponent}", partial(torch.pow, exponent=exponent), edges=torch.cat([EDGES, r(4)]))
+
+SHORT = t([0, 0, 0], [1e-4, 0, -2e-4], [3, 0, 4])
+case("Normalize", lambda x: F.normalize(x, dim=1), **ROWS, short=SHORT, nothing=r(2, 0))
+case("Normalize", lambda x: F.normalize(x, dim=1), edges=t([1, NAN], [INF, 1], [1, 2]))
+case("NormalizeEpsilon", lambda x: F.normalize(x, dim=-1, eps=0.01), short=SHORT, long=r(2, 37))
+case("SliceStep", lambda x: x[:, 1::3], plain=r(2, 8, 3), last=r(2, 9), one=r(3, 2), none=r(2, 1))
+case("SliceStep", lambda x: x[:, 1::3], empty=r(0, 5), ints=INTS[0])
+case("SliceStepTwice", lambda x: x[..., ::2][1:4:2] * x[..., 1::2][:2], plain=r(5, 18))
+
+HARD, SOFT = (r(2, 3, 5), ints([1, -100, 4], [0, 1, 2])), (r(2, 3, 5), r(2, 3, 5).softmax(-1))
+WEIGHTS = t(0.5, 2, 0, 1, 3)
+TARGETS = dict(hard=HARD, soft=SOFT, hard_weighted=(*HARD, WEIGHTS), soft_weighted=(*SOFT, WEIGHTS))
+ODD_TARGETS = dict(
+    huge=(HUGE, ints(1, 3), positive(4)),
+    masked=(HIDDEN[::2], ints(0, 3), positive(4)),
+    unnormalized=(r(2, 9), positive(2, 9)),
+)
+case("Losses", each_loss, **TARGETS, **ODD_TARGETS)
+case("LossesEach", partial(each_loss, reduction="none"), **TARGETS, **ODD_TARGETS, empty=(r(0, 3), ids(3, 0)))
+case("LossesSmoothed", partial(each_loss, label_smoothing=0.2), **TARGETS)
+case("LossesEachSmoothed", partial(each_loss, label_smoothing=0.2, reduction="none"), **TARGETS)
+case("LossesOver7", lambda *x: each_loss(*x, reduction="sum") / 7, **TARGETS)
+case("LossesIgnoring1", partial(each_loss, label_smoothing=0.2, ignore_index=1),
+     plain=(r(4, 5), ints(3, 1, 4, 2), WEIGHTS))
+case("HeadLosses", lambda x, w, *rest: each_loss(x @ w.T, *rest, label_smoothing=0.2, reduction="none"),
+     hard=(r(2, 3, 2), r(5, 2), HARD[1], WEIGHTS), soft=(r(2, 3, 2), r(5, 2), SOFT[1]))
+
+QKV = r(2, 2, 3, 2), r(2, 2, 4, 2), r(2, 2, 4, 1)
+BIASES = dict(full=r(2, 2, 3, 4), heads=r(2, 3, 4), rows=r(2, 1, 3, 4), keys=r(2, 1, 4), queries=r(3, 1), hidden=HIDDEN)
+case("AttentionBias", F.scaled_dot_product_attention, **{label: (*QKV, bias) for label, bias in BIASES.items()})
+case("AttentionBias", F.scaled_dot_product_attention, one=(r(2, 2, 1, 2), *QKV[1:], r(2, 1, 4)))
+case("SelfAttentionBias", biased_causal, plain=(r(2, 4, 12), r(2, 4, 4)))
+case("GroupedBias", biased_groups, plain=(r(2, 3, 4, 2), r(2, 4, 2, 2), r(2, 4, 2, 2), r(4, 3, 4)))
+case("RelativePositions", relative_positions, plain=(*QKV, r(5, 2), ids(5, 3, 4)))
+
+RANGES = [(0, 5, 1), (7, -2, -3), (2, 2, 1), (0, 1, 0.1), (1, 1.3, 0.1), (-1, 1e-9, 0.25), (0, 0.9, 0.3)]
+for i, limits in enumerate(RANGES):
+    tensors[f"arange{i}/limits"] = torch.tensor(limits, dtype=torch.float64)
+    tensors[f"arange{i}/values"] = torch.arange(*limits, dtype=torch.float64)
 
 path = Path(__file__).parent / "operations.safetensors"
 save_file({name: x.contiguous().clone() for name, x in tensors.items()}, path)

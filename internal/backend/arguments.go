@@ -77,6 +77,10 @@ type Attention struct {
 	// numbers in a row attends to itself alone.
 	Segments Buffer
 
+	// ScoreGrads, optional, is [Batch, Heads, Queries, Keys], and only the CPU takes it. AttendGrad sets it to the gradient
+	// of the masked scores, but may pass over those that Causal or Segments hide. The CPU's Stats are batch row after row.
+	ScoreGrads Heads
+
 	Scale   float64
 	Causal  bool    // query i sees the keys up to i+Keys−Queries
 	Dropout Dropout // as Drop would treat the weights, with one row for each of the batch

@@ -21,6 +21,7 @@ type Attention[T Float] struct {
 	Q, K, V, Out Heads[T]
 	Mask         Heads[T] // [Batch, Heads, Queries, Keys], optional; its strides may be 0
 	Stats        []T      // [Batch, Heads, Queries, SoftmaxStats], which Attend writes for AttendGrad; nil in inference
+	ScoreGrads   Heads[T] // optional: AttendGrad writes the gradient of the masked scores, and may pass over hidden ones
 
 	Scale   T
 	Causal  bool    // query i sees the keys up to i+Keys−Queries

@@ -193,11 +193,28 @@ func (h *headGrad[T]) queryStrip(row, rows int) {
 		h.valuesT.multiply(dScores, h.dOut.below(p.query), rows, p.cols, h.ValueDepth)
 		h.loops.ExpRows(block, weights.data, weights.data, h.perQuery(h.Stats, SoftmaxStats, p.query, rows), h.mask(weights, p))
 		h.drop(dScores, p)
-		h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, h.perQuery(g.dots, 1, p.query, rows), h.Scale, false)
+		if dots := h.perQuery(g.dots, 1, p.query, rows); len(h.ScoreGrads.Data) == 0 {
+			h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, dots, h.Scale, false)
+		} else {
+			h.loops.SoftmaxGradRows(block, dScores.data, dScores.data, weights.data, dots, 1, false)
+			h.shareAndScale(dScores, p)
+		}
 		h.drop(weights, p)
 	}
 	if h.wantQ && (p.cols > 0 || p.key == 0) {
 		h.keys.multiply(h.dQ.below(p.query), dScores, rows, h.Depth, p.cols, p.key > 0)
+	}
+}
+
+// shareAndScale copies the gradient of the masked scores to ScoreGrads, and turns it into that of the products.
+func (h *headGrad[T]) shareAndScale(dScores grid[T], p patch) {
+	shared := h.view(&h.ScoreGrads, len(h.ScoreGrads.Data))
+	for i := range p.rows {
+		row := dScores.row(i, p.cols)
+		if h.wantKV { // Another task may have the same patch, for dQ.
+			copy(shared.row(p.query+i, h.Keys)[p.key:], row)
+		}
+		h.loops.Scale(row, row, h.Scale)
 	}
 }
 

@@ -36,7 +36,7 @@ func (m arithmetic[T]) attention(a backend.Attention) Attention[T] {
 	return Attention[T]{
 		Batch: a.Batch, Heads: a.Heads, Queries: a.Queries, Keys: a.Keys, Depth: a.Depth, ValueDepth: a.ValueDepth, Group: a.Group,
 		Q: m.heads(a.Q), K: m.heads(a.K), V: m.heads(a.V), Out: m.heads(a.Out), Mask: m.heads(a.Mask), Stats: m.of(a.Stats),
-		Scale: T(a.Scale), Causal: a.Causal, Dropout: a.Dropout,
+		ScoreGrads: m.heads(a.ScoreGrads), Scale: T(a.Scale), Causal: a.Causal, Dropout: a.Dropout,
 	}
 }
 
@@ -61,7 +61,7 @@ func (m arithmetic[T]) eachSegment(a backend.Attention, visit func(*Engine, Atte
 		part, s := whole, segments[i]
 		part.Batch, part.Queries, part.Keys = 1, s.end-s.start, s.end-s.start
 		part.Q, part.K, part.V, part.Out = whole.Q.from(s, 0), whole.K.from(s, 0), whole.V.from(s, 0), whole.Out.from(s, 0)
-		part.Mask = whole.Mask.from(s, s.start)
+		part.Mask, part.ScoreGrads = whole.Mask.from(s, s.start), whole.ScoreGrads.from(s, s.start)
 		perPosition, first := SoftmaxStats*a.Heads, s.row*a.Keys
 		part.Stats = window(whole.Stats, perPosition*(first+s.start), perPosition*(first+s.end))
 		part.Dropout.FirstRow += s.row

@@ -173,6 +173,20 @@ func (l Layout) Slice(axis, start, end int) (Layout, error) {
 	return out, nil
 }
 
+// SliceStep keeps every step-th position from start to end of one axis.
+func (l Layout) SliceStep(axis, start, end, step int) (Layout, error) {
+	if step < 1 {
+		return Layout{}, fmt.Errorf("the step is %d, and must be 1 or more", step)
+	}
+	out, err := l.Slice(axis, start, end)
+	if err == nil && end > start {
+		axis, _ = Axis(axis, len(l.Shape))
+		out.Shape[axis] = (end-start-1)/step + 1
+		out.Strides[axis] *= min(step, end-start) // A larger step could overflow.
+	}
+	return out, err
+}
+
 // Expand repeats the array, without copying, to a shape that it broadcasts to.
 func (l Layout) Expand(shape []int) (Layout, error) {
 	if _, err := Count(shape); err != nil {

@@ -12,6 +12,9 @@ import (
 // Backend returns where the call computes: the tape's back end, or the CPU for a type which that lacks.
 func (c *Call) Backend() backend.Backend { return c.on }
 
+// MoveToCPU makes the CPU the call's back end, in both directions. It must come before the call asks for any memory.
+func (c *Call) MoveToCPU() { c.on = c.Engine() }
+
 // Math returns the arithmetic for the type of input 0, which must be a float type.
 func (c *Call) Math() backend.Math { return c.on.Math(c.DType(0)) }
 

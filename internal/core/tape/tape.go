@@ -55,6 +55,8 @@ type Tape struct {
 	firstRow  int
 	touched   map[*param.Param]struct{} // given a gradient by this tape, and not yet stepped
 
+	noisyPredictions uint64 // since the last Seek
+
 	inPass atomic.Bool
 	funcs  atomic.Int32 // calls of InFunc under way
 	mu     sync.Mutex   // see [Tape.lock]
@@ -68,6 +70,7 @@ type pass struct {
 	recording bool
 	shared    bool   // goroutines have met in it
 	site      uint64 // random operations so far
+	noisy     bool   // one of them was [Call.Noise]
 
 	calls  []*Call // recorded, in order
 	open   []*Call // begun and not ended, to clean up after a panic
@@ -118,9 +121,9 @@ func (t *Tape) runtime() *compute.Runtime {
 // Training reports whether the pass under way was started by Backward.
 func (t *Tape) Training() bool { return t.training }
 
-// Seek sets what the next training pass's random numbers are keyed on.
+// Seek sets what the next pass's random numbers are keyed on.
 func (t *Tape) Seek(step uint64, firstRow int) {
-	t.step, t.firstRow, t.stepKnown = step, firstRow, true
+	t.step, t.firstRow, t.stepKnown, t.noisyPredictions = step, firstRow, true, 0
 }
 
 // Backward records forward, and adds the gradient of its result to the parameters'.
@@ -237,6 +240,8 @@ func (t *Tape) end(failure error) error {
 	}
 	if t.training {
 		t.settleGradients(failure == nil)
+	} else if t.noisy && failure == nil {
+		t.noisyPredictions++
 	}
 	if failure != nil {
 		for _, l := range t.lengths {

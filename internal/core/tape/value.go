@@ -81,8 +81,8 @@ func (t *Tape) use(p *param.Param) *Var {
 	if p.Writing() {
 		Fail("Use", [][]int{p.Shape()}, "another goroutine is changing the parameter: wait until its step or load has ended")
 	}
-	if v.gradient != nil && !t.stepKnown && t.site == 0 { // or a new tape for each step would repeat its dropout masks
-		t.step = max(t.step, uint64(p.Updates()))
+	if v.gradient != nil {
+		t.guessStep(p)
 	}
 	used := t.newVar(v)
 	t.watch.noteParam(used)
