@@ -29,6 +29,7 @@ func linearForward(c *tape.Call) (x, y backend.Matrix) {
 	c.WantShape(2, "the bias", out)
 
 	x, w := backend.RowMajor(c.In(0), rows, in), weightsOf(c, 1)
+	x.Independent = !c.Training() && len(leading) == 2 && leading[1] == 1
 	y = backend.RowMajor(c.Out(append(leading, out)...), rows, out)
 	c.Math().Multiply(y, x, w.T(), c.In(2), false)
 	c.AddFlops(2 * float64(rows) * float64(in) * float64(out))

@@ -23,6 +23,7 @@ func linearLoRA(c *tape.Call, scale float64) {
 	c.WantShape(inputB, "b", out, rank)
 
 	low := backend.RowMajor(c.Save(rows*rank), rows, rank) // scale·x·aᵀ
+	low.Independent = x.Independent
 	product(c, low, x, weightsOf(c, inputA).T(), false)
 	c.Math().Scale(low.Data, low.Data, scale, false)
 	product(c, y, low, weightsOf(c, inputB).T(), true)

@@ -18,13 +18,16 @@ func (v View) Rest() Buffer { return v.Data.From(v.Offset) }
 type Matrix struct {
 	Data                             Buffer
 	Rows, Cols, RowStride, ColStride int
+	// Independent says of the a of [Math.Multiply] that each row is a step of another sequence, as in decoding a batch.
+	// The CPU then gives each the bits that it would have alone.
+	Independent bool
 }
 
 // RowMajor views data as rows that follow each other.
-func RowMajor(data Buffer, rows, cols int) Matrix { return Matrix{data, rows, cols, cols, 1} }
+func RowMajor(data Buffer, rows, cols int) Matrix { return Matrix{data, rows, cols, cols, 1, false} }
 
 // T returns the transpose of m, without copying.
-func (m Matrix) T() Matrix { return Matrix{m.Data, m.Cols, m.Rows, m.ColStride, m.RowStride} }
+func (m Matrix) T() Matrix { return Matrix{m.Data, m.Cols, m.Rows, m.ColStride, m.RowStride, false} }
 
 // Band returns n of m's rows, without copying.
 func (m Matrix) Band(first, n int) Matrix {

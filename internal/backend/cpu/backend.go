@@ -78,7 +78,7 @@ func (m arithmetic[T]) Drop(d Dropout, y, x buffer, rowSize int, add bool) {
 func (m arithmetic[T]) SumRows(sums, x buffer, add bool) { SumRows(m.e, m.of(sums), m.of(x), add) }
 
 func (m arithmetic[T]) Multiply(c, a, b backend.Matrix, bias buffer, add bool) {
-	ep := Epilogue[T]{Add: add, Bias: m.of(bias)}
+	ep := Epilogue[T]{Add: add, Bias: m.of(bias), Independent: a.Independent}
 	if b.Data.DType() == array.BFloat16 {
 		multiplyBFloat16(m.e, m.matrix(c), m.matrix(a), Matrix[uint16]{b.Data.Halves(), b.Rows, b.Cols, b.RowStride, b.ColStride}, ep)
 		return

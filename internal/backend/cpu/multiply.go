@@ -11,6 +11,8 @@ import (
 type Epilogue[T Float] struct {
 	Add  bool // c += a·b
 	Bias []T  // nil, or a value to add to each column
+	// Independent gives each of a few rows the bits that it would have alone.
+	Independent bool
 }
 
 // start sets c to what the epilogue alone makes of it, ready for a product to be added.
@@ -43,9 +45,9 @@ func Multiply[T Float](e *Engine, c, a, b Matrix[T], ep Epilogue[T]) {
 		multiplyMixed(e, single(c), single(a), lines{wide: single(b).T(), right: true}, any(ep).(Epilogue[float32]))
 	case pluggedBLAS[T](e) && suitsBLAS(e, a, b):
 		multiplyPlugged(e, c, a, b, ep)
-	case suitsVectors(a, b):
+	case suitsVectors(a, b, ep):
 		multiplyVectors(e, c, a, b, ep)
-	case c.Cols == 1 && c.RowStride == 1 && len(ep.Bias) == 0 && suitsVectors(b.T(), a.T()):
+	case c.Cols == 1 && c.RowStride == 1 && len(ep.Bias) == 0 && suitsVectors(b.T(), a.T(), Epilogue[T]{}):
 		multiplyVectors(e, RowMajor(c.Data, 1, c.Rows), b.T(), a.T(), ep)
 	case !hasTiles[T](e) && suitsBLAS(e, a, b):
 		multiplyGonum(e, c, a, b, ep)

@@ -15,9 +15,9 @@ func multiplyBFloat16[T Float](e *Engine, c, a Matrix[T], b Matrix[uint16], ep E
 	switch {
 	case isFloat32[T]() && e.suitsMixed(c.Rows, c.Cols, a.Cols):
 		multiplyMixed(e, single(c), single(a), lines{narrow: b.T(), right: true}, any(ep).(Epilogue[float32]))
-	case ours && suitsVectors(a, b) && a.ColStride == 1 && b.RowStride == 1 && (b.Rows|b.ColStride)%simd.BFloat16Run == 0:
+	case ours && suitsVectors(a, b, ep) && a.ColStride == 1 && b.RowStride == 1 && (b.Rows|b.ColStride)%simd.BFloat16Run == 0:
 		multiplyVectorsBFloat16(e, c, a, b, ep)
-	case ours && !suitsVectors(a, b) && hasTiles[T](e):
+	case ours && !suitsVectors(a, b, ep) && hasTiles[T](e):
 		p := product[T]{loops: simd.For[T](e.set), c: c, a: a, narrowB: b, ep: ep}
 		p.run(e)
 	default:
@@ -32,15 +32,15 @@ func multiplyVectorsBFloat16[T Float](e *Engine, c, a Matrix[T], b Matrix[uint16
 	columns := cutInto(c.Cols, lineValues, e.wantTasks(fewTasks, float64(b.Rows)*float64(b.Cols)/(2*vectorChunk)))
 	step := c.Cols
 	if c.Rows > 1 {
-		step = roundUp(rowGrain(2*vectorChunk, b.Rows), lineValues)
+		step = dotsStep(c.Rows, 2*vectorChunk, b.Rows)
 	}
 	e.Run(columns.parts, func(task int) {
 		lo, hi := columns.part(task)
+		vectors, room := packVectors(e, a)
+		defer pool.Put(e.pool, room)
 		ep.start(loops, c.Sub(0, lo, c.Rows, hi-lo), lo)
 		for col := lo; col < hi; col += step {
-			for i := range c.Rows {
-				loops.DotRowsBFloat16(c.row(i)[col:min(col+step, hi)], b.from(0, col), b.ColStride, a.row(i), true)
-			}
+			loops.AddDotsBFloat16(c.from(0, col), c.RowStride, b.from(0, col), min(step, hi-col), b.ColStride, &vectors)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -12,16 +13,19 @@ func TestBFloat16ProductsHaveTheBitsOfWidenedOnes(t *testing.T) {
 	everySetHas(t, testBFloat16Product[float32], testBFloat16Product[float64])
 }
 
+func randomBFloat16[T Float](rng *rand.Rand, n int) (narrow []uint16, wide []T) {
+	for _, v := range randomValues[float32](rng, n) {
+		bits := math.Float32bits(v) &^ 0xffff
+		narrow, wide = append(narrow, uint16(bits>>16)), append(wide, T(math.Float32frombits(bits)))
+	}
+	return narrow, wide
+}
+
 func testBFloat16Product[T Float](t *rapid.T, r rig) {
 	rng, add := drawSource(t), rapid.Bool().Draw(t, "add")
 	rows, cols := drawSize(t, "rows", 0, 7, 150), drawSize(t, "cols", 0, 40, 333)
 	depth := drawSize(t, "depth", 0, 12, 50) * rapid.SampledFrom([]int{1, 16}).Draw(t, "unit")
-	var narrow []uint16
-	var wide []T
-	for _, v := range randomValues[float32](rng, depth*cols) {
-		bits := math.Float32bits(v) &^ 0xffff
-		narrow, wide = append(narrow, uint16(bits>>16)), append(wide, T(math.Float32frombits(bits)))
-	}
+	narrow, wide := randomBFloat16[T](rng, depth*cols)
 	a, b := RowMajor(randomValues[T](rng, rows*depth), rows, depth), RowMajor(wide, depth, cols)
 	if rapid.Bool().Draw(t, "transposed") {
 		b = RowMajor(wide, cols, depth).T()

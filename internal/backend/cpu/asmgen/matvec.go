@@ -16,6 +16,7 @@ func matrixVectorKernels(t *vec.Target) {
 	t.Func("dotRowsBFloat16", "func(y []float32, a []uint16, x []float32, stride int, add bool)", func(k *vec.Kernel) {
 		dotRows(k, k.EachWhole, vec.Span.LoadBFloat16)
 	})
+	dotTileKernels(t)
 	t.Func("widenRows", "func(y []float32, x []uint16, rows, cols, yStride, xStride int)", widenRows)
 	t.Func("axpyRows", "func(y, a, x []float32, stride int)", axpyRows)
 	t.Func("addRows", "func(y, a []float32, rows, stride int)", addRows)
@@ -73,8 +74,11 @@ type (
 	loader = func(at vec.Span, row vec.Ptr) vec.Vec
 )
 
+// dotSlots is how many sums take turns in a dot product.
+const dotSlots = 2
+
 func dotsWith(k *vec.Kernel, each loop, load loader, x vec.Ptr, rows []vec.Ptr) (dots []vec.Vec) {
-	const unroll = 2
+	const unroll = dotSlots
 	sums := k.Zeros(len(rows) * unroll)
 	each(k.Len("x"), unroll, func(at vec.Span) {
 		v := at.Load(x)

@@ -6562,6 +6562,808 @@ skip11:
 	VZEROUPPER
 	RET
 
+// func packDotsAVX2(dst []float32, x []float32, count int, depth int, stride int)
+// Requires: AVX
+TEXT ·packDotsAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ count+48(FP), DX
+	SUBQ $+1, DX
+	CMPQ DX, $+0
+	JLE  skip1
+	MOVQ $+0, DX
+
+skip1:
+	MOVQ  stride+64(FP), BX
+	IMULQ BX, DX
+	LEAQ  (CX)(DX*4), CX
+	MOVQ  x_base+24(FP), DX
+	MOVQ  count+48(FP), BX
+	SUBQ  $+1, BX
+	CMPQ  BX, $+1
+	JLE   skip2
+	MOVQ  $+1, BX
+
+skip2:
+	MOVQ  stride+64(FP), SI
+	IMULQ SI, BX
+	LEAQ  (DX)(BX*4), DX
+	MOVQ  x_base+24(FP), BX
+	MOVQ  count+48(FP), SI
+	SUBQ  $+1, SI
+	CMPQ  SI, $+2
+	JLE   skip3
+	MOVQ  $+2, SI
+
+skip3:
+	MOVQ  stride+64(FP), DI
+	IMULQ DI, SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  x_base+24(FP), SI
+	MOVQ  count+48(FP), DI
+	SUBQ  $+1, DI
+	CMPQ  DI, $+3
+	JLE   skip4
+	MOVQ  $+3, DI
+
+skip4:
+	MOVQ  stride+64(FP), R8
+	IMULQ R8, DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  depth+56(FP), DI
+	MOVQ  $+0, R8
+	MOVQ  DI, R9
+	ANDQ  $-16, R9
+	CMPQ  R8, R9
+	JGE   skip5
+
+loop6:
+	VMOVUPS (CX)(R8*4), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS (BX)(R8*4), Y0
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS (SI)(R8*4), Y0
+	VMOVUPS Y0, 96(AX)
+	LEAQ    128(AX), AX
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop6
+
+skip5:
+	ANDQ $-8, DI
+	CMPQ R8, DI
+	JGE  skip7
+
+loop8:
+	VMOVUPS (CX)(R8*4), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS (DX)(R8*4), Y0
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS (BX)(R8*4), Y0
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS (SI)(R8*4), Y0
+	VMOVUPS Y0, 96(AX)
+	LEAQ    128(AX), AX
+	ADDQ    $+8, R8
+	CMPQ    R8, DI
+	JLT     loop8
+
+skip7:
+	MOVQ depth+56(FP), DI
+	MOVQ $+0, R8
+	MOVQ DI, R9
+	ANDQ $-16, R9
+	CMPQ R8, R9
+	JGE  skip9
+
+loop10:
+	VMOVUPS 32(CX)(R8*4), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS 32(DX)(R8*4), Y0
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS 32(BX)(R8*4), Y0
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS 32(SI)(R8*4), Y0
+	VMOVUPS Y0, 96(AX)
+	LEAQ    128(AX), AX
+	ADDQ    $+16, R8
+	CMPQ    R8, R9
+	JLT     loop10
+
+skip9:
+	ANDQ $-8, DI
+	CMPQ R8, DI
+	JGE  skip11
+
+loop12:
+	ADDQ $+8, R8
+	CMPQ R8, DI
+	JLT  loop12
+
+skip11:
+	VZEROUPPER
+	RET
+
+// func dotTileAVX2(y []float32, a []float32, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dotTileAVX2(SB), $384-113
+	MOVQ    x_base+48(FP), AX
+	MOVQ    a_base+24(FP), CX
+	MOVQ    stride+96(FP), DX
+	LEAQ    (CX)(DX*4), BX
+	LEAQ    (BX)(DX*4), DX
+	LEAQ    (SP), SI
+	MOVQ    a_base+24(FP), DI
+	MOVQ    ahead+104(FP), R8
+	LEAQ    (DI)(R8*4), DI
+	MOVQ    $+24, R8
+	MOVBQZX slowly+112(FP), R9
+	CMPQ    R9, $+0
+	JEQ     skip1
+	MOVQ    R8, R9
+	SARQ    $0x01, R9
+	MOVQ    R9, R8
+
+skip1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   depth+80(FP), R9
+	MOVQ   $+0, R10
+	MOVQ   R9, R11
+	ANDQ   $-16, R11
+	CMPQ   R10, R11
+	JGE    skip2
+
+loop3:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	LEAQ        (DI)(R8*4), DI
+	VMOVUPS     (CX)(R10*4), Y12
+	VMOVUPS     (BX)(R10*4), Y13
+	VMOVUPS     (DX)(R10*4), Y14
+	VMOVUPS     (AX), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y14, Y2
+	VMOVUPS     32(AX), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y5
+	VMOVUPS     64(AX), Y15
+	VFMADD231PS Y15, Y12, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     96(AX), Y15
+	VFMADD231PS Y15, Y12, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y14, Y11
+	LEAQ        128(AX), AX
+	ADDQ        $+16, R10
+	CMPQ        R10, R11
+	JLT         loop3
+
+skip2:
+	ANDQ $-8, R9
+	CMPQ R10, R9
+	JGE  skip4
+
+loop5:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	LEAQ        (DI)(R8*4), DI
+	VMOVUPS     (CX)(R10*4), Y12
+	VMOVUPS     (BX)(R10*4), Y13
+	VMOVUPS     (DX)(R10*4), Y14
+	VMOVUPS     (AX), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y14, Y2
+	VMOVUPS     32(AX), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y5
+	VMOVUPS     64(AX), Y15
+	VFMADD231PS Y15, Y12, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     96(AX), Y15
+	VFMADD231PS Y15, Y12, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y14, Y11
+	LEAQ        128(AX), AX
+	ADDQ        $+8, R10
+	CMPQ        R10, R9
+	JLT         loop5
+
+skip4:
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 192(SI)
+	VMOVUPS Y7, 224(SI)
+	VMOVUPS Y8, 256(SI)
+	VMOVUPS Y9, 288(SI)
+	VMOVUPS Y10, 320(SI)
+	VMOVUPS Y11, 352(SI)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	MOVQ    depth+80(FP), R9
+	MOVQ    $+0, R10
+	MOVQ    R9, R11
+	ANDQ    $-16, R11
+	CMPQ    R10, R11
+	JGE     skip6
+
+loop7:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	LEAQ        (DI)(R8*4), DI
+	VMOVUPS     32(CX)(R10*4), Y12
+	VMOVUPS     32(BX)(R10*4), Y13
+	VMOVUPS     32(DX)(R10*4), Y14
+	VMOVUPS     (AX), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y14, Y2
+	VMOVUPS     32(AX), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y5
+	VMOVUPS     64(AX), Y15
+	VFMADD231PS Y15, Y12, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     96(AX), Y15
+	VFMADD231PS Y15, Y12, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y14, Y11
+	LEAQ        128(AX), AX
+	ADDQ        $+16, R10
+	CMPQ        R10, R11
+	JLT         loop7
+
+skip6:
+	ANDQ $-8, R9
+	CMPQ R10, R9
+	JGE  skip8
+
+loop9:
+	ADDQ $+8, R10
+	CMPQ R10, R9
+	JLT  loop9
+
+skip8:
+	MOVQ         y_base+0(FP), AX
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+0
+	JLE          skip10
+	VMOVUPS      (SI), Y12
+	VADDPS       Y0, Y12, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y12
+	VADDPS       Y12, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y12
+	VADDPS       Y12, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y12
+	VADDPS       Y12, Y0, Y0
+	VBROADCASTSS (AX), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      32(SI), Y0
+	VADDPS       Y1, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      64(SI), Y0
+	VADDPS       Y2, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip10:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+1
+	JLE          skip11
+	VMOVUPS      96(SI), Y0
+	VADDPS       Y3, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      128(SI), Y0
+	VADDPS       Y4, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      160(SI), Y0
+	VADDPS       Y5, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip11:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+2
+	JLE          skip12
+	VMOVUPS      192(SI), Y0
+	VADDPS       Y6, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      224(SI), Y0
+	VADDPS       Y7, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      256(SI), Y0
+	VADDPS       Y8, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip12:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+3
+	JLE          skip13
+	VMOVUPS      288(SI), Y0
+	VADDPS       Y9, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      320(SI), Y0
+	VADDPS       Y10, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      352(SI), Y0
+	VADDPS       Y11, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip13:
+	VZEROUPPER
+	RET
+
+// func dotTileBFloat16AVX2(y []float32, a []uint16, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·dotTileBFloat16AVX2(SB), $384-113
+	MOVQ    x_base+48(FP), AX
+	MOVQ    a_base+24(FP), CX
+	MOVQ    stride+96(FP), DX
+	LEAQ    (CX)(DX*4), BX
+	LEAQ    (BX)(DX*4), DX
+	LEAQ    (SP), SI
+	MOVQ    a_base+24(FP), DI
+	MOVQ    ahead+104(FP), R8
+	LEAQ    (DI)(R8*4), DI
+	MOVQ    $+12, R8
+	MOVBQZX slowly+112(FP), R9
+	CMPQ    R9, $+0
+	JEQ     skip1
+	MOVQ    R8, R9
+	SARQ    $0x01, R9
+	MOVQ    R9, R8
+
+skip1:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   depth+80(FP), R9
+	MOVQ   $+0, R10
+	MOVQ   R9, R11
+	ANDQ   $-16, R11
+	CMPQ   R10, R11
+	JGE    skip2
+
+loop3:
+	PREFETCHT0  (DI)
+	LEAQ        (DI)(R8*4), DI
+	VPMOVZXWD   (CX)(R10*2), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   (BX)(R10*2), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VPMOVZXWD   (DX)(R10*2), Y14
+	VPSLLD      $0x10, Y14, Y14
+	VMOVUPS     (AX), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y14, Y2
+	VMOVUPS     32(AX), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y5
+	VMOVUPS     64(AX), Y15
+	VFMADD231PS Y15, Y12, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     96(AX), Y15
+	VFMADD231PS Y15, Y12, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y14, Y11
+	LEAQ        128(AX), AX
+	ADDQ        $+16, R10
+	CMPQ        R10, R11
+	JLT         loop3
+
+skip2:
+	ANDQ $-8, R9
+	CMPQ R10, R9
+	JGE  skip4
+
+loop5:
+	PREFETCHT0  (DI)
+	LEAQ        (DI)(R8*4), DI
+	VPMOVZXWD   (CX)(R10*2), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   (BX)(R10*2), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VPMOVZXWD   (DX)(R10*2), Y14
+	VPSLLD      $0x10, Y14, Y14
+	VMOVUPS     (AX), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y14, Y2
+	VMOVUPS     32(AX), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y5
+	VMOVUPS     64(AX), Y15
+	VFMADD231PS Y15, Y12, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     96(AX), Y15
+	VFMADD231PS Y15, Y12, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y14, Y11
+	LEAQ        128(AX), AX
+	ADDQ        $+8, R10
+	CMPQ        R10, R9
+	JLT         loop5
+
+skip4:
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 64(SI)
+	VMOVUPS Y3, 96(SI)
+	VMOVUPS Y4, 128(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 192(SI)
+	VMOVUPS Y7, 224(SI)
+	VMOVUPS Y8, 256(SI)
+	VMOVUPS Y9, 288(SI)
+	VMOVUPS Y10, 320(SI)
+	VMOVUPS Y11, 352(SI)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	MOVQ    depth+80(FP), R9
+	MOVQ    $+0, R10
+	MOVQ    R9, R11
+	ANDQ    $-16, R11
+	CMPQ    R10, R11
+	JGE     skip6
+
+loop7:
+	PREFETCHT0  (DI)
+	LEAQ        (DI)(R8*4), DI
+	VPMOVZXWD   16(CX)(R10*2), Y12
+	VPSLLD      $0x10, Y12, Y12
+	VPMOVZXWD   16(BX)(R10*2), Y13
+	VPSLLD      $0x10, Y13, Y13
+	VPMOVZXWD   16(DX)(R10*2), Y14
+	VPSLLD      $0x10, Y14, Y14
+	VMOVUPS     (AX), Y15
+	VFMADD231PS Y15, Y12, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y14, Y2
+	VMOVUPS     32(AX), Y15
+	VFMADD231PS Y15, Y12, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y14, Y5
+	VMOVUPS     64(AX), Y15
+	VFMADD231PS Y15, Y12, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y14, Y8
+	VMOVUPS     96(AX), Y15
+	VFMADD231PS Y15, Y12, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y14, Y11
+	LEAQ        128(AX), AX
+	ADDQ        $+16, R10
+	CMPQ        R10, R11
+	JLT         loop7
+
+skip6:
+	ANDQ $-8, R9
+	CMPQ R10, R9
+	JGE  skip8
+
+loop9:
+	ADDQ $+8, R10
+	CMPQ R10, R9
+	JLT  loop9
+
+skip8:
+	MOVQ         y_base+0(FP), AX
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+0
+	JLE          skip10
+	VMOVUPS      (SI), Y12
+	VADDPS       Y0, Y12, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y12
+	VADDPS       Y12, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y12
+	VADDPS       Y12, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y12
+	VADDPS       Y12, Y0, Y0
+	VBROADCASTSS (AX), Y12
+	VADDPS       Y12, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      32(SI), Y0
+	VADDPS       Y1, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      64(SI), Y0
+	VADDPS       Y2, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip10:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+1
+	JLE          skip11
+	VMOVUPS      96(SI), Y0
+	VADDPS       Y3, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      128(SI), Y0
+	VADDPS       Y4, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      160(SI), Y0
+	VADDPS       Y5, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip11:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+2
+	JLE          skip12
+	VMOVUPS      192(SI), Y0
+	VADDPS       Y6, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      224(SI), Y0
+	VADDPS       Y7, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      256(SI), Y0
+	VADDPS       Y8, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip12:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+3
+	JLE          skip13
+	VMOVUPS      288(SI), Y0
+	VADDPS       Y9, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS (AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, (AX)
+	VMOVUPS      320(SI), Y0
+	VADDPS       Y10, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 4(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      352(SI), Y0
+	VADDPS       Y11, Y0, Y0
+	VPERM2F128   $0x01, Y0, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0x4e, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VPERMILPS    $0xb1, Y0, Y1
+	VADDPS       Y1, Y0, Y0
+	VBROADCASTSS 8(AX), Y1
+	VADDPS       Y1, Y0, Y0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip13:
+	VZEROUPPER
+	RET
+
 // func widenRowsAVX2(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·widenRowsAVX2(SB), NOSPLIT, $0-80

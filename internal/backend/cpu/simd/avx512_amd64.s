@@ -6610,6 +6610,862 @@ skip11:
 	VZEROUPPER
 	RET
 
+// func packDotsAVX512(dst []float32, x []float32, count int, depth int, stride int)
+// Requires: AVX, AVX512F
+TEXT ·packDotsAVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ count+48(FP), DX
+	SUBQ $+1, DX
+	CMPQ DX, $+0
+	JLE  skip1
+	MOVQ $+0, DX
+
+skip1:
+	MOVQ  stride+64(FP), BX
+	IMULQ BX, DX
+	LEAQ  (CX)(DX*4), CX
+	MOVQ  x_base+24(FP), DX
+	MOVQ  count+48(FP), BX
+	SUBQ  $+1, BX
+	CMPQ  BX, $+1
+	JLE   skip2
+	MOVQ  $+1, BX
+
+skip2:
+	MOVQ  stride+64(FP), SI
+	IMULQ SI, BX
+	LEAQ  (DX)(BX*4), DX
+	MOVQ  x_base+24(FP), BX
+	MOVQ  count+48(FP), SI
+	SUBQ  $+1, SI
+	CMPQ  SI, $+2
+	JLE   skip3
+	MOVQ  $+2, SI
+
+skip3:
+	MOVQ  stride+64(FP), DI
+	IMULQ DI, SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  x_base+24(FP), SI
+	MOVQ  count+48(FP), DI
+	SUBQ  $+1, DI
+	CMPQ  DI, $+3
+	JLE   skip4
+	MOVQ  $+3, DI
+
+skip4:
+	MOVQ  stride+64(FP), R8
+	IMULQ R8, DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  depth+56(FP), DI
+	MOVQ  $+0, R8
+	MOVQ  DI, R9
+	ANDQ  $-32, R9
+	CMPQ  R8, R9
+	JGE   skip5
+
+loop6:
+	VMOVUPS (CX)(R8*4), Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS (BX)(R8*4), Z0
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS (SI)(R8*4), Z0
+	VMOVUPS Z0, 192(AX)
+	LEAQ    256(AX), AX
+	ADDQ    $+32, R8
+	CMPQ    R8, R9
+	JLT     loop6
+
+skip5:
+	ANDQ $-16, DI
+	CMPQ R8, DI
+	JGE  skip7
+
+loop8:
+	VMOVUPS (CX)(R8*4), Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS (DX)(R8*4), Z0
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS (BX)(R8*4), Z0
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS (SI)(R8*4), Z0
+	VMOVUPS Z0, 192(AX)
+	LEAQ    256(AX), AX
+	ADDQ    $+16, R8
+	CMPQ    R8, DI
+	JLT     loop8
+
+skip7:
+	MOVQ depth+56(FP), DI
+	MOVQ $+0, R8
+	MOVQ DI, R9
+	ANDQ $-32, R9
+	CMPQ R8, R9
+	JGE  skip9
+
+loop10:
+	VMOVUPS 64(CX)(R8*4), Z0
+	VMOVUPS Z0, (AX)
+	VMOVUPS 64(DX)(R8*4), Z0
+	VMOVUPS Z0, 64(AX)
+	VMOVUPS 64(BX)(R8*4), Z0
+	VMOVUPS Z0, 128(AX)
+	VMOVUPS 64(SI)(R8*4), Z0
+	VMOVUPS Z0, 192(AX)
+	LEAQ    256(AX), AX
+	ADDQ    $+32, R8
+	CMPQ    R8, R9
+	JLT     loop10
+
+skip9:
+	ANDQ $-16, DI
+	CMPQ R8, DI
+	JGE  skip11
+
+loop12:
+	ADDQ $+16, R8
+	CMPQ R8, DI
+	JLT  loop12
+
+skip11:
+	VZEROUPPER
+	RET
+
+// func dotTileAVX512(y []float32, a []float32, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dotTileAVX512(SB), $768-113
+	MOVQ    x_base+48(FP), AX
+	MOVQ    a_base+24(FP), CX
+	MOVQ    stride+96(FP), DX
+	LEAQ    (CX)(DX*4), BX
+	LEAQ    (BX)(DX*4), DX
+	LEAQ    (SP), SI
+	MOVQ    a_base+24(FP), DI
+	MOVQ    ahead+104(FP), R8
+	LEAQ    (DI)(R8*4), DI
+	MOVQ    $+48, R8
+	MOVBQZX slowly+112(FP), R9
+	CMPQ    R9, $+0
+	JEQ     skip1
+	MOVQ    R8, R9
+	SARQ    $0x01, R9
+	MOVQ    R9, R8
+
+skip1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   depth+80(FP), R9
+	MOVQ   $+0, R10
+	MOVQ   R9, R11
+	ANDQ   $-32, R11
+	CMPQ   R10, R11
+	JGE    skip2
+
+loop3:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  128(DI)
+	LEAQ        (DI)(R8*4), DI
+	VMOVUPS     (CX)(R10*4), Z12
+	VMOVUPS     (BX)(R10*4), Z13
+	VMOVUPS     (DX)(R10*4), Z14
+	VMOVUPS     (AX), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z14, Z2
+	VMOVUPS     64(AX), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z5
+	VMOVUPS     128(AX), Z15
+	VFMADD231PS Z15, Z12, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     192(AX), Z15
+	VFMADD231PS Z15, Z12, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z14, Z11
+	LEAQ        256(AX), AX
+	ADDQ        $+32, R10
+	CMPQ        R10, R11
+	JLT         loop3
+
+skip2:
+	ANDQ $-16, R9
+	CMPQ R10, R9
+	JGE  skip4
+
+loop5:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  128(DI)
+	LEAQ        (DI)(R8*4), DI
+	VMOVUPS     (CX)(R10*4), Z12
+	VMOVUPS     (BX)(R10*4), Z13
+	VMOVUPS     (DX)(R10*4), Z14
+	VMOVUPS     (AX), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z14, Z2
+	VMOVUPS     64(AX), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z5
+	VMOVUPS     128(AX), Z15
+	VFMADD231PS Z15, Z12, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     192(AX), Z15
+	VFMADD231PS Z15, Z12, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z14, Z11
+	LEAQ        256(AX), AX
+	ADDQ        $+16, R10
+	CMPQ        R10, R9
+	JLT         loop5
+
+skip4:
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, 448(SI)
+	VMOVUPS Z8, 512(SI)
+	VMOVUPS Z9, 576(SI)
+	VMOVUPS Z10, 640(SI)
+	VMOVUPS Z11, 704(SI)
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	MOVQ    depth+80(FP), R9
+	MOVQ    $+0, R10
+	MOVQ    R9, R11
+	ANDQ    $-32, R11
+	CMPQ    R10, R11
+	JGE     skip6
+
+loop7:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	PREFETCHT0  128(DI)
+	LEAQ        (DI)(R8*4), DI
+	VMOVUPS     64(CX)(R10*4), Z12
+	VMOVUPS     64(BX)(R10*4), Z13
+	VMOVUPS     64(DX)(R10*4), Z14
+	VMOVUPS     (AX), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z14, Z2
+	VMOVUPS     64(AX), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z5
+	VMOVUPS     128(AX), Z15
+	VFMADD231PS Z15, Z12, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     192(AX), Z15
+	VFMADD231PS Z15, Z12, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z14, Z11
+	LEAQ        256(AX), AX
+	ADDQ        $+32, R10
+	CMPQ        R10, R11
+	JLT         loop7
+
+skip6:
+	ANDQ $-16, R9
+	CMPQ R10, R9
+	JGE  skip8
+
+loop9:
+	ADDQ $+16, R10
+	CMPQ R10, R9
+	JLT  loop9
+
+skip8:
+	MOVQ         y_base+0(FP), AX
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+0
+	JLE          skip10
+	VMOVUPS      (SI), Z12
+	VADDPS       Z0, Z12, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VBROADCASTSS (AX), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      64(SI), Z0
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      128(SI), Z0
+	VADDPS       Z2, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip10:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+1
+	JLE          skip11
+	VMOVUPS      192(SI), Z0
+	VADDPS       Z3, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      256(SI), Z0
+	VADDPS       Z4, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      320(SI), Z0
+	VADDPS       Z5, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip11:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+2
+	JLE          skip12
+	VMOVUPS      384(SI), Z0
+	VADDPS       Z6, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      448(SI), Z0
+	VADDPS       Z7, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      512(SI), Z0
+	VADDPS       Z8, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip12:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+3
+	JLE          skip13
+	VMOVUPS      576(SI), Z0
+	VADDPS       Z9, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      640(SI), Z0
+	VADDPS       Z10, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      704(SI), Z0
+	VADDPS       Z11, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip13:
+	VZEROUPPER
+	RET
+
+// func dotTileBFloat16AVX512(y []float32, a []uint16, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·dotTileBFloat16AVX512(SB), $768-113
+	MOVQ    x_base+48(FP), AX
+	MOVQ    a_base+24(FP), CX
+	MOVQ    stride+96(FP), DX
+	LEAQ    (CX)(DX*4), BX
+	LEAQ    (BX)(DX*4), DX
+	LEAQ    (SP), SI
+	MOVQ    a_base+24(FP), DI
+	MOVQ    ahead+104(FP), R8
+	LEAQ    (DI)(R8*4), DI
+	MOVQ    $+24, R8
+	MOVBQZX slowly+112(FP), R9
+	CMPQ    R9, $+0
+	JEQ     skip1
+	MOVQ    R8, R9
+	SARQ    $0x01, R9
+	MOVQ    R9, R8
+
+skip1:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   depth+80(FP), R9
+	MOVQ   $+0, R10
+	MOVQ   R9, R11
+	ANDQ   $-32, R11
+	CMPQ   R10, R11
+	JGE    skip2
+
+loop3:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	LEAQ        (DI)(R8*4), DI
+	VPMOVZXWD   (CX)(R10*2), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VPMOVZXWD   (BX)(R10*2), Z13
+	VPSLLD      $0x10, Z13, Z13
+	VPMOVZXWD   (DX)(R10*2), Z14
+	VPSLLD      $0x10, Z14, Z14
+	VMOVUPS     (AX), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z14, Z2
+	VMOVUPS     64(AX), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z5
+	VMOVUPS     128(AX), Z15
+	VFMADD231PS Z15, Z12, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     192(AX), Z15
+	VFMADD231PS Z15, Z12, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z14, Z11
+	LEAQ        256(AX), AX
+	ADDQ        $+32, R10
+	CMPQ        R10, R11
+	JLT         loop3
+
+skip2:
+	ANDQ $-16, R9
+	CMPQ R10, R9
+	JGE  skip4
+
+loop5:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	LEAQ        (DI)(R8*4), DI
+	VPMOVZXWD   (CX)(R10*2), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VPMOVZXWD   (BX)(R10*2), Z13
+	VPSLLD      $0x10, Z13, Z13
+	VPMOVZXWD   (DX)(R10*2), Z14
+	VPSLLD      $0x10, Z14, Z14
+	VMOVUPS     (AX), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z14, Z2
+	VMOVUPS     64(AX), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z5
+	VMOVUPS     128(AX), Z15
+	VFMADD231PS Z15, Z12, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     192(AX), Z15
+	VFMADD231PS Z15, Z12, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z14, Z11
+	LEAQ        256(AX), AX
+	ADDQ        $+16, R10
+	CMPQ        R10, R9
+	JLT         loop5
+
+skip4:
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	VMOVUPS Z2, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z4, 256(SI)
+	VMOVUPS Z5, 320(SI)
+	VMOVUPS Z6, 384(SI)
+	VMOVUPS Z7, 448(SI)
+	VMOVUPS Z8, 512(SI)
+	VMOVUPS Z9, 576(SI)
+	VMOVUPS Z10, 640(SI)
+	VMOVUPS Z11, 704(SI)
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	MOVQ    depth+80(FP), R9
+	MOVQ    $+0, R10
+	MOVQ    R9, R11
+	ANDQ    $-32, R11
+	CMPQ    R10, R11
+	JGE     skip6
+
+loop7:
+	PREFETCHT0  (DI)
+	PREFETCHT0  64(DI)
+	LEAQ        (DI)(R8*4), DI
+	VPMOVZXWD   32(CX)(R10*2), Z12
+	VPSLLD      $0x10, Z12, Z12
+	VPMOVZXWD   32(BX)(R10*2), Z13
+	VPSLLD      $0x10, Z13, Z13
+	VPMOVZXWD   32(DX)(R10*2), Z14
+	VPSLLD      $0x10, Z14, Z14
+	VMOVUPS     (AX), Z15
+	VFMADD231PS Z15, Z12, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z14, Z2
+	VMOVUPS     64(AX), Z15
+	VFMADD231PS Z15, Z12, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z14, Z5
+	VMOVUPS     128(AX), Z15
+	VFMADD231PS Z15, Z12, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z14, Z8
+	VMOVUPS     192(AX), Z15
+	VFMADD231PS Z15, Z12, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z14, Z11
+	LEAQ        256(AX), AX
+	ADDQ        $+32, R10
+	CMPQ        R10, R11
+	JLT         loop7
+
+skip6:
+	ANDQ $-16, R9
+	CMPQ R10, R9
+	JGE  skip8
+
+loop9:
+	ADDQ $+16, R10
+	CMPQ R10, R9
+	JLT  loop9
+
+skip8:
+	MOVQ         y_base+0(FP), AX
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+0
+	JLE          skip10
+	VMOVUPS      (SI), Z12
+	VADDPS       Z0, Z12, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z12
+	VADDPS       Z12, Z0, Z0
+	VBROADCASTSS (AX), Z12
+	VADDPS       Z12, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      64(SI), Z0
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      128(SI), Z0
+	VADDPS       Z2, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip10:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+1
+	JLE          skip11
+	VMOVUPS      192(SI), Z0
+	VADDPS       Z3, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      256(SI), Z0
+	VADDPS       Z4, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      320(SI), Z0
+	VADDPS       Z5, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip11:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+2
+	JLE          skip12
+	VMOVUPS      384(SI), Z0
+	VADDPS       Z6, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      448(SI), Z0
+	VADDPS       Z7, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      512(SI), Z0
+	VADDPS       Z8, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip12:
+	MOVQ         count+72(FP), CX
+	CMPQ         CX, $+3
+	JLE          skip13
+	VMOVUPS      576(SI), Z0
+	VADDPS       Z9, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS (AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, (AX)
+	VMOVUPS      640(SI), Z0
+	VADDPS       Z10, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 4(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 4(AX)
+	VMOVUPS      704(SI), Z0
+	VADDPS       Z11, Z0, Z0
+	VSHUFF32X4   $0x4e, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VSHUFF32X4   $0xb1, Z0, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0x4e, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VPERMILPS    $0xb1, Z0, Z1
+	VADDPS       Z1, Z0, Z0
+	VBROADCASTSS 8(AX), Z1
+	VADDPS       Z1, Z0, Z0
+	VMOVSS       X0, 8(AX)
+	MOVQ         yStride+88(FP), CX
+	LEAQ         (AX)(CX*4), AX
+
+skip13:
+	VZEROUPPER
+	RET
+
 // func widenRowsAVX512(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·widenRowsAVX512(SB), NOSPLIT, $0-80

@@ -71,5 +71,20 @@ func testBFloat16[T Float](r *rig[T]) {
 		r.DotRows(want, wide, stride, x, add)
 		r.DotRowsBFloat16(got, narrow, stride, x, add)
 		r.sameBits("DotRowsBFloat16", got, want)
+
+		count := n % 10
+		xs := r.values(count * (cols + gap))
+		room, _ := r.output(VectorsSize(count, cols), false)
+		vectors := r.PackVectors(room, xs, count, cols, cols+gap)
+		got, _ = r.output(count*(rows+gap), true)
+		fromNarrow := slices.Clone(got)
+		want = slices.Clone(got)
+		for j := range count {
+			r.DotRows(want[j*(rows+gap):][:rows], wide, stride, xs[j*(cols+gap):][:cols], true)
+		}
+		r.AddDots(got, rows+gap, wide, rows, stride, &vectors)
+		r.sameBits("AddDots", got, want)
+		r.AddDotsBFloat16(fromNarrow, rows+gap, narrow, rows, stride, &vectors)
+		r.sameBits("AddDotsBFloat16", fromNarrow, want)
 	}
 }

@@ -37,6 +37,12 @@ type kernels[T Float] struct {
 	widenRows       func(y []T, x []uint16, rows, cols, yStride, xStride int)
 	dotRowsBFloat16 func(y []T, a []uint16, x []T, stride int, add bool)
 
+	// dotTile is dotRows with add, for DotTileRows rows and the vectors that packDots wrote, whose depth is whole runs.
+	// It prefetches as much as it reads of a, or slowly half of that, from that far ahead.
+	packDots        func(dst, x []T, count, depth, stride int)
+	dotTile         dotTileKernel[T, T]
+	dotTileBFloat16 dotTileKernel[T, uint16]
+
 	// copyPanels cuts each of depth rows of src into count pieces of a panel's width, and puts them in count panels.
 	copyPanelsA, copyPanelsB func(dst, src []T, count, depth, stride int)
 	// transposeBlocks takes rows and cols that are multiples of transposeSide. Only a set whose vectors are whole

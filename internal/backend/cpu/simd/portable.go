@@ -17,6 +17,7 @@ func portableLoops[T Float]() Loops[T] {
 		normRows:        normRowsPortable[T], normGradRows: normGradRowsPortable[T],
 		dotRows: dotRowsPortable[T], axpyRows: axpyRowsPortable[T], addRows: addRowsPortable[T],
 		widenRows: widenRowsPortable[T], dotRowsBFloat16: dotRowsBFloat16Portable[T],
+		packDots: packDotsPortable[T], dotTile: dotTilePortable(dotRowsPortable[T]), dotTileBFloat16: dotTilePortable(dotRowsBFloat16Portable[T]),
 		swiGLU: swiGLUPortable[T], swiGLUGrad: swiGLUGradPortable[T], rotate: rotatePortable[T],
 		copyPanelsA: copyPanelsPortable[T](portableRows), copyPanelsB: copyPanelsPortable[T](portableCols),
 		transposeBlocks: transposePortable[T], peak: peakPortable[T],

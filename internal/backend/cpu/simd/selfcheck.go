@@ -84,6 +84,11 @@ func probes(a, b []float32) []probe {
 		{"AddRows", func(l loops, out []float32) { l.AddRows(out[:n], a, cols, 5) }},
 		{"Widen", func(l loops, out []float32) { l.Widen(out, narrow, rows, n, n+3) }},
 		{"DotRowsBFloat16", func(l loops, out []float32) { l.DotRowsBFloat16(out[:5], narrow, 64, y[:48], true) }},
+		{"AddDots", func(l loops, out []float32) {
+			v := l.PackVectors(make([]float32, VectorsSize(4, 48)), b, 4, 48, 50)
+			l.AddDots(out, 7, a, 3, 64, &v)
+			l.AddDotsBFloat16(out, 7, narrow, 3, 64, &v)
+		}},
 		{"SwiGLU", func(l loops, out []float32) { l.SwiGLU(out[:n], signed, y) }},
 		{"SwiGLUGrad", func(l loops, out []float32) { l.SwiGLUGrad(out[:n], out[n:2*n], x, signed, y) }},
 		{"Rotate", func(l loops, out []float32) { l.Rotate(out[:2*n], a[:2*n], b[:2*cols], true, true) }},

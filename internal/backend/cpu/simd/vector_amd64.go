@@ -49,6 +49,9 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normGradRows = normGradRowsAVX2
 		table.dotRows = dotRowsAVX2
 		table.dotRowsBFloat16 = dotRowsBFloat16AVX2
+		table.packDots = packDotsAVX2
+		table.dotTile = dotTileAVX2
+		table.dotTileBFloat16 = dotTileBFloat16AVX2
 		table.widenRows = widenRowsAVX2
 		table.axpyRows = axpyRowsAVX2
 		table.addRows = addRowsAVX2
@@ -119,6 +122,9 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normGradRows = normGradRowsAVX512
 		table.dotRows = dotRowsAVX512
 		table.dotRowsBFloat16 = dotRowsBFloat16AVX512
+		table.packDots = packDotsAVX512
+		table.dotTile = dotTileAVX512
+		table.dotTileBFloat16 = dotTileBFloat16AVX512
 		table.widenRows = widenRowsAVX512
 		table.axpyRows = axpyRowsAVX512
 		table.addRows = addRowsAVX512
@@ -281,6 +287,15 @@ func dotRowsAVX2(y []float32, a []float32, x []float32, stride int, add bool)
 
 //go:noescape
 func dotRowsBFloat16AVX2(y []float32, a []uint16, x []float32, stride int, add bool)
+
+//go:noescape
+func packDotsAVX2(dst []float32, x []float32, count int, depth int, stride int)
+
+//go:noescape
+func dotTileAVX2(y []float32, a []float32, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+
+//go:noescape
+func dotTileBFloat16AVX2(y []float32, a []uint16, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
 
 //go:noescape
 func widenRowsAVX2(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
@@ -476,6 +491,15 @@ func dotRowsAVX512(y []float32, a []float32, x []float32, stride int, add bool)
 
 //go:noescape
 func dotRowsBFloat16AVX512(y []float32, a []uint16, x []float32, stride int, add bool)
+
+//go:noescape
+func packDotsAVX512(dst []float32, x []float32, count int, depth int, stride int)
+
+//go:noescape
+func dotTileAVX512(y []float32, a []float32, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+
+//go:noescape
+func dotTileBFloat16AVX512(y []float32, a []uint16, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
 
 //go:noescape
 func widenRowsAVX512(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)

@@ -49,6 +49,9 @@ func useVectorKernels(table *Loops[float32], set string) {
 		table.normGradRows = normGradRowsNEON
 		table.dotRows = dotRowsNEON
 		table.dotRowsBFloat16 = dotRowsBFloat16NEON
+		table.packDots = packDotsNEON
+		table.dotTile = dotTileNEON
+		table.dotTileBFloat16 = dotTileBFloat16NEON
 		table.widenRows = widenRowsNEON
 		table.axpyRows = axpyRowsNEON
 		table.addRows = addRowsNEON
@@ -206,6 +209,15 @@ func dotRowsNEON(y []float32, a []float32, x []float32, stride int, add bool)
 
 //go:noescape
 func dotRowsBFloat16NEON(y []float32, a []uint16, x []float32, stride int, add bool)
+
+//go:noescape
+func packDotsNEON(dst []float32, x []float32, count int, depth int, stride int)
+
+//go:noescape
+func dotTileNEON(y []float32, a []float32, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
+
+//go:noescape
+func dotTileBFloat16NEON(y []float32, a []uint16, x []float32, count int, depth int, yStride int, stride int, ahead int, slowly bool)
 
 //go:noescape
 func widenRowsNEON(y []float32, x []uint16, rows int, cols int, yStride int, xStride int)
