@@ -1,6 +1,7 @@
 package autograd
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/gradus-ml/gradus/internal/backend"
@@ -22,6 +23,7 @@ type KeyValueCache struct {
 
 	weights tape.Weights // that the first keys came from
 	busy    atomic.Bool
+	cloned  atomic.Bool // another cache reads the buffers, so they must not be written
 	owner   *cacheOwner
 	writes  int
 }
@@ -37,11 +39,10 @@ func (cache *KeyValueCache) enter(c *tape.Call) {
 	if cache.busy.Swap(true) {
 		c.Fail("the key-value cache is in use by another goroutine: give each sequence its own")
 	}
-	copied := cache.owner == nil || cache.owner.cache != cache || cache.owner.writes != cache.writes
-	fault := ""
+	copied, fault := cache.isCopy(), ""
 	switch {
 	case cache.length > 0 && copied:
-		fault = "the key-value cache is a copy, which shares its memory with the original: pass a pointer to that, and Truncate it to go back"
+		fault = "the key-value cache is a copy, which shares its memory with the original: pass a pointer to that, or Clone it"
 	case cache.length > 0 && cache.weights.Changed():
 		fault = "the weights have changed since the key-value cache was filled: Truncate it to 0, or make a new decoder"
 	case copied:
@@ -56,6 +57,25 @@ func (cache *KeyValueCache) enter(c *tape.Call) {
 	}
 	cache.owner.writes++
 	cache.writes = cache.owner.writes
+}
+
+func (cache *KeyValueCache) isCopy() bool {
+	return cache.owner == nil || cache.owner.cache != cache || cache.owner.writes != cache.writes
+}
+
+// Clone returns a cache that goes on from the same positions by itself. The two share their memory until
+// each is next extended. Several goroutines may clone a cache at once, while no pass uses it.
+func (cache *KeyValueCache) Clone() *KeyValueCache {
+	clone := &KeyValueCache{
+		keys: cache.keys, values: cache.values, shape: cache.shape,
+		length: cache.length, capacity: cache.capacity, weights: slices.Clone(cache.weights),
+	}
+	if !cache.isCopy() {
+		clone.owner = &cacheOwner{cache: clone}
+	}
+	cache.cloned.Store(true)
+	clone.cloned.Store(true)
+	return clone
 }
 
 // Len returns the number of positions held.
@@ -83,7 +103,7 @@ func extendCache(c *tape.Call, cache *KeyValueCache, a *backend.Attention) {
 	}
 	extend := func(held *array.Buffer, added backend.Heads, size int) backend.Heads {
 		all := contiguousHeads(*held, []int{a.Batch, heads, cache.capacity, size})
-		if capacity > cache.capacity {
+		if capacity > cache.capacity || cache.cloned.Load() {
 			old := all
 			*held = c.Backend().Alloc(c.DType(0), a.Batch*heads*capacity*size)
 			all = contiguousHeads(*held, []int{a.Batch, heads, capacity, size})
@@ -96,6 +116,7 @@ func extendCache(c *tape.Call, cache *KeyValueCache, a *backend.Attention) {
 	}
 	a.K, a.V = extend(&cache.keys, a.K, a.Depth), extend(&cache.values, a.V, a.ValueDepth)
 	a.Keys, cache.capacity = cache.length+a.Keys, capacity
+	cache.cloned.Store(false)
 }
 
 func copyPositions(c *tape.Call, dst backend.Heads, first int, src backend.Heads, shape ...int) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 func TestCacheGivesTheWholeSequencesAttention(t *testing.T) {
@@ -53,4 +54,17 @@ func TestCacheWithSeparateKeysAndValues(t *testing.T) {
 		got := r.value(func(x vars) *Var { return x[0].Attention(x[1], x[2], options) }, q.Slice(2, i, i+1), k.Slice(2, i, i+1), v.Slice(2, i, i+1))
 		fixture.Close(t, "one position", got, whole.Slice(2, i, i+1), 1e-5)
 	}
+}
+
+func TestACacheAndItsCloneDontSeeEachOthersPositions(t *testing.T) {
+	r, start := plainRig(t), normal(1, 1, 5, 24)
+	feed := func(cache *autograd.KeyValueCache, x *tensor.Tensor) *tensor.Tensor {
+		return r.value(func(x vars) *Var { return x[0].SelfAttention(2, autograd.AttentionOptions{Causal: true, Cache: cache}) }, x)
+	}
+	original, other := new(autograd.KeyValueCache), normal(2, 1, 4, 24)
+	feed(original, start.Slice(1, 0, 4))
+	clone := original.Clone()
+	original.Truncate(1)
+	feed(original, other)
+	fixture.Close(t, "the clone's next position", feed(clone, start.Slice(1, 4, 5)), feed(nil, start).Slice(1, 4, 5), 1e-5)
 }

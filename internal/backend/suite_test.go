@@ -251,8 +251,14 @@ func TestWeightsLoadAndDecodeWhereTheyAre(t *testing.T) {
 		train(t, model, adamW(t, model, runtime), autograd.TapeOptions{Runtime: runtime}, 3)
 		mt.OK(t, nn.Load(bytes.NewReader(stored.Bytes()), model))
 		for _, decoder := range []*gpt2.Decoder{model.NewDecoder(runtime), model.NewDecoder(nil), model.NewDecoder(runtime)} {
+			var all [][]float32
 			for _, ids := range [][]int32{{1, 2, 3}, {4}, {5}} {
-				logits = append(logits, tensor.Values[float64](tensor.New(mt.Must(decoder.Next(t.Context(), ids))).Convert(tensor.Float64))...)
+				all = append(all, mt.Must(decoder.Next(t.Context(), ids)))
+			}
+			clone := decoder.Clone()
+			clone.Truncate(2)
+			for _, row := range append(all, mt.Must(gpt2.NextBatch(t.Context(), []*gpt2.Decoder{decoder, clone}, []int32{6, 7}))...) {
+				logits = append(logits, tensor.Values[float64](tensor.New(row))...)
 			}
 		}
 		return logits

@@ -130,15 +130,15 @@ func (m *Model) embedPositions(ids *autograd.Var, at causal.Sequences) *autograd
 
 // Forward maps [B, T, C] to the same shape.
 func (b *Block) Forward(x *autograd.Var) *autograd.Var {
-	return b.forward(x, autograd.AttentionOptions{Causal: true})
+	return b.forward(x, causal.Sequences{}.Attention(b.layer))
 }
 
-func (b *Block) forward(x *autograd.Var, attention autograd.AttentionOptions) *autograd.Var {
+func (b *Block) forward(x *autograd.Var, attention causal.Attention) *autograd.Var {
 	dropout := b.config.Dropout
 	attention.Scale, attention.Dropout = b.config.attentionScale(b.layer), dropout
 
 	qkv := b.QKV.Forward(b.AttentionNorm.Forward(x)) // [B, T, 3C]
-	attended := qkv.SelfAttention(b.config.Heads, attention)
+	attended := attention.Self(qkv, b.config.Heads)
 	x = x.Add(b.Mix.Forward(attended).Dropout(dropout))
 
 	wide := b.Up.Forward(b.MLPNorm.Forward(x)) // [B, T, 4C]

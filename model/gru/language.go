@@ -2,14 +2,10 @@ package gru
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"sync"
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/core/tape"
 	"github.com/gradus-ml/gradus/nn"
-	"github.com/gradus-ml/gradus/tensor"
 )
 
 // Config gives a language model's sizes.
@@ -89,54 +85,4 @@ func (m *LanguageModel) Hidden(ids *autograd.Var) *autograd.Var {
 		tape.Fail(opName, [][]int{shape}, "the ids must be [rows, length]")
 	}
 	return m.Stack.Forward(m.Tokens.Forward(ids).Dropout(m.config.Dropout)).Dropout(m.config.Dropout)
-}
-
-// Decoder continues one sequence a token at a time. It keeps only the layers' states, so each token
-// costs the same however long the sequence grows. A copy goes on from the same place by itself.
-// Next fails while another call runs, on the decoder or on a copy.
-type Decoder struct {
-	model *LanguageModel
-	tape  *autograd.Tape
-	busy  *sync.Mutex
-	state *tensor.Tensor // [layers, 1, H], or nil at the start
-}
-
-// NewDecoder starts an empty sequence. A nil runtime means the default one.
-func (m *LanguageModel) NewDecoder(runtime *tensor.Runtime) *Decoder {
-	return &Decoder{model: m, tape: autograd.NewTape(autograd.TapeOptions{Runtime: runtime}), busy: new(sync.Mutex)}
-}
-
-// promptPiece is the most ids that one pass reads, which bounds the memory of a long prompt.
-const promptPiece = 512
-
-// Next appends ids to the sequence, and returns the logits of the token after
-// them. If it fails, the sequence is as before.
-func (d *Decoder) Next(ctx context.Context, ids []int32) ([]float32, error) {
-	if len(ids) == 0 {
-		return nil, errors.New("the decoder needs at least one id to continue from")
-	}
-	if !d.busy.TryLock() {
-		return nil, errors.New("the decoder is in use by another goroutine: give each sequence a NewDecoder")
-	}
-	defer d.busy.Unlock()
-	m, state := d.model, d.state
-	var logits *tensor.Tensor
-	for first := 0; first < len(ids); first += promptPiece {
-		piece := ids[first:min(first+promptPiece, len(ids))]
-		var err error
-		logits, err = d.tape.Predict(ctx, func() *autograd.Var {
-			var in Inputs
-			if state != nil {
-				in.State = d.tape.Input(state)
-			}
-			final := m.Stack.Last(m.Tokens.Forward(d.tape.Input(tensor.New(piece, 1, len(piece)))), in)
-			state = final.Tensor()
-			return m.Head.Forward(final.Slice(0, final.Dim(0)-1, final.Dim(0)))
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	d.state = state
-	return tensor.Values[float32](logits), nil
 }

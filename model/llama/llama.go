@@ -145,7 +145,7 @@ func (m *Model) positions(ids *autograd.Var, at causal.Sequences) *autograd.Var 
 	return ids.Tape().Input(tensor.New(positions))
 }
 
-func (b *Block) forward(x, rotary *autograd.Var, attention autograd.AttentionOptions) *autograd.Var {
+func (b *Block) forward(x, rotary *autograd.Var, attention causal.Attention) *autograd.Var {
 	rows, length, size := x.Dim(0), x.Dim(1), rotary.Dim(-1)
 	normal := b.AttentionNorm.Forward(x)
 	heads := func(layer nn.Layer, norm *nn.RMSNorm) *autograd.Var { // [B, T, heads, size]
@@ -157,7 +157,7 @@ func (b *Block) forward(x, rotary *autograd.Var, attention autograd.AttentionOpt
 		return y
 	}
 	q, k := heads(b.Query, b.QueryNorm).Rotate(rotary), heads(b.Key, b.KeyNorm).Rotate(rotary)
-	attended := q.GroupedAttention(k, heads(b.Value, nil), attention)
+	attended := attention.Grouped(q, k, heads(b.Value, nil))
 	x = x.Add(b.Mix.Forward(attended.Reshape(rows, length, q.Dim(2)*size)))
 
 	normal = b.MLPNorm.Forward(x)

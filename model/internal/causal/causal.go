@@ -13,8 +13,9 @@ import (
 
 // Sequences says where ids stand in their sequences. Without any of it, each row is one, from its start.
 type Sequences struct {
-	Positions, Segments *autograd.Var            // [B, T]
-	Caches              []autograd.KeyValueCache // of the positions before, one for each block
+	Positions, Segments *autograd.Var // [B, T]
+	// Caches hold the positions before, for each row and block. Several rows need Positions.
+	Caches [][]*autograd.KeyValueCache
 }
 
 // SequencesOf returns those of a batch.
@@ -35,22 +36,13 @@ func (s Sequences) Span(model string, ids *autograd.Var, context int) (start, en
 		panic(&tensor.OpError{Op: model, Shapes: [][]int{shape, s.Positions.Shape()}, Reason: "the positions must have the shape of the ids"})
 	}
 	if s.Caches != nil {
-		start = s.Caches[0].Len()
+		start = s.Caches[0][0].Len()
 	}
 	if len(shape) != 2 || s.Positions == nil && start+shape[1] > context {
 		reason := fmt.Sprintf("the ids must be [rows, length], with a length within the context of %d", context)
 		panic(&tensor.OpError{Op: model, Shapes: [][]int{shape}, Reason: reason})
 	}
 	return start, start + shape[1]
-}
-
-// Attention returns the options of one block.
-func (s Sequences) Attention(block int) autograd.AttentionOptions {
-	options := autograd.AttentionOptions{Causal: true, Segments: s.Segments}
-	if s.Caches != nil {
-		options.Cache = &s.Caches[block]
-	}
-	return options
 }
 
 // Loss is the cross-entropy of what head makes of hidden, as a mean over trained tokens; 0 means these targets.
