@@ -24,12 +24,13 @@ def main() -> None:
     model = GPT2LMHeadModel.from_pretrained(HUB_NAME)
     torch.set_grad_enabled(False)
 
-    for prompt in PROMPTS:
+    for prompt, penalty in [*((prompt, 1.0) for prompt in PROMPTS), (PROMPTS[0], 1.3)]:
         ids = torch.tensor([tokenizer.encode(prompt)])
-        whole = model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, max_new_tokens=NEW_TOKENS)
+        whole = model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, max_new_tokens=NEW_TOKENS,
+                               repetition_penalty=penalty)
         want = whole[0, ids.shape[1]:].tolist()
         flags = ["-ckpt", checkpoint, "-prompt", prompt, "-n", NEW_TOKENS, "-temperature", 0, "-json"]
-        got = json.loads(run(commands / "generate", *flags))
+        got = json.loads(run(commands / "generate", *flags, "-repetition-penalty", penalty))
         assert got["ids"] == want, (prompt, got, want)
         want_text = tokenizer.decode(want, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         # Python replaces an unfinished character with one mark, and Go each of its bytes.

@@ -104,6 +104,12 @@ def beside_ourselves(name: str, ours: str, theirs: str, launcher: str = "") -> W
     return Workload(train(f"-new gpt2 {ours}", 2, 3, launcher), {name: train(f"-new gpt2 {theirs}", 2, 3)})
 
 
+def samples(model: str) -> Workload:
+    """A step of eight samples beside one of a single sample. The ratio is to be at least a third."""
+    command = f"{{bin}}/generate -ckpt {model} -prompt Once -n 128 -ignore-eot -json"
+    return Workload(Run(command + " -samples 8", field("token_ms")), {"one sample": Run(command, field("token_ms"))})
+
+
 def write_go_source(folder: str) -> None:
     """Write 20 MB of Go's own source as records of 4,000 characters: varied text that every contributor has."""
     root = subprocess.run(["go", "env", "GOROOT"], capture_output=True, text=True, check=True).stdout.strip()
@@ -143,6 +149,8 @@ WORKLOADS = {
                           lambda lines: statistics.median(lines[0]["samples_ns"]) / 128e6)},
         prepare=lambda folder: execute(shlex.join([f"{folder}/ckpt", "convert", "-force", "-quantize", "q8_0", SMOLLM2, f"{folder}/q8_0.gguf"])),
     ),
+    "samples": samples("gpt2"),
+    "smollm2-samples": samples(SMOLLM2),
     "llama": Workload(
         Run("{bin}/llama -steps 70 -json", field("step_ms")),
         both_modes(Run(f"{PYTHON} examples/llama/reference.py time --steps 60 --warmup 10", field("step_ms"))),

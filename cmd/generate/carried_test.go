@@ -43,6 +43,9 @@ func TestGenerationSettingsAreTheDefaults(t *testing.T) {
 		{"\ufeff{\r\n\"top_k\": 2, \"top_p\": null}\r\n", "", "-top-k 2"},
 		{`{"do_sample": false}`, "", "-temperature 0"},
 		{`{"do_sample": false}`, "-seed 2", "-seed 2"},
+		{`{"do_sample": false}`, "-min-p 0.9", "-min-p 0.9"},
+		{`{"min_p": 0.9, "repetition_penalty": 0}`, "-repetition-penalty 1", "-min-p 0.9"},
+		{`{"repetition_penalty": 0.01, "top_p": 7}`, "-temperature 0", "-temperature 0 -repetition-penalty 0.01"},
 		{`{"temperature": -1}`, "-temperature 0", "-temperature 0"},
 	} {
 		c.Write(t, "generation_config.json", test.settings)

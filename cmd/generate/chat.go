@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -17,30 +18,15 @@ import (
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
-// chatTokens is the default of -n for an answer, which ends by itself.
-const chatTokens = 512
-
 // conversation is the turns so far.
 type conversation struct {
 	*settings
-	env        *cli.Env
-	template   *chat.Template
-	vocabulary answerEnds
-	context    int // the most tokens that the model sees
-	messages   []chat.Message
-
-	newDecoder func() sampling.Decoder
-	decoder    sampling.Decoder
-	read       []int32 // by decoder
+	env      *cli.Env
+	template *chat.Template
+	context  int // the most tokens that the model sees
+	messages []chat.Message
+	asked    sampling.Request // for the answer to the last message
 }
-
-// answerEnds is a tokenizer that also stops where its template ends a turn.
-type answerEnds struct {
-	*tokenizer.Tokenizer
-	ends []int32
-}
-
-func (v answerEnds) EndIDs() []int32 { return v.ends }
 
 func (s *settings) newConversation(env *cli.Env, t *tokenizer.Tokenizer, context int) (*conversation, error) {
 	template, err := chat.New((*tokens.Tokenizer)(t), chat.Options{Now: time.Now()})
@@ -50,22 +36,26 @@ func (s *settings) newConversation(env *cli.Env, t *tokenizer.Tokenizer, context
 	if (*tokens.Tokenizer)(t).ChatTemplate() == "" {
 		env.Notef("%s has no chat template, so it is given a plain one that it was not trained on", cli.OneLine(s.model))
 	}
-	c := &conversation{settings: s, env: env, template: template, vocabulary: answerEnds{t, template.EndIDs()}, context: context}
+	c := &conversation{settings: s, env: env, template: template, context: context}
 	if s.flags.Given("system") {
 		c.messages = []chat.Message{{Role: chat.System, Content: s.system}}
+		if _, _, err := c.with(""); errors.Is(err, chat.ErrTooLong) {
+			return nil, fmt.Errorf("-system: %w", err)
+		}
 	}
-	if s.flags.Given("prompt") || s.promptFile != "" { // now, so that the memory is checked for it
+	if s.hasPrompt() { // now, so that the memory is checked for it
 		if s.promptFile != "" {
 			s.prompt = strings.TrimRight(s.prompt, "\n") // An editor's last line break is no part of the message.
 		}
 		err = c.ask(s.prompt)
+		s.request.Prompt = c.asked.Prompt
 	}
 	return c, err
 }
 
 // hold answers the prompt or, without one, each line of standard input.
 func (c *conversation) hold(ctx context.Context) error {
-	if c.flags.Given("prompt") || c.promptFile != "" {
+	if c.hasPrompt() {
 		return c.answer(ctx)
 	}
 	typed := cli.IsTerminal(c.env.Stdin)
@@ -78,81 +68,78 @@ func (c *conversation) hold(ctx context.Context) error {
 		head, _ = input.Peek(input.Buffered())
 	}
 	encoding, _ := textio.UTF8.OrMarked(head)
-	lines := bufio.NewScanner(textio.NewReader(input, encoding, textio.EndsLinesWithCR(textio.Preview(head, encoding))))
-	lines.Buffer(nil, maxPrompt)
-	for {
+	lines := bufio.NewReaderSize(textio.NewReader(input, encoding, textio.EndsLinesWithCR(textio.Preview(head, encoding))), maxPrompt)
+	for more := true; more; {
 		if typed {
 			fmt.Fprint(c.env.Stderr, "> ")
 		}
-		if !lines.Scan() {
-			break
+		line, err := lines.ReadSlice('\n')
+		message, overflows := strings.TrimSpace(string(line)), errors.Is(err, bufio.ErrBufferFull)
+		for skipped := 0; errors.Is(err, bufio.ErrBufferFull) && skipped < maxSkipped; skipped += len(line) {
+			line, err = lines.ReadSlice('\n')
 		}
-		if line := strings.TrimSpace(lines.Text()); line != "" {
-			if err := c.ask(line); err != nil {
-				return err
-			}
-			if err := c.answer(ctx); err != nil {
-				return err
-			}
+		switch more = err == nil; {
+		case errors.Is(err, bufio.ErrBufferFull):
+			return fmt.Errorf("standard input has no line break in %s: give it a message on each line", cli.FormatSize(maxSkipped))
+		case err != nil && !errors.Is(err, io.EOF):
+			return fmt.Errorf("standard input: %w", err)
+		case overflows:
+			err = c.refuse(fmt.Errorf("%w: a line may have at most %s; shorten it", chat.ErrTooLong, cli.FormatSize(maxPrompt)))
+		default:
+			err = c.turn(ctx, message)
 		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("standard input has a line longer than the %s that a message may be", cli.FormatSize(maxPrompt))
-	} else if lines.Err() != nil {
-		return fmt.Errorf("standard input: %w", lines.Err())
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (c *conversation) ask(question string) (err error) {
-	c.messages = append(c.messages, chat.Message{Role: chat.User, Content: question})
-	c.request.Prompt, err = c.fittingPrompt()
-	return err
+// maxSkipped ends input that is one endless line.
+const maxSkipped = 64 * maxPrompt
+
+func (c *conversation) turn(ctx context.Context, message string) error {
+	if message == "" {
+		return nil
+	}
+	if err := c.ask(message); errors.Is(err, chat.ErrTooLong) {
+		return c.refuse(err)
+	} else if err != nil {
+		return err
+	}
+	return c.answer(ctx)
+}
+
+// refuse leaves a message out. It still gets a line of JSON, for a program that waits for one.
+func (c *conversation) refuse(cause error) error {
+	c.env.Warnf("%v", cause)
+	if !c.env.JSON {
+		return nil
+	}
+	return c.printJSON(c.env, sampling.Result{Reason: "too_long"}, 0)
+}
+
+// with returns the request for an answer to one more message, and the messages that the model would see.
+func (c *conversation) with(question string) (sampling.Request, []chat.Message, error) {
+	return c.template.Ask(c.request, append(slices.Clip(c.messages), chat.Message{Role: chat.User, Content: question}), c.context)
+}
+
+func (c *conversation) ask(question string) error {
+	request, kept, err := c.with(question)
+	if errors.Is(err, chat.ErrTooLong) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", c.model, err)
+	}
+	if len(kept) <= len(c.messages) {
+		c.env.Notef("the context is full, so the model no longer sees the oldest turns")
+	}
+	c.asked, c.messages = request, kept
+	return nil
 }
 
 func (c *conversation) answer(ctx context.Context) error {
-	if len(c.read) == 0 || len(c.read) >= len(c.request.Prompt) || !slices.Equal(c.read, c.request.Prompt[:len(c.read)]) {
-		c.decoder, c.read = c.newDecoder(), nil
-	}
-	request := c.request
-	request.Tokens = min(request.Tokens, c.context-len(request.Prompt)+1)
-	request.Seed += uint64(len(c.messages) / 2) // or the same question would get the same draws
-	result, err := c.generate(ctx, c.env, &resumed{c, len(c.read)}, c.vocabulary, request)
-	if result.Reason == sampling.Length && !c.env.JSON {
-		c.env.Notef("the answer was cut at %d tokens: see -n", len(result.Tokens))
-	}
-	c.messages = append(c.messages, chat.Message{Role: chat.Assistant, Content: result.Text})
+	text, err := c.generate(ctx, c.env, c.asked)
+	c.messages = append(c.messages, chat.Message{Role: chat.Assistant, Content: text})
 	return err
-}
-
-// fittingPrompt forgets the oldest turns, until the context has room for an answer.
-func (c *conversation) fittingPrompt() ([]int32, error) {
-	oldest := slices.IndexFunc(c.messages, func(m chat.Message) bool { return m.Role == chat.User })
-	for forgotten := false; ; forgotten = true {
-		ids, err := c.template.Prompt(chat.Conversation{Messages: c.messages})
-		switch last := oldest == len(c.messages)-1; {
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", c.model, err)
-		case last && len(ids) > c.context:
-			return nil, fmt.Errorf("the message makes a prompt of %d tokens, and the model sees at most %d: shorten it", len(ids), c.context)
-		case last || len(ids)+min(c.request.Tokens, c.context/4) <= c.context:
-			if forgotten {
-				c.env.Notef("the context is full, so the model no longer sees the oldest turns")
-			}
-			return ids, nil
-		}
-		c.messages = slices.Delete(c.messages, oldest, oldest+2)
-	}
-}
-
-// resumed is the conversation's decoder, which has read the start of the prompt in earlier turns.
-type resumed struct {
-	*conversation
-	known int
-}
-
-func (r *resumed) Next(ctx context.Context, ids []int32) ([]float32, error) {
-	ids, r.known = ids[r.known:], 0
-	r.read = append(r.read, ids...)
-	return r.decoder.Next(ctx, ids)
 }

@@ -67,3 +67,18 @@ func TestMessagesFromFilesAsPeopleSaveThem(t *testing.T) {
 		t.Errorf("a file gave a prompt of %v tokens, want %v", got, want[0])
 	}
 }
+
+func TestALongMessageIsRefusedAndTheChatGoesOn(t *testing.T) {
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"].Resize(func(s *arch.Sizes) { s.Context = 100 }), 8)
+	flags := []string{"-ckpt", dir, "-chat", "-n", "3", "-json"}
+	want := clitest.JSONLines[report](t, clitest.RunWithInput(t, command(), "one\ntwo\n", flags...).OK(t))
+	for _, length := range []int{100, 3 * maxPrompt} {
+		r := clitest.RunWithInput(t, command(), "one\n"+strings.Repeat("a", length)+"\ntwo", flags...).OK(t)
+		got := clitest.JSONLines[report](t, r)
+		if len(got) != 3 || got[1].Reason != "too_long" || !strings.Contains(r.Stderr, "shorten it") ||
+			!slices.Equal(got[2].IDs, want[1].IDs) || got[2].PromptTokens != want[1].PromptTokens {
+			t.Errorf("got %+v, want %+v\n%s", got, want, r.Stderr)
+		}
+	}
+	clitest.Run(t, command(), append(flags, "-system", strings.Repeat("a", 100))...).Fails(t, cli.StatusFailure, "-system", "too long")
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/deviceflag"
 	"github.com/gradus-ml/gradus/internal/cli/modelarg"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/store/modelfile"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/tokenizer"
@@ -25,6 +26,7 @@ type settings struct {
 	system             string
 	request            sampling.Request
 	device             deviceflag.Choice
+	session            *sampling.Session
 }
 
 func command() cli.Command {
@@ -32,7 +34,7 @@ func command() cli.Command {
 		Name:    "generate",
 		Summary: "Continue a text with a model, printing the continuation as it comes.",
 		Usage:   "-ckpt MODEL [-prompt TEXT] [flags]",
-		Details: "A model's generation_config.json gives the defaults of -temperature, -top-k and -top-p.\n\n" + modelarg.Help,
+		Details: "A model's generation_config.json gives the defaults of -repetition-penalty, -temperature, -top-k, -top-p and -min-p.\n\n" + modelarg.Help,
 		Examples: []string{
 			`generate -ckpt gpt2 -prompt "The capital of France is" -n 20 -temperature 0`,
 			`generate -ckpt runs/a -prompt ROMEO: -temperature 0.8 -top-p 0.95 -seed 2`,
@@ -50,13 +52,16 @@ func command() cli.Command {
 			f.StringVar(&s.system, "system", "", "start the chat with the system message `TEXT`")
 			s.device.Declare(f)
 			f.Group("Length")
-			f.CountVar(&s.request.Tokens, "n", 100, 0, "generate at most `N` tokens; 512 for an answer")
+			f.CountVar(&s.request.Tokens, "n", sampling.TextTokens, 0, "generate at most `N` tokens; 512 for an answer")
 			f.StringsVar(&s.request.Stop, "stop", "end before `TEXT`; may be repeated")
 			f.BoolVar(&s.request.PastEnd, "ignore-eot", false, "go on after a token that ends the text")
 			f.Group("Sampling")
+			f.CountVar(&s.request.Samples, "samples", 1, 1, "generate `N` continuations together")
+			f.Float64Var(&s.request.RepetitionPenalty, "repetition-penalty", 1, "divide the logits of the tokens so far by `R`, or multiply negative ones")
 			f.Float64Var(&s.request.Temperature, "temperature", 1, "divide the logits by `T`; 0 takes the likeliest token")
 			f.CountVar(&s.request.TopK, "top-k", 0, 0, "draw from the `K` likeliest tokens (default: all)")
 			f.Float64Var(&s.request.TopP, "top-p", 1, "draw from the likeliest tokens that together have probability `P`")
+			f.Float64Var(&s.request.MinP, "min-p", 0, "draw from the tokens that are at least `P` times as likely as the likeliest")
 			f.Uint64Var(&s.request.Seed, "seed", 1, "the same `SEED` gives the same text")
 			return s.run
 		},
@@ -79,8 +84,26 @@ func (s *settings) check(args []string) error {
 		return cli.Usagef("-temperature must be 0 or more, not %v", r.Temperature)
 	case r.TopP <= 0 || r.TopP > 1:
 		return cli.Usagef("-top-p must be above 0 and at most 1, not %v", r.TopP)
+	case r.MinP < 0 || r.MinP > 1:
+		return cli.Usagef("-min-p must be from 0 to 1, not %v", r.MinP)
+	case r.RepetitionPenalty <= 0:
+		return cli.Usagef("-repetition-penalty must be above 0, not %v; 1 is none", r.RepetitionPenalty)
+	case r.Samples > 1 && s.chat && !s.hasPrompt():
+		return cli.Usagef("a conversation goes on from one answer: with -chat, -samples needs -prompt")
 	case slices.Contains(r.Stop, ""):
 		return cli.Usagef("-stop must not be empty")
+	}
+	return s.checkGreedy()
+}
+
+func (s *settings) hasPrompt() bool { return s.flags.Given("prompt") || s.promptFile != "" }
+
+func (s *settings) checkGreedy() error {
+	switch r := s.request; {
+	case r.Temperature == 0 && r.Samples > 1:
+		return cli.Usagef("at a temperature of 0 all -samples are the same: give a -temperature above 0")
+	case r.Temperature == 0 && r.MinP > 0 && s.flags.Given("min-p"):
+		return cli.Usagef("-min-p has no effect at a temperature of 0: give a -temperature above 0")
 	}
 	return nil
 }
@@ -117,7 +140,7 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := gpu.CheckMemory(s.model, s.memory(file), file.WeightBytes(), "use a smaller model or fewer tokens"); err != nil {
+	if err := gpu.CheckMemory(s.model, s.memory(file), file.WeightBytes(), "use a smaller model, or fewer tokens or samples"); err != nil {
 		return err
 	}
 	if gpu != nil && !env.JSON {
@@ -127,58 +150,54 @@ func (s *settings) run(ctx context.Context, env *cli.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	newDecoder := func() sampling.Decoder { return file.Recipe.Config.NewDecoder(model, runtime) }
+	s.session = arch.NewSession(file.Recipe.Config, model, t, runtime)
 	if conversation != nil {
-		conversation.newDecoder = newDecoder
 		return conversation.hold(ctx)
 	}
-	_, err = s.generate(ctx, env, newDecoder(), t, s.request)
+	_, err = s.generate(ctx, env, s.request)
 	return err
 }
 
 // prepare starts a conversation, or encodes the text to continue.
-func (s *settings) prepare(env *cli.Env, t *tokenizer.Tokenizer, model arch.Recipe) (_ *conversation, err error) {
+func (s *settings) prepare(env *cli.Env, t *tokenizer.Tokenizer, model arch.Recipe) (*conversation, error) {
 	if !s.chat {
-		s.request.Prompt, err = encodePrompt(env, s.prompt, t, model)
-		return nil, err
+		return nil, s.encodePrompt(env, t, model)
 	}
 	if !s.flags.Given("n") {
-		s.request.Tokens = chatTokens
+		s.request.Tokens = sampling.AnswerTokens
 	}
-	s.request.TrimSpace = true
 	return s.newConversation(env, t, model.Config.RowLimit().Longest)
 }
 
-// memory is about how many bytes the weights, the key-value cache and a block's activations take.
+// memory is about how many bytes the weights, the key-value caches, the logits and a block's activations take.
 func (s *settings) memory(file *modelfile.File) float64 {
 	m := file.Recipe.Sizes()
 	tokens := min(float64(len(s.request.Prompt))+float64(s.request.Tokens), float64(m.Context))
 	block := file.Recipe.Config.BlockCost(tokens, tokens)
-	return file.WeightBytes() + 4*(float64(m.Layers)*block.Cached+block.Saved)
+	caches := 1
+	if s.request.Samples > 1 { // The prompt's stays beside them.
+		caches += min(s.request.Samples, sampling.MaxBatch)
+	}
+	return file.WeightBytes() + 4*(float64(caches)*(float64(m.Layers)*block.Cached+2*float64(m.Vocab))+block.Saved)
 }
 
 // takeDefaults gives the model's own sampling settings to the flags that were not given.
 func (s *settings) takeDefaults(file *modelfile.File) error {
-	r, given := &s.request, s.flags.Given
-	if given("temperature") && (r.Temperature == 0 || given("top-k") && given("top-p")) {
-		return nil
+	r := s.request
+	given := huggingface.Sampling{
+		Sample: ifGiven(s.flags, "seed", true), RepetitionPenalty: ifGiven(s.flags, "repetition-penalty", r.RepetitionPenalty),
+		Temperature: ifGiven(s.flags, "temperature", r.Temperature), TopK: ifGiven(s.flags, "top-k", r.TopK),
+		TopP: ifGiven(s.flags, "top-p", r.TopP), MinP: ifGiven(s.flags, "min-p", r.MinP),
 	}
-	own, err := file.Bundle.Sampling()
-	if err != nil {
+	if err := s.request.Choose(given, file.Bundle.Files); err != nil {
 		return fmt.Errorf("%s: %w", file.Name, err)
 	}
-	if own.Temperature != nil && !given("temperature") {
-		r.Temperature = *own.Temperature
+	return s.checkGreedy()
+}
+
+func ifGiven[T any](flags *cli.Flags, name string, value T) *T {
+	if !flags.Given(name) {
+		return nil
 	}
-	if own.TopK != nil && !given("top-k") {
-		r.TopK = *own.TopK
-	}
-	if own.TopP != nil && !given("top-p") {
-		r.TopP = *own.TopP
-	}
-	// Any flag of sampling asks for it.
-	if own.Sample != nil && !*own.Sample && !slices.ContainsFunc([]string{"temperature", "top-k", "top-p", "seed"}, given) {
-		r.Temperature = 0
-	}
-	return nil
+	return &value
 }

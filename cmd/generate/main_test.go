@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/clitest"
 	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
+	"github.com/gradus-ml/gradus/internal/text/sampling"
 )
 
 func generate(t *testing.T, args ...string) report {
@@ -40,8 +42,8 @@ func TestGreedyAgreesWithWholePassesPastTheContext(t *testing.T) {
 		}
 		seen := []int32{'a', 'b', 'c'}
 		for i, id := range got.IDs {
-			if name != "gru" {
-				seen = seen[max(0, len(seen)-r.Sizes().Context):]
+			if context := r.Sizes().Context; name != "gru" && len(seen) > context {
+				seen = seen[len(seen)-context/2:]
 			}
 			if logits := recipetest.NextLogits(t, model, seen); logits[id] < slices.Max(logits)-1e-4 {
 				t.Fatalf("%s: token %d has the logit %v, and the best is %v", name, i, logits[id], slices.Max(logits))
@@ -70,6 +72,28 @@ func TestSeedAndStop(t *testing.T) {
 	}
 }
 
+func TestSamplesComeInOrderAndTheFirstIsTheSingleOne(t *testing.T) {
+	for name, r := range recipetest.Kinds() {
+		dir, _ := recipetest.Run(t, r, 1)
+		args := []string{"-ckpt", dir, "-prompt", "abc", "-n", "40"}
+		for _, letter := range "abcdefghijklmnop" { // so that samples end at different times
+			args = append(args, "-stop", string(letter))
+		}
+		all := clitest.JSONLines[report](t, clitest.Run(t, command(), append(args, "-samples", "35", "-json")...).OK(t))
+		if len(all) != 35 || !slices.Equal(all[0].IDs, generate(t, args...).IDs) || slices.Equal(all[0].IDs, all[32].IDs) {
+			t.Fatalf("%s: got %+v", name, all)
+		}
+		want, lengths := "", map[int]bool{}
+		for i, sample := range all[:6] {
+			want += strings.TrimSuffix(fmt.Sprintf("--- sample %d\n%s", i+1, sampling.Printable(sample.Text)), "\n") + "\n"
+			lengths[sample.Tokens] = true
+		}
+		if got := clitest.Run(t, command(), append(args, "-samples", "6")...).OK(t).Stdout; got != want || len(lengths) < 2 {
+			t.Errorf("%s: got %q, want %q, of %d lengths", name, got, want, len(lengths))
+		}
+	}
+}
+
 func TestRandomBytesAreSafeToShow(t *testing.T) {
 	text := clitest.Run(t, command(), "-ckpt", denseRun(t), "-n", "300", "-ignore-eot").OK(t).Stdout
 	control := func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
@@ -82,7 +106,7 @@ func TestPromptFromInput(t *testing.T) {
 	args := []string{"-ckpt", denseRun(t), "-n", "5", "-json"}
 	r := clitest.RunWithInput(t, command(), "\uFEFFone\r\ntwo three", append(args, "-prompt-file", "-")...).OK(t)
 	got, want := clitest.JSONLines[report](t, r)[0], generate(t, append(args, "-prompt", "one\ntwo three")...)
-	if got.PromptTokens != 13 || !slices.Equal(got.IDs, want.IDs) || !strings.Contains(r.Stderr, "only the last 8") {
+	if got.PromptTokens != 13 || !slices.Equal(got.IDs, want.IDs) || !strings.Contains(r.Stderr, "only the last 4") {
 		t.Errorf("got %+v and %q, want %+v", got, r.Stderr, want)
 	}
 	args = append(args, "-prompt-file", "-")
@@ -105,6 +129,8 @@ func TestRefusals(t *testing.T) {
 	for args, want := range map[string]string{
 		"-top-p 0": "-top-p", "-top-p 2": "-top-p", "-temperature -1": "-temperature", "-n -1": "-n", "-stop=": "-stop",
 		"-prompt a -prompt-file b": "not both", "-prompt two words": "in quotes", "-ckpt=": "-ckpt",
+		"-min-p 2": "-min-p", "-repetition-penalty 0": "-repetition-penalty", "-samples 0": "-samples", "-samples 2 -chat": "needs -prompt",
+		"-samples 2 -temperature 0": "are the same", "-min-p 0.1 -temperature 0": "no effect",
 	} {
 		clitest.Run(t, command(), append([]string{"-ckpt", dir}, strings.Fields(args)...)...).Fails(t, cli.StatusUsage, want)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/text/textio"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
@@ -43,19 +44,20 @@ func readPrompt(path string, stdin io.Reader) (string, error) {
 	return string(text), nil
 }
 
-func encodePrompt(env *cli.Env, prompt string, t *tokenizer.Tokenizer, model arch.Recipe) ([]int32, error) {
-	ids := t.EncodePrompt(prompt)
+func (s *settings) encodePrompt(env *cli.Env, t *tokenizer.Tokenizer, model arch.Recipe) error {
+	ids := t.EncodePrompt(s.prompt)
 	if len(ids) == 0 && t.EndOfText() < 0 {
-		return nil, cli.Usagef("the tokenizer has no token that starts a text: give -prompt")
+		return cli.Usagef("the tokenizer has no token that starts a text: give -prompt")
 	} else if len(ids) == 0 {
 		ids = []int32{t.EndOfText()}
 	}
 	sizes := model.Sizes()
 	if highest := int(slices.Max(ids)); highest >= sizes.Vocab {
-		return nil, fmt.Errorf("the prompt has the id %d, and the model's vocabulary is %d: change -prompt or -tokenizer", highest, sizes.Vocab)
+		return fmt.Errorf("the prompt has the id %d, and the model's vocabulary is %d: change -prompt or -tokenizer", highest, sizes.Vocab)
 	}
-	if !model.Config.RowLimit().Recurrent && len(ids) > sizes.Context {
-		env.Warnf("the prompt has %d tokens, and the model sees only the last %d", len(ids), sizes.Context)
+	s.request.Prompt = ids
+	if seen := s.request.Seen(model.Config.RowLimit().Context(), (*tokens.Tokenizer)(t)); len(seen) < len(ids) {
+		env.Warnf("the prompt has %d tokens and the context %d, so the model sees only the last %d", len(ids), sizes.Context, len(seen))
 	}
-	return ids, nil
+	return nil
 }

@@ -12,8 +12,10 @@ package arch
 import (
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/text/sampling"
+	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
+	"github.com/gradus-ml/gradus/tokenizer"
 )
 
 // A Model is a language model, and a module for nn, optim and device.
@@ -74,6 +76,19 @@ type RowLimit struct {
 	Longest int
 	// Recurrent models remember any length of text. Their Context is only the default length of a row.
 	Recurrent bool
+}
+
+// Context is the most ids that a decoder sees, or 0 for any number.
+func (l RowLimit) Context() int {
+	if l.Recurrent {
+		return 0
+	}
+	return l.Longest
+}
+
+// NewSession readies a model of that config to generate text.
+func NewSession(c Config, model Model, t *tokenizer.Tokenizer, runtime *tensor.Runtime) *sampling.Session {
+	return sampling.NewSession(c.NewDecoder(model, runtime), c.RowLimit().Context(), (*tokens.Tokenizer)(t), runtime)
 }
 
 // BlockCost is what a block takes in a training pass. Memory is in floats.

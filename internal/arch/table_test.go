@@ -75,8 +75,8 @@ func openAndContinue(t *testing.T, name string, want arch.Recipe) *modelfile.Fil
 	t.Helper()
 	f := must(modelfile.Open(t.Context(), withToy(), name, modelfile.Options{Warn: func(message string) { t.Error(message) }}))
 	t.Cleanup(f.Close)
-	decoder := f.Recipe.Config.NewDecoder(must(f.Model(t.Context())), nil)
-	result := must(sampling.Generate(t.Context(), decoder, must(f.Tokenizer()), sampling.Request{Prompt: []int32("ab"), Tokens: 7}))
+	session := arch.NewSession(f.Recipe.Config, must(f.Model(t.Context())), must(f.Tokenizer()), nil)
+	result := must(session.Generate(t.Context(), sampling.Request{Prompt: []int32("ab"), Tokens: 7}))
 	if f.Recipe != want || result.Text != "cdefabc" {
 		t.Errorf("%s is %#v, and wrote %q", name, f.Recipe, result.Text)
 	}

@@ -60,6 +60,14 @@ func (d toyDecoder) Next(ctx context.Context, ids []int32) ([]float32, error) {
 	return tensor.Values[float32](logits), nil
 }
 
+func (d toyDecoder) NextBatch(context.Context, []sampling.Decoder, []int32) ([][]float32, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// It remembers nothing.
+func (d toyDecoder) Clone() sampling.Decoder { return d }
+func (toyDecoder) Truncate(int)              {}
+
 func (toy) Kind() string  { return "toy" }
 func (toy) Title() string { return "Toy" }
 

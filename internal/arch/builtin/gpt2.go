@@ -68,7 +68,7 @@ func (c gpt2Entry) Describe() (sizes string, unusual []string) {
 func (c gpt2Entry) Build() (arch.Model, error) { return gpt2.New(c.Config) }
 
 func (gpt2Entry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
-	return model.(*gpt2.Model).NewDecoder(runtime)
+	return sampling.DecoderOf(model.(*gpt2.Model).NewDecoder(runtime), gpt2.NextBatch)
 }
 
 func (c gpt2Entry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: c.Context} }

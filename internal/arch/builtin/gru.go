@@ -54,7 +54,7 @@ func (c gruEntry) Describe() (sizes string, unusual []string) {
 func (c gruEntry) Build() (arch.Model, error) { return gru.NewLanguageModel(c.config()) }
 
 func (gruEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
-	return model.(*gru.LanguageModel).NewDecoder(runtime)
+	return sampling.DecoderOf(model.(*gru.LanguageModel).NewDecoder(runtime), gru.NextBatch)
 }
 
 func (gruEntry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: maxGRURow, Recurrent: true} }

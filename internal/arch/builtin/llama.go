@@ -60,7 +60,7 @@ func (c llamaEntry) Describe() (sizes string, unusual []string) {
 func (c llamaEntry) Build() (arch.Model, error) { return llama.New(c.Config) }
 
 func (llamaEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
-	return model.(*llama.Model).NewDecoder(runtime)
+	return sampling.DecoderOf(model.(*llama.Model).NewDecoder(runtime), llama.NextBatch)
 }
 
 func (c llamaEntry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: c.Context} }

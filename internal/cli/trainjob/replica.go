@@ -240,7 +240,7 @@ func (r *replica) sample(ctx context.Context, step int) error {
 	pools := (*compute.Runtime)(r.runtime)
 	pools.Trim()
 	defer pools.Trim()
-	result, err := sampling.Generate(ctx, r.model.Config.NewDecoder(r.module, r.runtime), r.tokenizer, request)
+	result, err := arch.NewSession(r.model.Config, r.module, r.tokenizer, r.runtime).Generate(ctx, request)
 	if errors.Is(err, sampling.ErrNotFinite) {
 		return fmt.Errorf("%w: after step %d the model's output is not finite", trainer.ErrDiverged, step)
 	}

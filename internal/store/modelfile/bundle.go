@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
-	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -144,16 +143,6 @@ func (b Bundle) Replace(other Bundle) Bundle {
 }
 
 const templateFile = "chat_template.jinja"
-
-// Sampling returns what the generation settings say of how to choose tokens.
-func (b Bundle) Sampling() (huggingface.Sampling, error) {
-	text, ok := b.Files[hftokenizer.GenerationFile]
-	if !ok {
-		return huggingface.Sampling{}, nil
-	}
-	settings, err := huggingface.ParseSampling(text)
-	return settings, withPath(hftokenizer.GenerationFile, err)
-}
 
 // onlySettings reports whether files are no evidence of any tokenizer.
 func onlySettings(files hftokenizer.Files) bool {

@@ -19,12 +19,14 @@ import (
 	"github.com/gradus-ml/gradus/internal/arch"
 	"github.com/gradus-ml/gradus/internal/arch/builtin"
 	"github.com/gradus-ml/gradus/internal/format/hftokenizer"
+	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/format/numio"
 	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 	"github.com/gradus-ml/gradus/internal/store/runstore"
 	"github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/internal/testutil/recipetest"
+	"github.com/gradus-ml/gradus/internal/text/sampling"
 	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/model/llama"
@@ -292,12 +294,13 @@ func TestOpenBundle(t *testing.T) {
 
 func FuzzGenerationSettings(f *testing.F) {
 	f.Add(contents(f, "testdata/chat", hftokenizer.GenerationFile))
-	f.Add([]byte(`{"top_k":-1,"top_p":0,"temperature":null,"eos_token_id":[[1]],"a":NaN}`))
+	f.Add([]byte(`{"top_k":-1,"top_p":0,"min_p":0.1,"repetition_penalty":1.1,"temperature":null,"eos_token_id":[[1]],"a":NaN}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		b := Bundle{Files: hftokenizer.Files{hftokenizer.GenerationFile: text}}
-		s, err := b.Sampling()
+		var r sampling.Request
+		err := r.Choose(huggingface.Sampling{}, b.Files)
 		expectReadable(t, err)
-		if s.Temperature != nil && *s.Temperature < 0 || s.TopK != nil && *s.TopK < 0 || s.TopP != nil && (*s.TopP <= 0 || *s.TopP > 1) {
+		if err == nil && !(r.RepetitionPenalty > 0 && r.Temperature >= 0 && r.TopK >= 0 && r.TopP > 0 && r.TopP <= 1 && r.MinP >= 0 && r.MinP <= 1) {
 			t.Errorf("%s was accepted", text)
 		}
 		if keys := b.exportedKeys(5); slices.ContainsFunc(slices.Concat(keys.BOS, keys.EOS, keys.Pad), func(id int32) bool { return id < 0 || id >= 5 }) {

@@ -4,32 +4,10 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 )
-
-// Options say how a token is chosen. They apply in the order of the fields, as in transformers.
-// The zero value is greedy.
-type Options struct {
-	Temperature float64 // divides the logits; 0 takes the likeliest token
-	TopK        int     // keeps the K likeliest tokens; 0 keeps all
-	TopP        float64 // keeps the fewest likeliest tokens that have this much probability; 0 keeps all
-	Seed        uint64
-}
-
-func (o Options) check() error {
-	switch {
-	case !(o.Temperature >= 0) || math.IsInf(o.Temperature, 0):
-		return fmt.Errorf("the temperature must be 0 or more, not %v", o.Temperature)
-	case o.TopK < 0:
-		return fmt.Errorf("top-k must be 0 or more, not %d", o.TopK)
-	case !(o.TopP >= 0 && o.TopP <= 1):
-		return fmt.Errorf("top-p must be between 0 and 1, not %v", o.TopP)
-	}
-	return nil
-}
 
 // ErrNotFinite reports logits from which no token can be chosen.
 var ErrNotFinite = errors.New("the model's output is not finite: its weights are damaged or its training diverged")
@@ -38,6 +16,7 @@ var ErrNotFinite = errors.New("the model's output is not finite: its weights are
 type sampler struct {
 	Options
 	candidates, boundary []candidate
+	penalized            []float32
 }
 
 type candidate struct {
@@ -54,8 +33,29 @@ func byLogit(a, b candidate) int {
 	return cmp.Compare(a.id, b.id)
 }
 
-// pick chooses the token at this position of the text, which with the seed fixes the random draw.
-func (s *sampler) pick(logits []float32, position int) (int32, error) {
+// penalize returns the logits with the repetition penalty on the ids that the text has.
+func (s *sampler) penalize(logits []float32, seen map[int32]struct{}) []float32 {
+	if len(seen) == 0 {
+		return logits
+	}
+	s.penalized = append(s.penalized[:0], logits...) // Samples share their first logits.
+	for id := range seen {
+		if int(id) >= len(logits) || math.IsInf(float64(logits[id]), 0) {
+			continue
+		}
+		logit := float64(logits[id])
+		if logit < 0 {
+			logit *= s.RepetitionPenalty
+		} else {
+			logit /= s.RepetitionPenalty
+		}
+		s.penalized[id] = float32(max(min(logit, math.MaxFloat32), -math.MaxFloat32))
+	}
+	return s.penalized
+}
+
+// pick chooses the token at this position of a sample, which with the seed fixes the random draw.
+func (s *sampler) pick(logits []float32, sample, position int) (int32, error) {
 	best, top := 0, float32(math.Inf(-1))
 	for id, logit := range logits {
 		if !(logit <= top) {
@@ -72,7 +72,7 @@ func (s *sampler) pick(logits []float32, position int) (int32, error) {
 		return int32(best), nil
 	}
 	total := s.filter(logits, top)
-	left := uniform(s.Seed, position) * total
+	left := uniform(s.Seed, sample, position) * total
 	for _, c := range s.candidates {
 		left -= c.weight
 		if left < 0 {
@@ -92,12 +92,18 @@ func (s *sampler) filter(logits []float32, top float32) (total float64) {
 		s.keepTop(top, float64(s.TopK))
 	}
 	for i, c := range s.candidates {
-		weight := math.Exp((float64(c.logit) - float64(top)) / s.Temperature)
+		weight := exp((float64(c.logit) - float64(top)) / s.Temperature)
 		s.candidates[i].weight = weight
 		total += weight
 	}
 	if s.TopP > 0 && s.TopP < 1 {
 		total = s.keepTop(top, s.TopP*total)
+	}
+	if s.MinP > 0 { // The likeliest has a weight of 1.
+		s.candidates, total = slices.DeleteFunc(s.candidates, func(c candidate) bool { return c.weight < s.MinP }), 0
+		for _, c := range s.candidates {
+			total += c.weight
+		}
 	}
 	return total
 }
@@ -141,10 +147,11 @@ func (s *sampler) keepTop(top float32, need float64) (kept float64) {
 	return kept
 }
 
-// uniform returns a number in [0, 1) that depends on seed and counter alone.
-func uniform(seed uint64, counter int) float64 {
+// uniform returns a number in [0, 1) that depends on its arguments alone.
+func uniform(seed uint64, sample, position int) float64 {
 	var key [32]byte
 	binary.LittleEndian.PutUint64(key[:], seed)
-	binary.LittleEndian.PutUint64(key[8:], uint64(counter))
+	binary.LittleEndian.PutUint64(key[8:], uint64(position))
+	binary.LittleEndian.PutUint64(key[16:], uint64(sample))
 	return float64(rand.NewChaCha8(key).Uint64()>>11) / (1 << 53)
 }

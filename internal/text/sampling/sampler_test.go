@@ -10,7 +10,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
+	"github.com/gradus-ml/gradus/tensor"
 )
 
 // bySorting is the plain definition: the probability of each token that may be drawn.
@@ -73,8 +75,8 @@ func TestDrawsFollowTheProbabilities(t *testing.T) {
 		counts := make([]float64, len(logits))
 		for i := range draws {
 			s := sampler{Options: o}
-			s.Seed = uint64(i % 100)
-			id, _ := s.pick(logits, i/100)
+			s.Seed = uint64(i % 100 / 10)
+			id, _ := s.pick(logits, i%10, i/100)
 			counts[id]++
 		}
 		for id, count := range counts {
@@ -89,16 +91,50 @@ func TestDrawsFollowTheProbabilities(t *testing.T) {
 func TestGreedyAndBrokenLogits(t *testing.T) {
 	for _, o := range []Options{{}, {Temperature: 5, TopK: 1}, {Temperature: 5, TopP: 1e-300}} {
 		s := sampler{Options: o}
-		if id, err := s.pick([]float32{-3, 7, 7, 2}, 0); id != 1 || err != nil {
+		if id, err := s.pick([]float32{-3, 7, 7, 2}, 0, 0); id != 1 || err != nil {
 			t.Errorf("%+v: got %d, %v", o, id, err)
 		}
 		inf := float32(math.Inf(1))
 		for _, logits := range [][]float32{{}, {1, float32(math.NaN()), 2}, {1, inf}, {-inf}} {
-			if _, err := s.pick(logits, 0); !errors.Is(err, ErrNotFinite) {
+			if _, err := s.pick(logits, 0, 0); !errors.Is(err, ErrNotFinite) {
 				t.Errorf("%v: got %v", logits, err)
 			}
 		}
 	}
+}
+
+func TestProbabilitiesEqualTransformers(t *testing.T) {
+	file := fixture.Load(t, "testdata/processors.safetensors")
+	logits, seen := tensor.Values[float32](file.Get(t, "logits")), map[int32]struct{}{}
+	for _, id := range tensor.Values[int32](file.Get(t, "ids")) {
+		seen[id] = struct{}{}
+	}
+	settings, before := file.Get(t, "settings"), slices.Clone(logits)
+	for i := range settings.Dim(0) {
+		o := tensor.Values[float64](settings.Slice(0, i, i+1))
+		s := sampler{Options: Options{RepetitionPenalty: o[0], Temperature: o[1], TopK: int(o[2]), TopP: o[3], MinP: o[4]}}
+		scores, got := s.penalize(logits, seen), make([]float64, len(logits))
+		total := s.filter(scores, slices.Max(scores))
+		for _, c := range s.candidates {
+			got[c.id] = c.weight / total
+		}
+		for id, want := range tensor.Values[float64](file.Get(t, "probabilities").Slice(0, i, i+1)) {
+			if math.Abs(got[id]-want) > 1e-5*want {
+				t.Fatalf("%+v: token %d has probability %v, want %v", s.Options, id, got[id], want)
+			}
+		}
+	}
+	if !slices.Equal(logits, before) {
+		t.Error("the logits, which samples share, were changed")
+	}
+}
+
+func TestExp(t *testing.T) {
+	proptest.Check(t, func(t *rapid.T) {
+		if x := rapid.Float64Range(-700, 0).Draw(t, "x"); math.Abs(exp(x)/math.Exp(x)-1) > 2e-13 || exp(0) != 1 || exp(math.Inf(-1)) != 0 {
+			t.Fatalf("got %v, want %v", exp(x), math.Exp(x))
+		}
+	})
 }
 
 func BenchmarkPick(b *testing.B) {
@@ -113,7 +149,7 @@ func BenchmarkPick(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			s := sampler{Options: o}
 			for b.Loop() {
-				_, _ = s.pick(logits, 0)
+				_, _ = s.pick(logits, 0, 0)
 			}
 		})
 	}
