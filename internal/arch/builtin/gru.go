@@ -57,7 +57,7 @@ func (c gruEntry) Build() (arch.Model, error) { return gru.NewLanguageModel(c.co
 func (gruEntry) Head(model arch.Model) *nn.Linear { return model.(*gru.LanguageModel).Head }
 
 func (gruEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.Decoder {
-	return model.(*gru.LanguageModel).NewDecoder(runtime)
+	return sampling.DecoderOf(model.(*gru.LanguageModel).NewDecoder(runtime), gru.NextBatch)
 }
 
 func (gruEntry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: maxGRURow, Recurrent: true} }

@@ -19,6 +19,7 @@ func portableLoops[T Float]() Loops[T] {
 		widenRows: widenRowsPortable[T], dotRowsBFloat16: dotRowsBFloat16Portable[T],
 		sine: sinePortable[T], power: powerPortable[T], wholePower: wholePowerPortable[T],
 		clamp: clampPortable[T], clampGrad: clampGradPortable[T],
+		packDots: packDotsPortable[T], dotTile: dotTilePortable(dotRowsPortable[T]), dotTileBFloat16: dotTilePortable(dotRowsBFloat16Portable[T]),
 		swiGLU: swiGLUPortable[T], swiGLUGrad: swiGLUGradPortable[T], rotate: rotatePortable[T],
 		copyPanelsA: copyPanelsPortable[T](portableRows), copyPanelsB: copyPanelsPortable[T](portableCols),
 		transposeBlocks: transposePortable[T], peak: peakPortable[T],

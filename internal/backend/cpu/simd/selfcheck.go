@@ -92,6 +92,11 @@ func probes(a, b []float32) []probe {
 		}},
 		{"Clamp", func(l loops, out []float32) { l.Clamp(out[:n], x, 1, 2) }},
 		{"ClampGrad", func(l loops, out []float32) { l.ClampGrad(out[:n], y, x, 1, 2) }},
+		{"AddDots", func(l loops, out []float32) {
+			v := l.PackVectors(make([]float32, VectorsSize(4, 48)), b, 4, 48, 50)
+			l.AddDots(out, 7, a, 3, 64, &v)
+			l.AddDotsBFloat16(out, 7, narrow, 3, 64, &v)
+		}},
 		{"SwiGLU", func(l loops, out []float32) { l.SwiGLU(out[:n], signed, y) }},
 		{"SwiGLUGrad", func(l loops, out []float32) { l.SwiGLUGrad(out[:n], out[n:2*n], x, signed, y) }},
 		{"Rotate", func(l loops, out []float32) { l.Rotate(out[:2*n], a[:2*n], b[:2*cols], true, true) }},
