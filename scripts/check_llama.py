@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hold a pretrained model's logits, loss and every gradient to those of transformers in float64, at verify's tolerances.
+"""Hold a pretrained model's logits, loss and every gradient to transformers' in float64, at verify's tolerances.
 
     check_llama.py GRADIENTS MODEL TEXT
 
@@ -34,7 +34,8 @@ def main() -> None:
         got = ours.pop("model." + key.removeprefix(model.base_model_prefix + "."))
         want = p.grad.T if ".c_" in key and p.dim() == 2 else p.grad  # GPT-2 stores its matrices transposed
         errors[key] = float((got - want).norm() / want.norm())
-    logit_error, loss_error = float((ours.pop("logits") - logits.detach()).abs().max()), abs(ours.pop("loss").item() - loss.item())
+    logit_error = float((ours.pop("logits") - logits.detach()).abs().max())
+    loss_error = abs(ours.pop("loss").item() - loss.item())
     worst = max(errors, key=errors.__getitem__)
     print(f"{name}: logits within {logit_error:.1e}, loss within {loss_error:.1e}, "
           f"{len(errors)} gradients within {errors[worst]:.1e} ({worst})")

@@ -24,7 +24,8 @@ QUESTION = [{"role": "user", "content": "What colour is milk?"}]
 
 
 def gradus(command: str, *arguments: str) -> list[dict]:
-    output = subprocess.run([f"{sys.argv[1]}/{command}", *arguments, "-json"], check=True, stdout=subprocess.PIPE).stdout
+    output = subprocess.run([f"{sys.argv[1]}/{command}", *arguments, "-json"], check=True,
+                            stdout=subprocess.PIPE).stdout
     return [json.loads(line) for line in output.splitlines()]
 
 
@@ -46,7 +47,8 @@ def score(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> tuple[f
 
 def check(name: str, run: str) -> None:
     before = gradus("evaluate", "-ckpt", name, "-data", "chats.jsonl")[0]["loss"]
-    gradus("train", "-ckpt", name, "-data", "chats.jsonl", "-lora", "4", "-lora-alpha", "12", "-lr", "3e-3", "-steps", "10",
+    gradus("train", "-ckpt", name, "-data", "chats.jsonl", "-lora", "4", "-lora-alpha", "12", "-lr", "3e-3", "-steps",
+           "10",
            "-batch", "1", "-seq", "128", "-val-every", "0", "-sample-every", "0", "-out", run)
     ours = gradus("evaluate", "-ckpt", run, "-data", "chats.jsonl")[0]
     gradus("ckpt", "convert", "-adapter", run, f"{run}-adapter")
@@ -58,15 +60,18 @@ def check(name: str, run: str) -> None:
     merged = AutoModelForCausalLM.from_pretrained(f"{run}-merged").eval()
     for model in adapted, merged:
         loss, count = score(model, tokenizer)
-        assert count == ours["tokens"] and abs(loss - ours["loss"]) < 1e-4 and loss < before - 0.3, (loss, count, ours, before)
+        assert count == ours["tokens"], (count, ours)
+        assert abs(loss - ours["loss"]) < 1e-4 and loss < before - 0.3, (loss, ours, before)
 
-    answer = gradus("generate", "-ckpt", run, "-chat", "-prompt", QUESTION[0]["content"], "-temperature", "0", "-n", "24")[0]
+    answer = gradus("generate", "-ckpt", run, "-chat", "-prompt", QUESTION[0]["content"], "-temperature", "0", "-n",
+                    "24")[0]
     prompt = torch.tensor([prompt_ids(tokenizer, QUESTION)])
     theirs = merged.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=24, do_sample=False)
     assert answer["ids"] == theirs[0, prompt.shape[1] :].tolist() and answer["reason"] == "end_of_text", answer
 
     gradus("ckpt", "convert", run, f"{run}.gguf")
-    llama = [Path(sys.executable).parent / "llama-completion", "-m", f"{run}.gguf", "--jinja", "-st", "-p", QUESTION[0]["content"],
+    llama = [Path(sys.executable).parent / "llama-completion", "-m", f"{run}.gguf", "--jinja", "-st", "-p",
+             QUESTION[0]["content"],
              "--temp", "0", "-n", "24", "--no-display-prompt"]
     said = subprocess.run(llama, check=True, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout
     assert said.strip() == answer["text"] + " [end of text]", (said, answer)

@@ -25,7 +25,8 @@ def write_records(path: Path, records: list[dict]) -> None:
     with path.open("w") as file:
         for r in records:
             question = r["instruction"] + ("\n\n" + r["input"] if r.get("input") else "")
-            turns = {"prompt": [{"role": "user", "content": question}], "completion": [{"role": "assistant", "content": r["output"]}]}
+            turns = {"prompt": [{"role": "user", "content": question}],
+                     "completion": [{"role": "assistant", "content": r["output"]}]}
             print(json.dumps(turns), file=file)
 
 
@@ -38,14 +39,17 @@ def train_with_trl(folder: str, batch: int, rate: float, warmup: int) -> None:
     from trl import SFTConfig, SFTTrainer
 
     settings = SFTConfig(
-        output_dir=f"{folder}/trl", num_train_epochs=1, per_device_train_batch_size=batch, learning_rate=rate, warmup_steps=warmup,
-        lr_scheduler_type="cosine_with_min_lr", lr_scheduler_kwargs={"min_lr_rate": 0.1}, weight_decay=0.01, adam_beta2=0.99,
+        output_dir=f"{folder}/trl", num_train_epochs=1, per_device_train_batch_size=batch, learning_rate=rate,
+        warmup_steps=warmup,
+        lr_scheduler_type="cosine_with_min_lr", lr_scheduler_kwargs={"min_lr_rate": 0.1}, weight_decay=0.01,
+        adam_beta2=0.99,
         completion_only_loss=True, gradient_checkpointing=False, bf16=False, use_cpu=True, optim="adamw_torch_fused",
         save_strategy="no", logging_strategy="no", report_to="none", disable_tqdm=True,
     )
     trainer = SFTTrainer(
         AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32), settings,
-        train_dataset=Dataset.from_list([json.loads(line) for line in Path(folder, "train.jsonl").read_text().splitlines()]),
+        train_dataset=Dataset.from_list([json.loads(line)
+                                         for line in Path(folder, "train.jsonl").read_text().splitlines()]),
         processing_class=PreTrainedTokenizerFast.from_pretrained(MODEL),
         peft_config=LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
     )
@@ -59,7 +63,8 @@ def run_round(binaries: str, folder: str, examples: int) -> float:
     def run(*command: object) -> tuple[list[dict], float]:
         return execute(shlex.join(map(str, command)))
 
-    lines, our_mib = run(f"{binaries}/train", "-ckpt", MODEL, "-data", f"{folder}/train.jsonl", "-lora", 16, "-epochs", 1, "-precision", "float32",
+    lines, our_mib = run(f"{binaries}/train", "-ckpt", MODEL, "-data", f"{folder}/train.jsonl", "-lora", 16,
+                         "-epochs", 1, "-precision", "float32",
                          "-val-every", 0, "-sample-every", 0, "-out", f"{folder}/gradus", "-json")
     times = [line["ms"] / 1000 for line in lines if line["event"] == "step"]
     recipe = round(examples / len(times)), lines[0]["lr"], len(times) // 10
@@ -68,7 +73,8 @@ def run_round(binaries: str, folder: str, examples: int) -> float:
     losses = [run(f"{binaries}/evaluate", "-ckpt", model, "-data", f"{folder}/held-out.jsonl", "-json")[0][0]["loss"]
               for model in (f"{folder}/gradus", f"{folder}/trl")]
     print(f"  gradus: {len(times)} steps, {sum(times):.1f} s, {our_mib:.0f} MiB, loss {losses[0]:.4f}; "
-          f"TRL: {theirs['steps']} steps, {theirs['seconds']:.1f} s, {their_mib:.0f} MiB, loss {losses[1]:.4f}", flush=True)
+          f"TRL: {theirs['steps']} steps, {theirs['seconds']:.1f} s, {their_mib:.0f} MiB, loss {losses[1]:.4f}",
+          flush=True)
     return theirs["seconds"] / sum(times)
 
 
@@ -79,7 +85,8 @@ def main() -> None:
     parser.add_argument("binaries", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--examples", type=int, help="take only so many records in each round, and other ones in the next")
+    parser.add_argument("--examples", type=int,
+                        help="take only so many records in each round, and other ones in the next")
     args = parser.parse_args()
     records = json.loads(args.data.read_text())
     size, ratios = args.examples or len(records), []

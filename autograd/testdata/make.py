@@ -272,12 +272,15 @@ for name in ("Maximum Clamp ReLU GELU SiLU Sigmoid Tanh Exp Log Max Min LogSumEx
                 spoiled.view(-1)[-1] = value
                 case(name, function, **{f"{label}{i}": (*inputs[:i], spoiled, *inputs[i + 1 :])})
 
-case("SwiGLU", lambda x, y: F.silu(x) * y, plain=(3 * r(3, 13), r(3, 13)), empty=(r(0, 2),) * 2, nan=(t(NAN, 1), t(1, NAN)))
+case("SwiGLU", lambda x, y: F.silu(x) * y, plain=(3 * r(3, 13), r(3, 13)), empty=(r(0, 2),) * 2,
+     nan=(t(NAN, 1), t(1, NAN)))
 case("SwiGLUItself", lambda x: F.silu(x) * x, plain=r(2, 5))
-case("Rotate", rotate, plain=(r(2, 3, 2, 22), ids(9000, 3)), rows=(r(2, 3, 1, 4), ids(9, 2, 3)), empty=(r(2, 0, 1, 2), ids(1, 0)))
+case("Rotate", rotate, plain=(r(2, 3, 2, 22), ids(9000, 3)), rows=(r(2, 3, 1, 4), ids(9, 2, 3)),
+     empty=(r(2, 0, 1, 2), ids(1, 0)))
 case("GroupedAttention", grouped_attention, plain=(r(2, 3, 6, 4), r(2, 5, 2, 4), r(2, 5, 2, 4)))
 case("GroupedAttention", grouped_attention, masked=(r(1, 3, 2, 2), r(1, 4, 1, 2), r(1, 4, 1, 2), HIDDEN))
-case("GroupedCausal", lambda *x: grouped_attention(*x, is_causal=True), plain=(r(1, 4, 6, 2), r(1, 4, 3, 2), r(1, 4, 3, 2)))
+case("GroupedCausal", lambda *x: grouped_attention(*x, is_causal=True),
+     plain=(r(1, 4, 6, 2), r(1, 4, 3, 2), r(1, 4, 3, 2)))
 case("LinearLoRA", lambda x, w, a, b, bias=None: F.linear(x, w + 1.5 * b @ a, bias),
      plain=(r(2, 3, 5), r(5, 5), r(2, 5), r(5, 2), r(5)), unbiased=(r(4), r(3, 4), r(1, 4), r(3, 1)))
 

@@ -2,6 +2,7 @@ package backend_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -153,7 +154,8 @@ func TestSpillingFromAGPUChangesNoBit(t *testing.T) {
 		options := device.PlaceOptions{Runtime: runtime}
 		if spilling {
 			_, err := placeplan.Make(model, placeplan.Options{Memory: 1})
-			options.Memory = err.(*placeplan.TooSmallError).Least
+			tooSmall, _ := errors.AsType[*placeplan.TooSmallError](err)
+			options.Memory = tooSmall.Least
 		}
 		defer mt.Must(device.Place(model, options)).Close()
 		opt, tape := adamW(t, model, runtime), autograd.NewTape(autograd.TapeOptions{Runtime: runtime})

@@ -1,4 +1,4 @@
-"""Write the course of torch.optim.Muon, with AdamW for the rest, beside this script. muon_test.go has the same model."""
+"""Write the course of torch.optim.Muon, with AdamW for the rest. muon_test.go has the same model."""
 
 from pathlib import Path
 from unittest import mock
@@ -8,7 +8,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 STEPS, RATE, DECAY, MAX_NORM = 4, 0.02, 0.1, 30.0
-SHAPES = {"tokens.weight": (3, 8), "blocks.0.weight": (12, 8), "blocks.0.bias": (12,), "blocks.1.weight": (8, 12), "blocks.1.bias": (8,),
+SHAPES = {"tokens.weight": (3, 8), "blocks.0.weight": (12, 8), "blocks.0.bias": (12,), "blocks.1.weight": (8, 12),
+          "blocks.1.bias": (8,),
           "head.weight": (3, 8), "head.bias": (3,)}
 HIDDEN = ["blocks.0.weight", "blocks.1.weight"]
 
@@ -32,11 +33,13 @@ def main() -> None:
     torch.manual_seed(0)
     start = {name: 0.1 * torch.randn(shape) for name, shape in SHAPES.items()}
     # Later gradients are larger, so that only they are clipped.
-    gradients = {name: torch.stack([(step + 1) * torch.randn(shape) for step in range(STEPS)]) for name, shape in SHAPES.items()}
+    gradients = {name: torch.stack([(step + 1) * torch.randn(shape) for step in range(STEPS)]) for name,
+                 shape in SHAPES.items()}
     parts = {"start": start, "gradients": gradients, "rounded": train(start, gradients)}
     with mock.patch.object(Tensor, "bfloat16", Tensor.clone):
         parts["exact"] = train(start, gradients)
-    save_file({f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()}, Path(__file__).parent / "muon.safetensors")
+    save_file({f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()},
+              Path(__file__).parent / "muon.safetensors")
 
 
 if __name__ == "__main__":

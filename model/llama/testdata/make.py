@@ -21,7 +21,8 @@ LLAMA3 = dict(rope_type="llama3", factor=5.0, low_freq_factor=1.0, high_freq_fac
 # Each case is the keys of a config.json beside BASE, and the batch's shape. A key that is ... is left out.
 CASES: dict[str, tuple[dict, tuple[int, int]]] = {
     "llama": (dict(model_type="llama", num_hidden_layers=2, hidden_size=24, head_dim=...), (3, 7)),
-    "qwen2": (dict(model_type="qwen2", rope_theta=1e6, mlp_bias=True, attention_bias=True, use_sliding_window=True), (2, 5)),
+    "qwen2": (dict(model_type="qwen2", rope_theta=1e6, mlp_bias=True, attention_bias=True, use_sliding_window=True),
+              (2, 5)),
     "qwen3": (dict(model_type="qwen3", num_hidden_layers=2, head_dim=6, tie_word_embeddings=True), (2, 5)),
     "qwen3_bias": (dict(model_type="qwen3", attention_bias=True, mlp_bias=True), (2, 5)),
     "biases": (dict(model_type="llama", attention_bias=True, mlp_bias=True, hidden_act="swish"), (2, 5)),

@@ -14,7 +14,8 @@ from transformers import AutoModelForCausalLM
 IDS = [[3, 1, 4, 1, 5]]
 ADAPTERS = {
     # GPT-2's attn.c_proj is square, which would hide a transpose. Only its second block has an adapter.
-    "plain": dict(r=2, lora_alpha=7, target_modules=["attn.c_proj", "c_fc"], layers_to_transform=[1], layers_pattern="h",
+    "plain": dict(r=2, lora_alpha=7, target_modules=["attn.c_proj", "c_fc"], layers_to_transform=[1],
+                  layers_pattern="h",
                   fan_in_fan_out=True),
     "chat": dict(r=3, lora_alpha=5, target_modules="all-linear", use_rslora=True, lora_dropout=0.1),
 }
