@@ -64,7 +64,7 @@ def train(flags: str, warmup: int, steps: int, launcher: str = "") -> Run:
     def median_step(lines: Lines) -> float:
         return statistics.median([line["ms"] for line in lines if line["event"] == "step"][warmup:])
 
-    quiet = "-val-every 0 -sample-every 0 -no-save -precision {precision} -json"
+    quiet = "-optimizer adamw -val-every 0 -sample-every 0 -no-save -precision {precision} -json"
     return Run(f"{launcher} {{bin}}/train {flags} -steps {warmup + steps} {quiet}", median_step)
 
 
@@ -88,7 +88,8 @@ def on_gpu(batch: int, seq: int, compiled: bool) -> Workload:
 
 
 def gru(batch: int, seq: int, width: int, steps: int) -> Workload:
-    ours = Run(f"{{bin}}/bench gru -batch {batch} -seq {seq} -width {width} -precision {{precision}} -json", field("step_ms"))
+    ours = Run(f"{{bin}}/bench gru -batch {batch} -seq {seq} -width {width} -precision {{precision}} -json",
+               field("step_ms"))
     return Workload(ours, {"eager": peer(f"gru --batch {batch} --seq {seq} --width {width} --steps {steps}")})
 
 
@@ -149,10 +150,12 @@ WORKLOADS = {
         prepare=write_go_source,
     ),
     "smollm2-decode": Workload(
-        Run(f"{{bin}}/generate -ckpt {SMOLLM2} -prompt Once -n 128 -temperature 0 -ignore-eot -json", field("token_ms")),
+        Run(f"{{bin}}/generate -ckpt {SMOLLM2} -prompt Once -n 128 -temperature 0 -ignore-eot -json",
+            field("token_ms")),
         {"llama.cpp": Run(f"{LLAMA_BENCH} -m {{bin}}/q8_0.gguf -p 0 -n 128 -r 3 -t {os.cpu_count()} -o jsonl",
                           lambda lines: statistics.median(lines[0]["samples_ns"]) / 128e6)},
-        prepare=lambda folder: execute(shlex.join([f"{folder}/ckpt", "convert", "-force", "-quantize", "q8_0", SMOLLM2, f"{folder}/q8_0.gguf"])),
+        prepare=lambda folder: execute(shlex.join([f"{folder}/ckpt", "convert", "-force", "-quantize", "q8_0",
+                                                   SMOLLM2, f"{folder}/q8_0.gguf"])),
     ),
     "samples": samples("gpt2"),
     "smollm2-samples": samples(SMOLLM2),
@@ -204,7 +207,8 @@ def execute(command: str) -> tuple[Lines, float]:
 
 def variant(run: Run, name: str, binaries: str) -> Run:
     environment, precision = VARIANTS[name]
-    return Run(f"env {environment} " + run.command.format(bin=shlex.quote(binaries), precision=precision), run.milliseconds)
+    return Run(f"env {environment} " + run.command.format(bin=shlex.quote(binaries), precision=precision),
+               run.milliseconds)
 
 
 def measure(runs: dict[str, Run]) -> dict[str, Result]:
@@ -216,7 +220,8 @@ def measure(runs: dict[str, Run]) -> dict[str, Result]:
 def compare(name: str, args: argparse.Namespace, binaries: str) -> None:
     workload = WORKLOADS[name]
     ours = {side: variant(workload.ours, side, binaries) for side in args.ours}
-    peers = {side: variant(run, args.ours[0], binaries) for side, run in workload.peers.items() if args.compile or side != "compiled"}
+    peers = {side: variant(run, args.ours[0], binaries) for side,
+             run in workload.peers.items() if args.compile or side != "compiled"}
     if args.bf16:
         first = next(iter(peers.values()))
         peers["autocast"] = Run(first.command + " --bf16", first.milliseconds)

@@ -40,12 +40,13 @@ import json, os, subprocess, sys
 for flags, most_mib in [
     ("-batch 12", 64),
     ("-batch 64", None),
+    ("-new llama -width 384", None),
     ("-batch 64 -recompute", None),
     ("-batch 12 -tokenizer gpt2", None),
     ("-new gru -batch 64", None),
-    ("-width 512 -density 0.1", None),
+    ("-width 512 -batch 4 -density 0.1", None),
     ("-width 384 -replicas 3 -zero 3 -batch 1", None),
-    ("-width 512 -memory 128MiB -val-every 1 -val-batches 1 -sample-every 2 -sample-tokens 4", 128),
+    ("-width 512 -batch 4 -memory 128MiB -val-every 1 -val-batches 1 -sample-every 2 -sample-tokens 4", 128),
     ("-new gpt2 -steps 1", 2200),
     ("-new gpt2 -steps 1 -memory 768MiB", 768),
 ]:

@@ -57,6 +57,9 @@ func describeModel(plan trainjob.Plan) string {
 	if plan.Trainable != plan.Params {
 		text += ", of which " + progress.FormatCount(float64(plan.Trainable)) + " are trained"
 	}
+	if plan.Advice != "" {
+		text += "; " + plan.Advice
+	}
 	return text
 }
 
@@ -124,10 +127,14 @@ func describeUpdate(plan trainjob.Plan) string {
 	if plan.World > 1 {
 		text += fmt.Sprintf(" × %d replicas at stage %d", plan.World, plan.Zero)
 	}
+	return text + fmt.Sprintf("; %s, rate %.4g, %s, weight decay %.3g", optimizerTitle(plan), plan.Rate, plan.Schedule, plan.WeightDecay)
+}
+
+func optimizerTitle(plan trainjob.Plan) string {
 	if plan.Optimizer == trainjob.Muon {
-		text += "; Muon"
+		return "Muon"
 	}
-	return text + fmt.Sprintf("; rate %.4g, %s", plan.Rate, plan.Schedule)
+	return "AdamW"
 }
 
 func describeLength(plan trainjob.Plan) string {

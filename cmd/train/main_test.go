@@ -180,9 +180,11 @@ func TestProfileAndTrace(t *testing.T) {
 			t.Errorf("the trace has %v", counts)
 		}
 	}
-	rows := d.run(small, quiet, "-no-save -steps 1 -profile").only("profile")
-	if rows[0].Direction != "forward" || rows[len(rows)-1].Op != "AdamW" {
-		t.Errorf("the rows are %+v", rows)
+	for _, optimizer := range []string{"AdamW", "Muon"} {
+		rows := d.run(small, quiet, "-no-save -steps 1 -profile -optimizer", strings.ToLower(optimizer)).only("profile")
+		if rows[0].Direction != "forward" || rows.last().Op != optimizer {
+			t.Errorf("the rows are %+v", rows)
+		}
 	}
 }
 
@@ -222,7 +224,7 @@ func TestRefusals(t *testing.T) {
 		{"-out @x -no-save", usage, []string{"not both"}},
 		{"-y 1", usage, []string{"-out"}},
 		{"-width 10", usage, []string{"4 heads", "10"}},
-		{"-seq 65", usage, []string{"context of 64"}},
+		{"-new tiny -seq 65", usage, []string{"context of 64"}},
 		{"-new gru -heads 2", usage, []string{"no heads"}},
 		{"-new gru -density 0.5", usage, []string{"GRU"}},
 		{"-density 0", usage, []string{"density is 0"}},

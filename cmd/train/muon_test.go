@@ -36,7 +36,7 @@ func TestMuonTrainsAlikeHoweverTheWorkIsDivided(t *testing.T) {
 
 func TestMuonIsRefusedWhereItWouldDoNothing(t *testing.T) {
 	d := newWorkDir(t)
-	d.run(small, quiet, "-steps 1 -out @adamw")
+	d.run(small, quiet, "-steps 1 -optimizer adamw -out @adamw")
 	for _, flags := range []string{models["gru"] + " -no-save", models["lora"] + " -no-save", "-resume @adamw"} {
 		d.try(flags, "-steps 2 -optimizer muon").Fails(t, cli.StatusUsage, "-optimizer")
 	}

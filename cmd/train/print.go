@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -61,6 +62,7 @@ type startLine struct {
 	Precision   string  `json:"precision"`
 	Device      string  `json:"device"`
 	GPU         int64   `json:"gpu_bytes,omitempty"`
+	Optimizer   string  `json:"optimizer"`
 }
 
 type examplesLine struct {
@@ -92,10 +94,13 @@ type forecastLine struct {
 
 func (p *printer) Start(plan trainjob.Plan) {
 	p.plan, p.began = plan, time.Now()
+	if p.timings != nil {
+		p.timings.updates.Name = optimizerTitle(plan)
+	}
 	memory := plan.Forecast
 	line := startLine{
 		"start", plan.Kernel, plan.Threads, plan.Params, plan.World, plan.Batch, plan.Seq, plan.Accum, memory.Peak, memory.Disk,
-		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable, trainjob.Float32, plan.GPU.ID(), memory.GPU,
+		plan.Rate, plan.TrainTokens, plan.ValTokens, plan.Trainable, trainjob.Float32, plan.GPU.ID(), memory.GPU, cmp.Or(plan.Optimizer, trainjob.AdamW),
 	}
 	if plan.Mixed {
 		line.Precision = trainjob.Mixed

@@ -34,7 +34,7 @@ func newTimings(o *options) *timings {
 	if !o.profile && o.trace == "" {
 		return nil
 	}
-	t := &timings{updates: autograd.ProfileRow{Name: "AdamW", Share: 1}}
+	t := &timings{updates: autograd.ProfileRow{Share: 1}}
 	o.NewProfile = func(module any) *autograd.Profile {
 		t.Profile = autograd.NewProfile(autograd.ProfileOptions{Module: module, Trace: o.trace != ""})
 		return t.Profile
@@ -92,8 +92,8 @@ func (t *timings) print(p *printer) {
 	part := func(d time.Duration) string {
 		return fmt.Sprintf("%.1f ms (%.0f%%)", millis(d)/float64(max(t.updates.Calls, 1)), 100*float64(d)/float64(max(t.steps, 1)))
 	}
-	p.env.Printf("\n%vmean step: forward %s, backward %s, AdamW update %s, other %s\n\n",
-		t.Profile, part(forward), part(backward), part(update), part(max(t.steps-forward-backward-update, 0)))
+	p.env.Printf("\n%vmean step: forward %s, backward %s, %s update %s, other %s\n\n",
+		t.Profile, part(forward), part(backward), t.updates.Name, part(update), part(max(t.steps-forward-backward-update, 0)))
 }
 
 func (t *timings) writeTrace(path string) error {
@@ -102,8 +102,8 @@ func (t *timings) writeTrace(path string) error {
 	}
 	var updates bytes.Buffer
 	for _, span := range t.traced {
-		fmt.Fprintf(&updates, `{"name":"AdamW","cat":"update","ph":"X","ts":%d,"dur":%d,"pid":1,"tid":0},`+"\n",
-			span[0].Microseconds(), span[1].Microseconds())
+		fmt.Fprintf(&updates, `{"name":%q,"cat":"update","ph":"X","ts":%d,"dur":%d,"pid":1,"tid":0},`+"\n",
+			t.updates.Name, span[0].Microseconds(), span[1].Microseconds())
 	}
 	return disk.Write(path, func(w io.Writer) error { return t.WriteTrace(&listPrefixer{w, updates.Bytes()}) })
 }

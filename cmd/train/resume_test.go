@@ -135,7 +135,7 @@ func TestGoingBackGoesOnInANewFolder(t *testing.T) {
 func TestTheRateThatIsUsedIsPrinted(t *testing.T) {
 	t.Parallel()
 	d := newWorkDir(t)
-	if start := d.run(small, quiet, "-steps 20 -lr 0.01 -out @run")[0]; start.LR != 0.01 {
+	if start := d.run(small, quiet, "-steps 20 -lr 0.01 -schedule wsd -out @run")[0]; start.LR != 0.01 {
 		t.Errorf("a new run printed the rate %v", start.LR)
 	}
 	r := d.try("-resume @run -steps 40 -no-save").OK(t)

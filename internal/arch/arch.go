@@ -43,7 +43,7 @@ type Config interface {
 	Presets() []Preset
 
 	Sizes() Sizes
-	// WithSizes keeps the other settings. It leaves it to Validate to refuse a size.
+	// WithSizes keeps the other settings, in proportion where they are sizes. It leaves it to Validate to refuse a size.
 	WithSizes(Sizes) Config
 	Validate() error
 	// Describe gives the sizes for people, and lists any settings that depart from the usual.
@@ -80,6 +80,8 @@ type RowLimit struct {
 	Longest int
 	// Recurrent models remember any length of text. Their Context is only the default length of a row.
 	Recurrent bool
+	// Elastic ones have no weights for each position, so a new one can have any Context.
+	Elastic bool
 }
 
 // Context is the most ids that a decoder sees, or 0 for any number.

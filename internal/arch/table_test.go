@@ -134,7 +134,7 @@ func TestANewEntryIsDescribedAndForecast(t *testing.T) {
 
 func TestMessagesListTheTable(t *testing.T) {
 	_, err := withToy().Named("huge")
-	expectError(t, err, "gru, toy-small")
+	expectError(t, err, "gru, llama, toy-small")
 	_, err = withToy().Parse([]byte(`{"kind":"mamba"}`))
 	expectError(t, err, "knows gpt2, gru, llama and toy")
 	_, err = withToy().Parse([]byte(`{"kind":"toy","heads":1}`))

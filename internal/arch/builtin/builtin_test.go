@@ -33,7 +33,8 @@ func TestStandardSizes(t *testing.T) {
 	want := map[string]int64{
 		"tiny": 256*128 + 64*128 + 4*(12*128*128+13*128) + 2*128,
 		"gpt2": 124439808, "gpt2-medium": 354823168, "gpt2-large": 774030080, "gpt2-xl": 1557611200, // as published
-		"gru": 256*256 + 2*(6*256*256+6*256) + 256*256,
+		"llama": 2*256*128 + 4*(3*128*128+3*128*384+2*128+2*32) + 128,
+		"gru":   256*256 + 2*(6*256*256+6*256) + 256*256,
 	}
 	for _, name := range Table().Names() {
 		r := must(Table().Named(name))

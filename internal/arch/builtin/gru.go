@@ -60,7 +60,9 @@ func (gruEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling.D
 	return sampling.DecoderOf(model.(*gru.LanguageModel).NewDecoder(runtime), gru.NextBatch)
 }
 
-func (gruEntry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: maxGRURow, Recurrent: true} }
+func (gruEntry) RowLimit() arch.RowLimit {
+	return arch.RowLimit{Longest: maxGRURow, Recurrent: true, Elastic: true}
+}
 
 func (c gruEntry) Rate() float64 { return 1.024 / float64(max(c.Width, 128)) }
 

@@ -21,8 +21,15 @@ var _ interface {
 // model's Config returns, which has the defaults filled in.
 func Llama(config llama.Config) arch.Config { return llamaEntry{config} }
 
-func (llamaEntry) Kind() string           { return "llama" }
-func (llamaEntry) Presets() []arch.Preset { return nil }
+func (llamaEntry) Kind() string { return "llama" }
+
+// Presets has Qwen3's design, which is the one with norms on the queries and keys.
+func (llamaEntry) Presets() []arch.Preset {
+	return []arch.Preset{{Name: "llama", Config: Llama(llama.Config{
+		Family: llama.Qwen3, Layers: 4, Heads: 4, KeyValueHeads: 2, HeadSize: 32, Width: 128, MLPWidth: 384, Vocab: 256, Context: 64,
+		Epsilon: 1e-6, RopeTheta: 10000,
+	})}}
+}
 
 func (c llamaEntry) Title() string {
 	switch c.Family {
@@ -40,6 +47,16 @@ func (c llamaEntry) Sizes() arch.Sizes {
 }
 
 func (c llamaEntry) WithSizes(s arch.Sizes) arch.Config {
+	if s.Width != c.Width || s.Heads != c.Heads {
+		group := c.Heads / max(c.KeyValueHeads, 1)
+		c.MLPWidth, c.KeyValueHeads, c.HeadSize = c.MLPWidth*s.Width/max(c.Width, 1), s.Heads, 0
+		if group > 0 && s.Heads%group == 0 {
+			c.KeyValueHeads /= group
+		}
+		if s.Heads > 0 && s.Width%s.Heads == 0 {
+			c.HeadSize = s.Width / s.Heads
+		}
+	}
 	c.Layers, c.Heads, c.Width, c.Vocab, c.Context, c.Dropout = s.Layers, s.Heads, s.Width, s.Vocab, s.Context, s.Dropout
 	return c
 }
@@ -66,7 +83,7 @@ func (llamaEntry) NewDecoder(model arch.Model, runtime *tensor.Runtime) sampling
 	return sampling.DecoderOf(model.(*llama.Model).NewDecoder(runtime), llama.NextBatch)
 }
 
-func (c llamaEntry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: c.Context} }
+func (c llamaEntry) RowLimit() arch.RowLimit { return arch.RowLimit{Longest: c.Context, Elastic: true} }
 
 func (c llamaEntry) Rate() float64 { return transformerRate(c.Width) }
 

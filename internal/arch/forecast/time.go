@@ -36,6 +36,9 @@ func StepTime(w Workload, memory Memory, runtime *compute.Runtime) (time.Duratio
 	if model, err := w.Model.Build(); err == nil {
 		seconds += updateBytes * float64(nn.Count(w.Model.Stored(model))) / p.memoryPerSecond
 	}
+	if width := float64(w.Model.Sizes().Width); w.Muon { // as much as a pass over three tokens a channel, without attention
+		seconds += 3 * float64(w.Model.Sizes().Layers) * w.Model.Config.BlockCost(3*width, 0).Flops / speed / p.productShare
+	}
 	const century = 100 * 365 * 24 * 3600
 	return time.Duration(min(seconds, century) * float64(time.Second)), err
 }

@@ -19,7 +19,7 @@ const standardInput = "-"
 
 // openData reads the data, and settles what depends on it.
 func (j *job) openData(ctx context.Context) error {
-	s := &j.settings
+	s, planned := &j.settings, j.workload()
 	j.tokenizer, _ = j.bundle.Tokenizer() // Token files need none.
 	if j.ranks > 1 && slices.Contains(slices.Concat(s.Data, s.ValData), standardInput) {
 		return cli.Usagef("under MPI only one rank has a standard input: put the data in a file")
@@ -37,7 +37,13 @@ func (j *job) openData(ctx context.Context) error {
 	if err := j.divideData(ctx, training, validation); err != nil {
 		return err
 	}
-	return j.settleLength()
+	if err := j.settleLength(); err != nil {
+		return err
+	}
+	if j.workload() == planned {
+		return nil
+	}
+	return j.planMemory(ctx)
 }
 
 // divideData makes the rows, of text or of conversations.
@@ -49,6 +55,7 @@ func (j *job) divideData(ctx context.Context, training, validation dataflags.Dat
 		return errors.New("one of the training and the validation data is conversations, and the other text: give both in one form")
 	case isText:
 		j.settings.Examples = 0
+		j.growBatch(corpus.Len())
 		return j.makeRows(corpus, valCorpus)
 	}
 	valExamples, _ := validation.(*data.Examples)

@@ -35,7 +35,7 @@ func (j *job) useExamples(ctx context.Context, all, validation *data.Examples) (
 		}
 		j.tokenizer, _ = j.bundle.Tokenizer()
 	}
-	if err := j.fitRows(ctx, all); err != nil {
+	if err := j.fitRows(all); err != nil {
 		return err
 	}
 	if err := j.chooseHeldOutExamples(all.Len()); err != nil {
@@ -64,7 +64,7 @@ func (j *job) useExamples(ctx context.Context, all, validation *data.Examples) (
 }
 
 // fitRows gives a run that is new to conversations rows that hold them whole, and about as many tokens a pass as text would.
-func (j *job) fitRows(ctx context.Context, all *data.Examples) error {
+func (j *job) fitRows(all *data.Examples) error {
 	const longest, passTokens = 2048, 512
 	s := &j.settings
 	isNew := s.Examples == 0
@@ -75,7 +75,12 @@ func (j *job) fitRows(ctx context.Context, all *data.Examples) error {
 	if !isNew {
 		return nil
 	}
-	if !j.given("seq") {
+	switch {
+	case j.given("seq"):
+	case j.hasElasticContext():
+		s.Seq = all.Seq(longest)
+		j.fitContext()
+	default:
 		s.Seq = all.Seq(min(longest, j.model.Config.RowLimit().Longest))
 	}
 	if !j.given("batch") {
@@ -87,10 +92,7 @@ func (j *job) fitRows(ctx context.Context, all *data.Examples) error {
 	if !j.given("sample-tokens") {
 		s.SampleTokens *= 2 // An answer ends by itself.
 	}
-	if err := s.check(j.model); err != nil {
-		return err
-	}
-	return j.planMemory(ctx)
+	return s.check(j.model)
 }
 
 // chooseHeldOutExamples is chooseHeldOut for that many examples.

@@ -62,6 +62,7 @@ type Plan struct {
 	Model     arch.Recipe
 	Params    int64
 	Trainable int64
+	Advice    string // on the choice of the model
 
 	DataPlan
 
@@ -238,7 +239,7 @@ func (j *job) plan() Plan {
 		GPU: j.gpu(0), Mixed: j.runtimes[0].MixedPrecision(),
 		Model: j.model, Params: j.params, Trainable: j.trainable, FirstStep: j.firstStep, Endless: j.settings.Steps == endless,
 		DataPlan: j.read, Epochs: j.epochs(), EpochSteps: float64(j.rows.Len()) / float64(j.settings.rows()),
-		Rate: j.settings.highestRate(j.firstStep), Dir: j.outcome.Dir, Forecast: j.memory,
+		Rate: j.settings.highestRate(j.firstStep), Dir: j.outcome.Dir, Forecast: j.memory, Advice: j.advice(),
 	}
 }
 

@@ -38,6 +38,7 @@ func (j *job) resolveLength() {
 func (j *job) settleLength() error {
 	s := &j.settings
 	epoch := float64(j.rows.Len()) / float64(s.rows())
+	j.chooseOptimizer()
 	switch {
 	case j.given("epochs"):
 		const slack = 1e-12 // or rounding could add a step, as in 1.1 × 10
@@ -48,12 +49,15 @@ func (j *job) settleLength() error {
 		s.Steps = int(steps)
 	case j.choosesLength() && len(s.Data) > 0:
 		s.Steps = fineTuningSteps(epoch)
+	case j.fromScratch() && !j.givenLength():
+		s.Steps = s.scratchSteps(epoch)
 	case s.Steps == oneEpoch:
 		s.Steps = int(min(epoch, endless-1))
 	}
 	if j.saved == nil {
 		s.fitLength(j.given)
 	}
+	j.tuneMuon(epoch)
 	if j.choosesLength() && s.ValEvery > 0 {
 		s.watchFineTuning(j.given)
 	}
@@ -65,6 +69,15 @@ func (j *job) settleLength() error {
 func fineTuningSteps(epoch float64) int {
 	const enough, most = 400, 10_000
 	return int(math.Ceil(min(max(epoch, min(2*epoch, enough)), most)))
+}
+
+// scratchSteps shortens a new model's default length where it would learn the data by heart.
+func (s Settings) scratchSteps(epoch float64) int {
+	const epochs, least, forStories = 7, 100, 600
+	if len(s.Data) == 0 && s.Optimizer == Muon { // They are soon learned.
+		return min(s.Steps, forStories)
+	}
+	return int(min(max(math.Ceil(epochs*epoch), least), float64(s.Steps)))
 }
 
 // watchFineTuning validates ten times, and stops when three tenths of the run have brought no new best.
@@ -97,7 +110,6 @@ func (s *Settings) fitSchedule(given func(string) bool) {
 
 // fitLength sets the defaults that follow from a new run's Steps.
 func (s *Settings) fitLength(given func(string) bool) {
-	const assumedLength = 1000 // of a run that only a time limit ends
 	s.fitSchedule(given)
 	if s.Preset != "" {
 		return

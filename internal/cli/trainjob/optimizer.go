@@ -1,8 +1,6 @@
 package trainjob
 
 import (
-	"cmp"
-
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/optim"
 )
@@ -16,18 +14,18 @@ func (j *job) resolveOptimizer() error {
 	if j.saved != nil && s.Optimizer != j.saved.Optimizer {
 		return cli.Usagef("a resumed run keeps its optimizer: leave out -optimizer, or start a new run with -ckpt %s", cli.Quote(j.Resume))
 	}
-	if s.Optimizer != Muon {
-		return nil
-	}
-	s.Momentum = cmp.Or(s.Momentum, 0.95)
-	shapes, err := j.model.Build()
-	if err != nil {
-		return err
-	}
-	if _, err := optim.NewMuon(shapes, optim.MuonOptions{}); err != nil {
+	if s.Optimizer == Muon && !j.hasHiddenMatrices() {
 		return cli.Usagef("-optimizer muon is for a transformer's own matrices, and this run trains none: leave it out")
 	}
 	return nil
+}
+
+func (j *job) hasHiddenMatrices() bool {
+	shapes, err := j.model.Build()
+	if err == nil {
+		_, err = optim.NewMuon(shapes, optim.MuonOptions{})
+	}
+	return err == nil
 }
 
 func (r *replica) newOptimizer() (*optim.Optimizer, error) {

@@ -88,11 +88,9 @@ func (j *job) resolve(ctx context.Context) error {
 	if err := j.model.Validate(); err != nil {
 		return cli.Usagef("-dropout: %v", err)
 	}
+	j.fitContext()
 	if err := cmp.Or(j.divideRows(), j.resolveOptimizer()); err != nil {
 		return err
-	}
-	if j.model.Config.RowLimit().Recurrent && j.saved == nil && !j.given("context") {
-		j.model = j.model.Resize(func(sizes *arch.Sizes) { sizes.Context = min(s.Seq, 1<<22) })
 	}
 	if err := j.followData(ctx); err != nil {
 		return err
@@ -200,10 +198,10 @@ func (j *job) readSave(ctx context.Context) error {
 			return err
 		}
 		asked.Density, asked.Block = j.model.Density, j.model.Block
-		saved, recurrent := j.model.Sizes(), asked.Config.RowLimit().Recurrent
+		saved, elastic := j.model.Sizes(), asked.Config.RowLimit().Elastic
 		asked = asked.Resize(func(s *arch.Sizes) {
 			s.Dropout = saved.Dropout
-			if recurrent {
+			if elastic {
 				s.Context = saved.Context
 			}
 		})
@@ -238,8 +236,10 @@ func (j *job) chooseModel(ctx context.Context) (err error) {
 	}
 	if shape, ok := llmcDepth(j.Checkpoint); ok {
 		j.model, err = builtin.Table().FromLLMC(shape)
+	} else if j.New != "" {
+		j.model, err = builtin.Table().Named(j.New)
 	} else if j.Checkpoint == "" {
-		j.model, err = builtin.Table().Named(cmp.Or(j.New, "tiny"))
+		j.model, err = builtin.Table().Named(j.defaultKind())
 	} else if len(sizes) > 0 {
 		err = cli.Usagef("only a new model takes -%s: leave out that or -ckpt", strings.Join(sizes, ", -"))
 	} else {

@@ -27,8 +27,11 @@ const (
 	Float32 = "float32"
 )
 
-// Muon is the value of -optimizer that is not the default.
-const Muon = "muon"
+// The values of -optimizer.
+const (
+	AdamW = "adamw"
+	Muon  = "muon"
+)
 
 // Settings are what a run keeps in each save, and what resuming goes on with.
 // A field's JSON name is its flag's, with _ for -.
@@ -206,42 +209,6 @@ func overlay(base, flags Settings, given []string) Settings {
 		}
 	}
 	return base
-}
-
-// smallModel is the most parameters of a model that takes many steps in a short run.
-const smallModel = 5_000_000
-
-// defaults returns the settings of a new run that don't depend on its length.
-func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) Settings {
-	s := Settings{
-		Batch: 4, Seq: 64, Accum: 1, Steps: 100, Replicas: 1, Seed: 1337, Precision: Mixed, DataVersion: dataVersion,
-		RegrowEvery: 100, RegrowFraction: 0.3, RegrowSpan: 0.75,
-		Schedule: string(optim.Cosine), LRFloor: 0.1, WeightDecay: 0.1, Clip: 1, Beta1: 0.9, Beta2: 0.99, Epsilon: 1e-8,
-		ValEvery: 20, ValBatches: 10, SampleEvery: 50, SampleTokens: 64, SaveInterval: Duration(10 * time.Minute),
-	}
-	if params <= smallModel {
-		s.Steps, s.ValEvery, s.SampleEvery, s.Schedule = 1200, 200, 400, string(optim.WSD)
-	}
-	if model.Tokenizer == "bytes" {
-		s.SampleTokens = 256
-	}
-	if fineTuning && params > smallModel && newerThanLLMC(model) {
-		s.Batch, s.Seq = 2, 256 // These were trained on long rows, and gain less from short ones.
-	}
-	s.LR, s.Seq = model.Config.Rate(), min(s.Seq, model.Config.RowLimit().Longest)
-	if fineTuning {
-		s.LR, s.WeightDecay = 0.3*s.LR, 0.01
-	}
-	if model.HasAdapter() {
-		s.LR = loraRate(model)
-	}
-	s.LR = math.Round(s.LR*1e6) / 1e6
-	if preset == PresetLLMC {
-		s.Steps, s.ValEvery, s.ValBatches, s.SampleEvery, s.SampleTokens = 41, 10, 5, 20, 63
-		s.Schedule, s.LR, s.WeightDecay, s.Clip, s.Beta2 = string(optim.Constant), 1e-4, 0, 0, 0.999
-		s.Precision = Float32
-	}
-	return s
 }
 
 const (
