@@ -47,9 +47,8 @@ def score(model: PreTrainedModel, tokenizer: PreTrainedTokenizerFast) -> tuple[f
 
 def check(name: str, run: str) -> None:
     before = gradus("evaluate", "-ckpt", name, "-data", "chats.jsonl")[0]["loss"]
-    gradus("train", "-ckpt", name, "-data", "chats.jsonl", "-lora", "4", "-lora-alpha", "12", "-lr", "3e-3", "-steps",
-           "10",
-           "-batch", "1", "-seq", "128", "-val-every", "0", "-sample-every", "0", "-out", run)
+    gradus("train", "-ckpt", name, "-data", "chats.jsonl", "-lora", "4", "-lora-alpha", "12", "-lr", "3e-3",
+           "-steps", "10", "-batch", "1", "-seq", "128", "-val-every", "0", "-sample-every", "0", "-out", run)
     ours = gradus("evaluate", "-ckpt", run, "-data", "chats.jsonl")[0]
     gradus("ckpt", "convert", "-adapter", run, f"{run}-adapter")
     gradus("ckpt", "convert", run, f"{run}-merged")
@@ -63,8 +62,8 @@ def check(name: str, run: str) -> None:
         assert count == ours["tokens"], (count, ours)
         assert abs(loss - ours["loss"]) < 1e-4 and loss < before - 0.3, (loss, ours, before)
 
-    answer = gradus("generate", "-ckpt", run, "-chat", "-prompt", QUESTION[0]["content"], "-temperature", "0", "-n",
-                    "24")[0]
+    answer = gradus("generate", "-ckpt", run, "-chat", "-prompt", QUESTION[0]["content"], "-temperature", "0",
+                    "-n", "24")[0]
     prompt = torch.tensor([prompt_ids(tokenizer, QUESTION)])
     theirs = merged.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=24, do_sample=False)
     assert answer["ids"] == theirs[0, prompt.shape[1] :].tolist() and answer["reason"] == "end_of_text", answer

@@ -220,8 +220,8 @@ def measure(runs: dict[str, Run]) -> dict[str, Result]:
 def compare(name: str, args: argparse.Namespace, binaries: str) -> None:
     workload = WORKLOADS[name]
     ours = {side: variant(workload.ours, side, binaries) for side in args.ours}
-    peers = {side: variant(run, args.ours[0], binaries) for side,
-             run in workload.peers.items() if args.compile or side != "compiled"}
+    peers = {side: variant(run, args.ours[0], binaries)
+             for side, run in workload.peers.items() if args.compile or side != "compiled"}
     if args.bf16:
         first = next(iter(peers.values()))
         peers["autocast"] = Run(first.command + " --bf16", first.milliseconds)

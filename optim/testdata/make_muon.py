@@ -33,8 +33,8 @@ def main() -> None:
     torch.manual_seed(0)
     start = {name: 0.1 * torch.randn(shape) for name, shape in SHAPES.items()}
     # Later gradients are larger, so that only they are clipped.
-    gradients = {name: torch.stack([(step + 1) * torch.randn(shape) for step in range(STEPS)]) for name,
-                 shape in SHAPES.items()}
+    gradients = {name: torch.stack([(step + 1) * torch.randn(shape) for step in range(STEPS)])
+                 for name, shape in SHAPES.items()}
     parts = {"start": start, "gradients": gradients, "rounded": train(start, gradients)}
     with mock.patch.object(Tensor, "bfloat16", Tensor.clone):
         parts["exact"] = train(start, gradients)
