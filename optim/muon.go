@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/gradus-ml/gradus/internal/backend"
@@ -16,18 +17,19 @@ import (
 
 // MuonOptions configures [NewMuon].
 type MuonOptions struct {
-	// AdamWOptions are for the other parameters. All but the betas and epsilon hold for the matrices too.
+	// AdamWOptions hold for all parameters, except that the matrices have no use for Betas and Epsilon.
 	AdamWOptions
 	// Momentum is the share of a matrix's momentum that carries over; 0 means 0.95.
 	Momentum float64
-	// Match chooses among the matrices. By default they are the weights of the nn.Linear layers that lie in
-	// a slice, as a transformer's blocks do. Embeddings and output layers should be left to AdamW.
+	// Match is offered the parameters with two axes, and chooses the matrices. Leave embeddings and output layers out.
+	// If nil, they are the weights of the nn.Linear and nn.MultiHeadAttention layers that lie in a slice,
+	// as a transformer's blocks do, but for the module's last nn.Linear, which is taken for its output layer.
 	Match func(nn.NamedParam) bool
 }
 
 // NewMuon returns an optimizer that orthogonalizes the updates of hidden matrices, and uses AdamW for the rest.
 // It is torch.optim.Muon with adjust_lr_fn="match_rms_adamw", so one rate suits both.
-// A runtime's mixed precision applies to its products.
+// A runtime's mixed precision applies to its products. It fails if there are no matrices.
 func NewMuon(module any, options MuonOptions) (*Optimizer, error) {
 	rest, err := newAdamW(options.AdamWOptions)
 	if err != nil {
@@ -49,23 +51,38 @@ func hiddenMatrices(module any, match func(nn.NamedParam) bool) (map[*param.Para
 	if err != nil {
 		return nil, err
 	}
-	layers, matrices := map[*param.Param]bool{}, map[*param.Param]bool{}
-	for m := range tree.Modules {
-		if layer, ok := m.(*nn.Linear); ok {
-			layers[(*param.Param)(layer.Weight).Original()] = true
-		}
-	}
+	matrices, hidden := map[*param.Param]bool{}, hiddenWeights(tree.Sites)
 	for _, p := range tree.Params {
-		switch {
-		case len(p.Param.Shape()) != 2 || p.Param.Len() == 0 || !p.Param.DType().IsFloat() || p.Param.Base():
-		case match == nil && layers[p.Param] && p.Block != "", match != nil && match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Field)}):
+		if !mayTrain(p.Param) || len(p.Param.Shape()) != 2 || p.Param.Len() == 0 {
+			continue
+		}
+		if match == nil && hidden[p.Param] || match != nil && match(named(p)) {
 			matrices[p.Param] = true
 		}
 	}
-	if len(matrices) == 0 {
-		return nil, errors.New("the module has no hidden matrices for Muon: choose some with Match, or use AdamW")
+	switch {
+	case len(matrices) > 0:
+		return matrices, nil
+	case match != nil:
+		return nil, errors.New("the options' Match chose no parameter with two axes that can be trained: nn.Parameters lists their names")
 	}
-	return matrices, nil
+	return nil, errors.New("the module has no hidden matrices for Muon: choose some with Match, or use AdamW")
+}
+
+// hiddenWeights is the default choice. A tied weight must be a hidden one wherever it stands.
+func hiddenWeights(sites []param.Site) map[*param.Param]bool {
+	hidden := map[*param.Param]bool{}
+	var output *param.Param
+	for _, s := range sites {
+		isLinear := s.Layer == reflect.TypeFor[nn.Linear]()
+		if isLinear && len(s.Param.Shape()) == 2 {
+			output = s.Param
+		}
+		soFar, seen := hidden[s.Param]
+		hidden[s.Param] = (soFar || !seen) && s.InBlock && (isLinear || s.Layer == reflect.TypeFor[nn.MultiHeadAttention]())
+	}
+	delete(hidden, output)
+	return hidden
 }
 
 type muon struct {

@@ -2,8 +2,10 @@ package optim_test
 
 import (
 	"bytes"
-	"errors"
+	"maps"
 	"math"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -107,11 +109,70 @@ func TestMuonMapsEachSingularValue(t *testing.T) {
 	}
 }
 
+func TestMuonChoosesTheHiddenMatrices(t *testing.T) {
+	linear := func() *nn.Linear { return nn.NewLinear(2, 2) }
+	type byValue struct{ Up, Down nn.Linear }
+	type parts struct {
+		Head   *nn.Linear
+		Blocks []any
+		Tail   any
+	}
+	table, shared, withBuffer := nn.NewEmbedding(2, 2), linear(), linear()
+	withBuffer.Weight = nn.NewBuffer(nn.Constant(1), 2, 2)
+	for what, c := range map[string]struct {
+		module any
+		want   string
+	}{
+		"a head in a slice":    {nn.Sequential{nn.NewEmbedding(2, 2), linear(), linear(), nn.NewBatchNorm(2)}, "1.weight"},
+		"a head in its own":    {&parts{Blocks: []any{linear()}, Tail: nn.Sequential{nn.Dropout{}, linear()}}, "blocks.0.weight"},
+		"a tied head":          {[]nn.Sequential{{table, linear(), &nn.Linear{Weight: table.Weight}}}, "0.1.weight"},
+		"a tied head first":    {[]any{&nn.Linear{Weight: table.Weight}, table, linear(), linear()}, "2.weight"},
+		"layers held by value": {&parts{Blocks: []any{&byValue{*linear(), *linear()}}, Tail: linear()}, "blocks.0.down.weight blocks.0.up.weight"},
+		"a shared block":       {&parts{Blocks: []any{shared, shared}, Tail: linear()}, "blocks.0.weight"},
+		"attention":            {&parts{linear(), []any{nn.NewMultiHeadAttention(2, 1)}, linear()}, "blocks.0.in_proj_weight blocks.0.out_proj.weight"},
+		"a buffer":             {nn.Sequential{withBuffer, linear(), linear()}, "1.weight"},
+	} {
+		mt.OK(t, nn.Init(c.module, 1))
+		opt, trained := mt.Must(optim.NewMuon(c.module, optim.MuonOptions{AdamWOptions: optim.AdamWOptions{Rate: 0.1}})), nn.Trainable(c.module)
+		maps.DeleteFunc(trained, func(_ string, p *nn.Param) bool { return !p.Trainable() })
+		stepWith(t, trained, opt, nil, func(string) *tensor.Tensor { return tensor.Scalar(float32(1)) })
+		var state bytes.Buffer
+		mt.OK(t, opt.Save(&state))
+		var got []string
+		for _, match := range regexp.MustCompile(`"([^"]+)\.momentum_buffer"`).FindAllStringSubmatch(state.String(), -1) {
+			got = append(got, match[1])
+		}
+		if slices.Sort(got); strings.Join(got, " ") != c.want {
+			t.Errorf("%s: Muon has %q, want %q", what, got, c.want)
+		}
+	}
+}
+
+func TestMuonRefusesAnotherOptimizersState(t *testing.T) {
+	model := nn.Sequential{nn.NewLinear(2, 2), nn.NewLinear(2, 2)}
+	mt.OK(t, nn.Init(model, 1))
+	options := optim.AdamWOptions{Rate: 0.1}
+	for want, newOther := range map[string]func() (*optim.Optimizer, error){
+		`"adamw"`: func() (*optim.Optimizer, error) { return optim.NewAdamW(model, options) },
+		"1.weight.momentum_buffer": func() (*optim.Optimizer, error) {
+			return optim.NewMuon(model, optim.MuonOptions{AdamWOptions: options, Match: func(nn.NamedParam) bool { return true }})
+		},
+	} {
+		other := mt.Must(newOther())
+		stepWith(t, model, other, nil, func(string) *tensor.Tensor { return tensor.Scalar(float32(1)) })
+		var state bytes.Buffer
+		mt.OK(t, other.Save(&state))
+		mt.WantError(t, mt.Must(optim.NewMuon(model, optim.MuonOptions{AdamWOptions: options})).Load(&state), want)
+	}
+}
+
 func TestMuonRefusals(t *testing.T) {
 	flat := &model{nn.NewLinear(5, 7), nn.NewLinear(7, 3), nn.NewLinear(5, 3)}
-	_, noMatrices := optim.NewMuon(flat, optim.MuonOptions{})
-	_, momentum := optim.NewMuon(flat, optim.MuonOptions{Momentum: 1})
-	if err := errors.Join(noMatrices, momentum); err == nil || !strings.Contains(err.Error(), "no hidden matrices") || !strings.Contains(err.Error(), "momentum is 1") {
-		t.Errorf("got %v", err)
-	}
+	_, err := optim.NewMuon(flat, optim.MuonOptions{})
+	mt.WantError(t, err, "no hidden matrices")
+	_, err = optim.NewMuon(flat, optim.MuonOptions{Momentum: 1})
+	mt.WantError(t, err, "momentum is 1")
+	untrained := []*nn.Param{nn.NewBuffer(nn.Constant(0), 2, 2), nn.NewParam(nn.Constant(0), 2, 2, 2)}
+	_, err = optim.NewMuon(untrained, optim.MuonOptions{Match: func(nn.NamedParam) bool { return true }})
+	mt.WantError(t, err, "Match chose no parameter")
 }

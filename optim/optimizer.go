@@ -141,7 +141,7 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 		rate: options.rate, maxNorm: options.maxNorm,
 	}
 	for _, p := range tree.Params {
-		if p.Param.DType().IsFloat() && !p.Param.Base() && !p.Param.IsBuffer() {
+		if mayTrain(p.Param) {
 			o.byParam[p.Param] = options.entryFor(p)
 			o.entries = append(o.entries, o.byParam[p.Param])
 		}
@@ -169,10 +169,17 @@ func newOptimizer(module any, rule rule, options common) (*Optimizer, error) {
 	return o, nil
 }
 
+// mayTrain includes a frozen parameter, which may be unfrozen later.
+func mayTrain(p *param.Param) bool { return p.DType().IsFloat() && !p.Base() && !p.IsBuffer() }
+
+func named(p param.Named) nn.NamedParam {
+	return nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Field)}
+}
+
 func (c common) entryFor(p param.Named) *entry {
 	e := &entry{name: p.Name, param: p.Param, group: -1, rateScale: 1, decay: c.decay}
 	for i, group := range c.groups {
-		if group.Match(nn.NamedParam{Name: p.Name, Param: (*nn.Param)(p.Field)}) {
+		if group.Match(named(p)) {
 			e.group = i
 			e.rateScale, e.decay = c.settingsOf(group)
 			break

@@ -20,9 +20,17 @@ type Named struct {
 	Block string
 }
 
+// A Site is one of the places in which a module holds a parameter.
+type Site struct {
+	Param   *Param
+	Layer   reflect.Type // of the innermost struct around it, or nil
+	InBlock bool
+}
+
 // Tree is what a walk found.
 type Tree struct {
 	Params  []Named        // in field order, each once
+	Sites   []Site         // in field order
 	Modules map[any]string // the name of each pointer to a struct
 	// Opaque names a field that may lead to parameters in a way that no walk can follow, such as a function.
 	Opaque string
@@ -73,6 +81,7 @@ type walker struct {
 	taken  map[string]bool
 	open   map[any]bool // the pointers being walked, so that a cycle ends
 	found  *[]Field     // nil unless they are wanted
+	layer  reflect.Type // of the struct being walked
 	depth  int
 	hidden hiddenParams
 	err    error
@@ -173,6 +182,8 @@ func (w *walker) pointer(v reflect.Value, name, block string) {
 }
 
 func (w *walker) fields(v reflect.Value, name, block string) {
+	defer func(outer reflect.Type) { w.layer = outer }(w.layer)
+	w.layer = v.Type()
 	for i := range v.NumField() {
 		field := v.Type().Field(i)
 		switch tag := field.Tag.Get("nn"); {
@@ -207,6 +218,7 @@ func (w *walker) add(field *Param, name, block string) {
 		w.err = fmt.Errorf("two parameters are named %q: give one field another `nn` tag", name)
 	}
 	w.taken[name] = true
+	w.tree.Sites = append(w.tree.Sites, Site{p, w.layer, block != ""})
 	i, tied := w.index[p]
 	if !tied {
 		w.index[p] = len(w.tree.Params)
