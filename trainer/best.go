@@ -98,7 +98,7 @@ func (f *Folder) setBestAside() error {
 func (l *loop) keepBest(step int, loss float64) error {
 	if f := l.Folder; f != nil && f.dir != "" {
 		store := func(c runstore.Contents) (string, error) { return f.writer.SaveBest(c, loss) }
-		if err := f.write(f.weights(l.model, step), store); err != nil {
+		if err := f.write(l.model, f.weights(l.model, step), store); err != nil {
 			return recoverable{err}
 		}
 	}

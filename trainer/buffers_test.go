@@ -3,6 +3,7 @@ package trainer_test
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 
 	"github.com/gradus-ml/gradus/autograd"
@@ -12,6 +13,7 @@ import (
 	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/optim"
+	"github.com/gradus-ml/gradus/tensor"
 	"github.com/gradus-ml/gradus/trainer"
 )
 
@@ -59,5 +61,26 @@ func TestResumingKeepsRunningStatisticsExact(t *testing.T) {
 			t.Fatal("it was not stopped")
 		}
 		mt.Close(t, "resumed", trainNormalized(t, replicas, dir, 0), straight, 0)
+	}
+}
+
+func TestWhatIsNotTrainedMayBeInfinite(t *testing.T) {
+	for _, value := range []float64{math.Inf(-1), math.NaN()} {
+		model := &struct {
+			Table          *nn.Embedding
+			Buffer, Frozen *nn.Param
+		}{nn.NewEmbedding(vocab, vocab), nn.NewBuffer(nn.Constant(value), 2), autograd.ParamOf(tensor.Scalar(math.Inf(1)))}
+		nn.Freeze(model.Frozen)
+		must(t, nn.Init(model, 1))
+		rows, folder := mt.Must(corpusOf(50*seq+1).Shuffled(seq, 3)), mt.Must(trainer.Create(t.TempDir(), trainer.FolderOptions{}))
+		err := trainer.Train(t.Context(), model, func(x, y *autograd.Var) *autograd.Var { return model.Table.Forward(x).CrossEntropy(y) },
+			mt.Must(optim.NewAdamW(model, optim.AdamWOptions{Rate: 0.01})),
+			trainer.Options{Rows: rows, Batch: 2, Steps: 1, Folder: folder, Validation: rows, ValidationRows: 2})
+		must(t, folder.Close())
+		if math.IsNaN(value) {
+			mt.WantError(t, err, "buffer holds NaN")
+		} else {
+			must(t, err)
+		}
 	}
 }

@@ -54,7 +54,7 @@ func (f *Folder) save(model any, optimizer *optim.Optimizer, row int64, tested b
 	contents := f.weights(model, optimizer.Steps())
 	contents.State, contents.Untested = runstore.Position{Row: row}, !tested
 	contents.Files = append(contents.Files, runstore.File{Name: runstore.OptimizerFile, Write: optimizer.Save})
-	if err := f.write(contents, f.writer.Save); err != nil {
+	if err := f.write(model, contents, f.writer.Save); err != nil {
 		return err
 	}
 	previous := f.last
@@ -73,7 +73,7 @@ func (f *Folder) weights(model any, step int) runstore.Contents {
 }
 
 // write calls store on replica 0. The others only take part in gathering the files.
-func (f *Folder) write(contents runstore.Contents, store func(runstore.Contents) (string, error)) error {
+func (f *Folder) write(model any, contents runstore.Contents, store func(runstore.Contents) (string, error)) error {
 	if f.writer == nil {
 		for _, file := range contents.Files {
 			if err := file.Write(io.Discard); err != nil {
@@ -82,8 +82,12 @@ func (f *Folder) write(contents runstore.Contents, store func(runstore.Contents)
 		}
 		return nil
 	}
+	untrained := map[string]bool{}
+	for _, p := range nn.Parameters(model) {
+		untrained[p.Name] = !p.Trainable()
+	}
 	for i, file := range contents.Files {
-		contents.Files[i].Write = onlyFinite(file.Write)
+		contents.Files[i].Write = onlyFinite(file.Write, untrained)
 	}
 	contents.Files = append(contents.Files, runstore.Attach(f.options.Files)...)
 	f.checkLog(f.log.Sync())
