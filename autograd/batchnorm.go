@@ -1,6 +1,7 @@
 package autograd
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -16,10 +17,10 @@ type BatchNormOptions struct {
 	RunningMean, RunningVar *Param
 	// Batches, unless nil, is a buffer of one element that counts their updates.
 	Batches *Param
-	// Momentum is a batch's share of the running statistics after an update.
-	Momentum float64
-	// Epsilon is added to the variance.
-	Epsilon float64
+	// Momentum is a batch's share of the running statistics after an update; nil means 0.1.
+	Momentum *float64
+	// Epsilon is added to the variance; nil means 1e-5.
+	Epsilon *float64
 }
 
 // BatchNorm gives each channel of x [batch, channels, ...] mean 0 and variance 1, then multiplies
@@ -31,6 +32,7 @@ type BatchNormOptions struct {
 func (x *Var) BatchNorm(gain, bias *Var, options BatchNormOptions) *Var {
 	const op = "BatchNorm"
 	shape, mean, variance := x.layout(op).Shape, options.RunningMean, options.RunningVar
+	options.Momentum, options.Epsilon = cmp.Or(options.Momentum, new(0.1)), cmp.Or(options.Epsilon, new(1e-5))
 	options.check(shape, gain, bias)
 	inputs := []*Var{x, gain, bias}
 	if t := x.Tape(); mean != nil && (!t.Training() || mean.inner().Frozen() || variance.inner().Frozen()) {
@@ -52,10 +54,10 @@ func (o BatchNormOptions) check(shape []int, gain, bias *Var) {
 	switch {
 	case len(shape) < 2:
 		fail("the input must be [batch channels ...]")
-	case !(o.Epsilon >= 0) || math.IsInf(o.Epsilon, 1):
-		fail("epsilon is %v, and must be a finite number, 0 or more", o.Epsilon)
-	case !(o.Momentum >= 0 && o.Momentum <= 1):
-		fail("the momentum is %v, and must be from 0 to 1", o.Momentum)
+	case !(*o.Epsilon >= 0) || math.IsInf(*o.Epsilon, 1):
+		fail("epsilon is %v, and must be a finite number, 0 or more", *o.Epsilon)
+	case !(*o.Momentum >= 0 && *o.Momentum <= 1):
+		fail("the momentum is %v, and must be from 0 to 1", *o.Momentum)
 	case (o.RunningMean == nil) != (o.RunningVar == nil):
 		fail("there is only one of the running mean and variance: give both or neither")
 	case o.Batches != nil && (!o.Batches.inner().IsBuffer() || o.Batches.Size() != 1):
@@ -84,10 +86,10 @@ func (o BatchNormOptions) check(shape []int, gain, bias *Var) {
 
 // batchNorm takes x, the gain, the bias, and perhaps a fixed mean and variance.
 func batchNorm[T float](c *tape.Call, o BatchNormOptions) {
-	shape, fixed := c.Shape(0), c.Has(3)
+	shape, fixed, momentum, epsilon := c.Shape(0), c.Has(3), *o.Momentum, *o.Epsilon
 	describe := func(c *tape.Call, stats []float64) cpu.BatchNorm[T] {
 		return cpu.BatchNorm[T]{
-			Images: shape[0], Positions: array.Size(shape[2:]), Epsilon: o.Epsilon, Fixed: fixed,
+			Images: shape[0], Positions: array.Size(shape[2:]), Epsilon: epsilon, Fixed: fixed,
 			Gain: tape.In[T](c, 1), Mean: stats[:shape[1]], Variance: stats[shape[1]:],
 		}
 	}
@@ -100,8 +102,8 @@ func batchNorm[T float](c *tape.Call, o BatchNormOptions) {
 	cpu.NormalizeBatch(c.Engine(), norm, tape.Out[T](c, shape...), tape.In[T](c, 0))
 	if !fixed && o.RunningMean != nil {
 		count := float64(norm.Images * norm.Positions)
-		c.Blend(o.RunningMean.inner(), 1-o.Momentum, o.Momentum, norm.Mean)
-		c.Blend(o.RunningVar.inner(), 1-o.Momentum, o.Momentum*count/(count-1), norm.Variance)
+		c.Blend(o.RunningMean.inner(), 1-momentum, momentum, norm.Mean)
+		c.Blend(o.RunningVar.inner(), 1-momentum, momentum*count/(count-1), norm.Variance)
 		if o.Batches != nil {
 			c.Blend(o.Batches.inner(), 1, 1, []float64{1})
 		}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/gradus-ml/gradus/autograd"
 	"github.com/gradus-ml/gradus/internal/core/tape"
+	"github.com/gradus-ml/gradus/internal/testutil/fixture"
+	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/nn"
 	"github.com/gradus-ml/gradus/tensor"
 )
@@ -52,8 +54,17 @@ func TestVisionMatchesPyTorch(t *testing.T) {
 		"AdaptiveAvgPool":    func(x vars) *Var { return x[0].AdaptiveAvgPool(3, 2) },
 		"AdaptiveMaxPool1d":  func(x vars) *Var { return x[0].AdaptiveMaxPool(4) },
 		"AdaptiveAvgPool1d":  func(x vars) *Var { return x[0].AdaptiveAvgPool(4) },
-		"BatchNorm":          batchNorm(normOptions{Epsilon: 1e-3}),
+		"BatchNorm":          batchNorm(normOptions{Epsilon: new(1e-3)}),
 	})
+}
+
+// A constant channel would give NaN without an epsilon.
+func TestBatchNormHasPyTorchsDefaults(t *testing.T) {
+	mean, variance := nn.NewBuffer(nn.Constant(0), 1), nn.NewBuffer(nn.Constant(1), 1)
+	mt.OK(t, nn.Init([]*nn.Param{mean, variance}, 1))
+	got := plainRig(t).differentiate(batchNorm(normOptions{RunningMean: mean, RunningVar: variance}), tensor.New([]float32{5, 5}, 2, 1))
+	fixture.Close(t, "the output", got.out, tensor.Zeros(tensor.Float32, 2, 1), 1e-4)
+	fixture.Close(t, "the mean", mt.Must(mean.Value()), tensor.New([]float32{0.5}), 1e-6)
 }
 
 // frozenStatistics returns options with which training normalizes by fixed statistics.
@@ -96,7 +107,7 @@ func TestVisionGradientsMatchFiniteDifferences(t *testing.T) {
 			channels := d.between(1, 2)
 			d.floats([]int{d.between(2, 3), channels, d.between(1, 3), 3}[:d.between(2, 4)], []int{channels}, []int{channels})
 			if d.coin() {
-				return batchNorm(normOptions{Epsilon: 0.1})
+				return batchNorm(normOptions{Epsilon: new(0.1)})
 			}
 			o := frozenStatistics(d.t, channels)
 			return func(x vars) *Var {
@@ -113,7 +124,7 @@ func TestPoolingAndBatchNormAreTheSameOnAnyThreads(t *testing.T) {
 	pool := poolOptions{Size: []int{3, 2}, Stride: []int{2}, Padding: []int{1}}
 	inputs := []*Tensor{normal(1, 3, 7, 37, 41), normal(2, 7), normal(3, 7)}
 	pooled := func(x vars) *Var { return x[0].MaxPool(pool).Add(x[0].AvgPool(pool)) }
-	for _, f := range []function{pooled, batchNorm(normOptions{Epsilon: 1e-5})} {
+	for _, f := range []function{pooled, batchNorm(normOptions{})} {
 		several.differentiate(f, inputs...).wantClose(t, "five threads", one.differentiate(f, inputs...), 0)
 	}
 	byLayerNorm := func(x vars) *Var {
@@ -121,7 +132,7 @@ func TestPoolingAndBatchNormAreTheSameOnAnyThreads(t *testing.T) {
 		return y.Mul(x[1].Unsqueeze(1)).Add(x[2].Unsqueeze(1)).Reshape(7, 3, 37, 41).Transpose(0, 1)
 	}
 	want := one.differentiate(byLayerNorm, floatsAs(tensor.Float64, inputs)...)
-	one.differentiate(batchNorm(normOptions{Epsilon: 1e-5}), inputs...).wantClose(t, "beside LayerNorm", want, 1e-4)
+	one.differentiate(batchNorm(normOptions{}), inputs...).wantClose(t, "beside LayerNorm", want, 1e-4)
 }
 
 func TestVisionFaultsNameTheirCause(t *testing.T) {
@@ -151,8 +162,8 @@ func TestVisionFaultsNameTheirCause(t *testing.T) {
 		{"BatchNorm", "[batch channels ...]", batchNorm(normOptions{}), [][]int{{4}}},
 		{"BatchNorm", "larger batch", batchNorm(normOptions{}), [][]int{{1, 4, 1, 1}}},
 		{"BatchNorm", "4 channels on axis 1", batchNorm(normOptions{}), [][]int{x, {5}}},
-		{"BatchNorm", "momentum", batchNorm(normOptions{Momentum: 2}), [][]int{x}},
-		{"BatchNorm", "epsilon", batchNorm(normOptions{Epsilon: -1}), [][]int{x}},
+		{"BatchNorm", "momentum", batchNorm(normOptions{Momentum: new(2.0)}), [][]int{x}},
+		{"BatchNorm", "epsilon", batchNorm(normOptions{Epsilon: new(-1.0)}), [][]int{x}},
 		{"BatchNorm", "both or neither", batchNorm(normOptions{RunningMean: buffer}), [][]int{x}},
 		{"BatchNorm", "nn.NewBuffer", batchNorm(normOptions{RunningMean: buffer, RunningVar: weight}), [][]int{x}},
 		{"BatchNorm", "count of batches", batchNorm(normOptions{Batches: buffer}), [][]int{x}},

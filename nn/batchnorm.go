@@ -31,6 +31,6 @@ func NewBatchNorm(channels int) *BatchNorm {
 // Forward maps [batch, channels, ...] to the same shape.
 func (n *BatchNorm) Forward(x *autograd.Var) *autograd.Var {
 	return x.BatchNorm(x.Tape().Use(n.Weight), x.Tape().Use(n.Bias), autograd.BatchNormOptions{
-		RunningMean: n.RunningMean, RunningVar: n.RunningVar, Batches: n.NumBatchesTracked, Momentum: n.Momentum, Epsilon: n.Epsilon,
+		RunningMean: n.RunningMean, RunningVar: n.RunningVar, Batches: n.NumBatchesTracked, Momentum: &n.Momentum, Epsilon: &n.Epsilon,
 	})
 }
