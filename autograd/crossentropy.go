@@ -56,7 +56,7 @@ func LabelSmoothing(share float64) CrossEntropyOption {
 	return CrossEntropyOption{func(t *targetOptions) { t.smoothing = share }}
 }
 
-// MeanOver divides the summed loss by count, in place of the number of targets that are not ignored. A count of 0 changes nothing.
+// MeanOver divides the summed loss by count, in place of the number or weight of the targets that are not ignored. A count of 0 changes nothing.
 func MeanOver(count int64) CrossEntropyOption {
 	return CrossEntropyOption{func(t *targetOptions) { t.count = count }}
 }

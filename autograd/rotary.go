@@ -7,8 +7,8 @@ import (
 	"github.com/gradus-ml/gradus/internal/core/tape"
 )
 
-// RotaryTable returns the table that [Var.Rotate] takes, for int32 positions x [...] and frequencies [size/2]
-// in radians a position. It is [..., size]: the cosines of the angles, and then their sines. One table serves
+// RotaryTable returns the table that [Var.Rotate] takes, for int32 positions x [...] and a vector of size/2
+// frequencies, in radians a position. It is [..., size]: the cosines of the angles, and then their sines. One table serves
 // all layers of a pass, and it has no gradient.
 func (x *Var) RotaryTable(frequencies *Var) *Var {
 	frequencies.layout("RotaryTable")

@@ -99,7 +99,8 @@ func LoadInto[T tensor.Element](b *RemoteBuffer, offset int, dst []T) error {
 	return b.entries.Load(array.Wrap(dst), offset)
 }
 
-// StoreFrom is [RemoteBuffer.Store] from such an array, in row-major order.
+// StoreFrom is [RemoteBuffer.Store] from an array that has an entry's type and number of elements.
+// It allocates nothing.
 func StoreFrom[T tensor.Element](b *RemoteBuffer, offset int, src []T) error {
 	return b.entries.Store(offset, array.Wrap(src))
 }

@@ -83,7 +83,7 @@ func TestMuonMapsEachSingularValue(t *testing.T) {
 	for j, value := range values {
 		s := value / math.Sqrt(squares)
 		for range 5 {
-			s = 3.4445*s - 4.775*math.Pow(s, 3) + 2.0315*math.Pow(s, 5)
+			s = 3.4445*s - 4.775*s*s*s + 2.0315*math.Pow(s, 5)
 		}
 		for i := range n {
 			reflection := -2.0 / n

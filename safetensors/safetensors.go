@@ -119,7 +119,8 @@ func read(stored weightio.Stored, dtype array.DType) (*tensor.Tensor, error) {
 type LoadOptions struct {
 	// Rename, if set, turns each name in the file into the module's. "" leaves that tensor out, without AllowUnused.
 	Rename func(name string) string
-	// AllowMissing leaves the parameters that the file lacks as they are. nn.Init then fills those without values.
+	// AllowMissing leaves the parameters that the file lacks as they are. To give them initial values, call nn.Init
+	// first: after a load that happens to leave nothing out, it would start the whole module again.
 	AllowMissing bool
 	// AllowUnused passes over the tensors that the module has no parameter for.
 	AllowUnused bool

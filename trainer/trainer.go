@@ -70,7 +70,7 @@ type Rows interface {
 // data.Rows.ByDocument gives one.
 type PackedRows interface {
 	Rows
-	// Segments returns those of an nn.Batch, for the inputs that Batch gave from that row on.
+	// Segments returns the Positions and Segments of an nn.Batch, for the inputs that Batch gave from that row on.
 	Segments(first int64, inputs *tensor.Tensor) (positions, segments *tensor.Tensor, err error)
 }
 
@@ -101,7 +101,7 @@ type Options struct {
 	// Schedule sets the optimizer's rate before each update, unless it is the zero value.
 	Schedule optim.Schedule
 	// BatchLoss, if set, takes the place of Train's loss, which may then be nil. It is given all of a batch.
-	// A *gpt2.Model has a method for it.
+	// GPT-2 and Llama have a method of that name.
 	BatchLoss func(*autograd.Tape, nn.Batch) *autograd.Var
 	// Tape configures the passes. Validation is left out of its Profile.
 	Tape autograd.TapeOptions
@@ -140,7 +140,7 @@ var (
 	// ErrStopped says that the context of this or another replica ended, and that
 	// the Folder, if there is one, has the last finished update.
 	ErrStopped = errors.New("training was stopped")
-	// ErrDiverged says that a loss, a gradient or a weight is not finite. The Folder's
+	// ErrDiverged says that a loss, a gradient or a trained weight is not finite. The Folder's
 	// newest save is then the last that is known to give a finite loss.
 	ErrDiverged = errors.New("training diverged")
 )
