@@ -9,6 +9,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/tokenfile"
 	"github.com/gradus-ml/gradus/internal/sys/disk"
 	"github.com/gradus-ml/gradus/internal/text/records"
+	"github.com/gradus-ml/gradus/internal/text/tap"
 	"github.com/gradus-ml/gradus/internal/text/textio"
 )
 
@@ -29,8 +30,8 @@ type builder struct {
 	encoder *encoder
 	text    shard // the tokens of the texts since the last token file
 
-	examples  *exampleBuilder  // nil unless records may be conversations
-	questions *questionBuilder // nil unless records are questions
+	examples *exampleBuilder // nil unless records may be conversations
+	records  *tap.Records    // if set, it takes them all
 
 	singleSource bool  // there is one source
 	done, total  int64 // bytes of input
@@ -82,7 +83,7 @@ func (b *builder) read(s source) (err error) {
 	b.encoder.source = &Source{Path: s.path, Format: s.format, Split: s.split}
 	b.encoder.singleText = b.singleSource && s.format == Text
 	b.sources = append(b.sources, b.encoder.source)
-	if b.questions != nil && (s.format == Text || s.format == Tokens) && len(bytes.TrimSpace(in.head)) > 0 {
+	if b.records != nil && (s.format == Text || s.format == Tokens) && len(bytes.TrimSpace(in.head)) > 0 {
 		return &FormatError{in.name, fmt.Errorf("it is read as %s, which has no records", s.format)}
 	}
 	if b.examples != nil {

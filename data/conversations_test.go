@@ -259,8 +259,8 @@ func TestManyExamplesSpillAndSplit(t *testing.T) {
 	if e.store.file == nil {
 		t.Error("the examples are still in memory")
 	}
-	if e.Longest() != 95 || e.Seq(1024) != 192 || e.Seq(150) != 128 || e.Seq(50) != 50 {
-		t.Errorf("the longest is %d, and the suggestions are %d, %d and %d", e.Longest(), e.Seq(1024), e.Seq(150), e.Seq(50))
+	if e.longest() != 95 || e.Seq(1024) != 192 || e.Seq(150) != 128 || e.Seq(50) != 50 {
+		t.Errorf("the longest is %d, and the suggestions are %d, %d and %d", e.longest(), e.Seq(1024), e.Seq(150), e.Seq(50))
 	}
 
 	training, validation := e.HoldOut(600)
@@ -302,7 +302,7 @@ func FuzzOpenAny(f *testing.F) {
 		if e == nil || e.Len() == 0 {
 			return
 		}
-		rows, err := e.InOrder(e.Longest())
+		rows, err := e.InOrder(e.longest())
 		if err != nil || len(unpack(t, rows, 0, int(rows.Len()))) != e.Len() {
 			t.Errorf("the rows lack some of %d examples: %v", e.Len(), err)
 		}

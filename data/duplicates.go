@@ -270,9 +270,7 @@ func (b *builder) sumTokens(sources []source, t *tokenizer.Tokenizer) (sum diges
 		if b.examples != nil {
 			inner.examples = &exampleBuilder{b: inner, options: b.examples.options}
 		}
-		if b.questions != nil {
-			inner.questions = &questionBuilder{}
-		}
+		inner.records = b.records
 		err := cmp.Or(inner.readAll(sources), inner.endText())
 		sum = inner.sum
 		return err

@@ -63,7 +63,7 @@ func (e *Examples) rows(seq int, seed uint64, endless bool) (*ExampleRows, error
 		r.counts.add(whole, at)
 	}
 	if r.counts.Examples == 0 {
-		return nil, fmt.Errorf("every answer starts after the first %d tokens, so there is nothing to train on or to score; rows of %d would hold each example whole", seq, e.Longest())
+		return nil, fmt.Errorf("every answer starts after the first %d tokens, so there is nothing to train on or to score; rows of %d would hold each example whole", seq, e.longest())
 	}
 	r.packing = rowset.Pack(r.sizes, seq, seed)
 	r.targets = make([]int32, r.packing.Len())

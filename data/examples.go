@@ -115,8 +115,8 @@ func (e *Examples) HoldOut(n int) (training, validation *Examples) {
 	return part("-", e.Len()-n, false), part("+", n, true)
 }
 
-// Longest returns the shortest row in which no example is cut.
-func (e *Examples) Longest() (seq int) {
+// longest returns the shortest row in which no example is cut.
+func (e *Examples) longest() (seq int) {
 	for _, at := range e.index {
 		seq = max(seq, int(at.need))
 	}
@@ -130,7 +130,7 @@ func (e *Examples) Seq(limit int) int {
 		step, tries = 64, 4
 		worthwhile  = 0.97 // of the positions that a shorter row takes in all
 	)
-	shortest := max(1, (e.Longest()+step-1)/step) * step
+	shortest := max(1, (e.longest()+step-1)/step) * step
 	if shortest >= limit {
 		return limit
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gradus-ml/gradus/internal/text/tap"
 	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -57,7 +58,10 @@ type Options struct {
 // the process. A byte-order mark, UTF-16 and CRLF give the same tokens as plain UTF-8 with LF. Token
 // files are read through once, for the fingerprint, and then in place.
 func Open(ctx context.Context, names []string, options Options) (*Corpus, error) {
-	return build(ctx, options, func(b *builder) error { return b.readNamed(names) })
+	return build(ctx, options, func(b *builder) error {
+		b.attach(tap.From(ctx))
+		return b.readNamed(names)
+	})
 }
 
 // FromText returns the corpus that [Open] would make of a text file.

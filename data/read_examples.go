@@ -108,8 +108,8 @@ func (b *builder) skippedWhy() string {
 	if b.examples != nil && b.examples.firstChat != "" {
 		return "no answer"
 	}
-	if b.questions != nil {
-		return "no label"
+	if b.records != nil {
+		return b.records.Lack
 	}
 	return fmt.Sprintf("no text in field %q", b.field)
 }

@@ -88,8 +88,8 @@ func (b *builder) readRecords(r records.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if b.questions != nil {
-			if err := b.questions.take(b, r); err != nil {
+		if b.records != nil {
+			if err := b.tapRecord(r); err != nil {
 				return err
 			}
 			continue

@@ -17,7 +17,7 @@ import (
 	"github.com/gradus-ml/gradus/tensor"
 )
 
-// A question is a [data.Question] in tokens.
+// A question is multiple choice in tokens.
 type question struct {
 	endings []ending
 	label   int

@@ -13,6 +13,7 @@ import (
 	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/cli"
 	"github.com/gradus-ml/gradus/internal/cli/progress"
+	"github.com/gradus-ml/gradus/internal/text/tap"
 	"github.com/gradus-ml/gradus/internal/text/textio"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -107,14 +108,11 @@ func Open(ctx context.Context, env *cli.Env, inputs []string, options data.Optio
 	return corpus, err
 }
 
-// Scan is to [data.Scan] what [Open] is to [data.Open].
-func Scan(ctx context.Context, env *cli.Env, inputs []string, options data.Options, visit func(string)) (read *data.Corpus, err error) {
+// Scan is [Open] that passes the text to visit, as [tap.Tap] says, and keeps none.
+func Scan(ctx context.Context, env *cli.Env, inputs []string, options data.Options, visit func(string)) (*data.Corpus, error) {
+	options.NoSeparators = true
 	options.Warn = func(message string) { env.Warn(strings.TrimSuffix(message, trainOnHint)) } // only train has that flag
-	err = withProgress(env, options, func(options data.Options) error {
-		read, err = data.Scan(ctx, inputs, options, visit)
-		return err
-	})
-	return read, err
+	return Open(tap.With(ctx, tap.Tap{Text: visit}), env, inputs, options)
 }
 
 const trainOnHint = "; -train-on answers reads the conversations"

@@ -1,4 +1,5 @@
-package data
+// Package questions reads multiple choice.
+package questions
 
 import (
 	"context"
@@ -10,7 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gradus-ml/gradus/data"
 	"github.com/gradus-ml/gradus/internal/text/records"
+	"github.com/gradus-ml/gradus/internal/text/tap"
 )
 
 // A Question is a text with several endings, of which one is right.
@@ -29,77 +32,69 @@ const (
 	endingBytes  = 128 // what each ending counts for in the total, beside its text
 )
 
-// ReadQuestions reads multiple choice in HellaSwag's records, which have the fields "ctx", "endings" and "label".
-// It finds and decodes the inputs as [Open] does, but tokenizes nothing. A record with no label is skipped with a
-// warning, and it is an error if none has one.
-func ReadQuestions(ctx context.Context, names []string, options Options) ([]Question, error) {
+// Read reads HellaSwag's records, which have the fields "ctx", "endings" and "label". It finds and decodes
+// the inputs as [data.Open] does. A record with no label is skipped with a warning, and it is an error if none has one.
+func Read(ctx context.Context, names []string, options data.Options) ([]Question, error) {
 	options.Field = contextField // it finds a table's header
-	var q questionBuilder
-	corpus, err := build(ctx, options, func(b *builder) error {
-		b.questions = &q
-		sources, err := b.list(names)
-		if err != nil {
-			return err
-		}
-		b.total = totalSize(sources)
-		return b.readAll(sources)
-	})
-	if field, ok := errors.AsType[*FieldError](err); ok {
+	var all list
+	corpus, err := data.Open(tap.With(ctx, tap.Tap{Records: &tap.Records{Parse: parseRecord, Keep: all.add, Lack: "no label"}}), names, options)
+	if field, ok := errors.AsType[*data.FieldError](err); ok {
 		return nil, fmt.Errorf("%s; %s", field.Error(), questionsRemedy)
 	} else if err != nil {
 		return nil, err
 	}
 	defer corpus.Close()
-	switch all := strings.Join(names, ", "); {
-	case len(q.found) > 0:
-		return q.found, nil
-	case q.unlabelled > 0:
-		return nil, fmt.Errorf("%s has no labels, as is usual in a test split; give the validation split", all)
+	switch inputs := strings.Join(names, ", "); {
+	case len(all.questions) > 0:
+		return all.questions, nil
+	case slices.ContainsFunc(corpus.Sources(), func(s data.Source) bool { return s.SkippedRecords > 0 }):
+		return nil, fmt.Errorf("%s has no labels, as is usual in a test split; give the validation split", inputs)
 	default:
-		return nil, fmt.Errorf("%s has no records; %s", all, questionsRemedy)
+		return nil, fmt.Errorf("%s has no records; %s", inputs, questionsRemedy)
 	}
 }
 
-// A questionBuilder takes all records from a builder.
-type questionBuilder struct {
-	found            []Question
-	unlabelled, size int
+type list struct {
+	questions []Question
+	size      int
 }
 
-func (q *questionBuilder) take(b *builder, r records.Reader) error {
-	text, _, err := r.Text(contextField)
-	if err != nil {
-		return err
+func (l *list) add(parsed any) error {
+	q := parsed.(Question)
+	l.questions, l.size = append(l.questions, q), l.size+len(q.Context)
+	for _, ending := range q.Endings {
+		l.size += len(ending) + endingBytes
 	}
-	endings, err := r.JSON(endingsField)
-	if err != nil {
-		return err
-	}
-	label, err := r.JSON(labelField)
-	if _, missing := errors.AsType[*records.FieldError](err); err != nil && !missing {
-		return err
-	}
-	size := len(text) + len(endings) + len(label)
-	if size > maxQuestion {
-		return fmt.Errorf("%v is longer than the limit of %d MiB for a question; shorten or remove it", r.Place(), maxQuestion>>20)
-	}
-	question, err := parseQuestion(text, endings, label)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%v: %w; mend or remove the record", r.Place(), err)
-	case question.Label == noLabel:
-		b.encoder.source.SkippedRecords++
-		q.unlabelled++
-		return nil
-	case b.sumOnly:
-		fmt.Fprintf(&b.sum, "%#v", question)
-		return nil
-	}
-	q.found, q.size = append(q.found, question), q.size+size+endingBytes*len(question.Endings)
-	if q.size > maxQuestions {
+	if l.size > maxQuestions {
 		return fmt.Errorf("the questions take more than the limit of %d MiB; score them in parts", maxQuestions>>20)
 	}
 	return nil
+}
+
+// parseRecord returns a Question, or nil if the record has no label.
+func parseRecord(r records.Reader) (any, error) {
+	text, _, err := r.Text(contextField)
+	if err != nil {
+		return nil, err
+	}
+	endings, err := r.JSON(endingsField)
+	if err != nil {
+		return nil, err
+	}
+	label, err := r.JSON(labelField)
+	if _, missing := errors.AsType[*records.FieldError](err); err != nil && !missing {
+		return nil, err
+	}
+	if len(text)+len(endings)+len(label) > maxQuestion {
+		return nil, fmt.Errorf("%v is longer than the limit of %d MiB for a question; shorten or remove it", r.Place(), maxQuestion>>20)
+	}
+	question, err := parseQuestion(text, endings, label)
+	if err != nil {
+		return nil, fmt.Errorf("%v: %w; mend or remove the record", r.Place(), err)
+	} else if question.Label == noLabel {
+		return nil, nil
+	}
+	return question, nil
 }
 
 // noLabel is also how Hugging Face's data sets mark a hidden one.

@@ -1,4 +1,4 @@
-package data
+package questions
 
 import (
 	"bytes"
@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/gradus-ml/gradus/data"
 )
 
 const oneQuestion = `{"ctx": "a", "endings": ["b", "c"], "label": 1}` + "\n"
@@ -21,7 +23,7 @@ func readQuestions(t *testing.T, files map[string]string) string {
 			t.Fatal(err)
 		}
 	}
-	questions, err := ReadQuestions(t.Context(), []string{dir}, Options{Split: Validation, Warn: func(m string) { warnings += "; " + m }})
+	questions, err := Read(t.Context(), []string{dir}, data.Options{Split: data.Validation, Warn: func(m string) { warnings += "; " + m }})
 	if err != nil {
 		return err.Error()
 	}
@@ -94,7 +96,7 @@ func FuzzReadQuestions(f *testing.F) {
 	f.Add(oneQuestion)
 	f.Add("ctx,endings,label\n" + `a,"[""b""]",0`)
 	f.Fuzz(func(t *testing.T, file string) {
-		questions, err := ReadQuestions(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader(file), ScratchDir: t.TempDir()})
+		questions, err := Read(t.Context(), []string{"-"}, data.Options{Stdin: strings.NewReader(file), ScratchDir: t.TempDir()})
 		if (err == nil) != (len(questions) > 0) {
 			t.Fatalf("got %v and %v", questions, err)
 		}

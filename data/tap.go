@@ -1,25 +1,35 @@
 package data
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gradus-ml/gradus/internal/text/chat"
+	"github.com/gradus-ml/gradus/internal/text/records"
+	"github.com/gradus-ml/gradus/internal/text/tap"
 )
 
-// Scan reads the inputs as [OpenAny] does, but passes their text to visit, in order, and keeps none. A long
-// document comes in pieces, cut where [Options.Tokenizer] allows. Each message of a conversation is a document,
-// and conversations may be mixed with text. Token files are skipped beside text, and otherwise refused.
-//
-// The corpus has no tokens, and tells only what was read and skipped. The caller must close it.
-func Scan(ctx context.Context, names []string, options Options, visit func(text string)) (*Corpus, error) {
-	options.NoSeparators = true
-	return build(ctx, options, func(b *builder) error {
-		b.encoder.visit, b.examples = visit, &exampleBuilder{b: b}
-		return b.readNamed(names)
-	})
+func (b *builder) attach(t tap.Tap) {
+	b.encoder.visit, b.records = t.Text, t.Records
+	if b.scanning() {
+		b.examples = &exampleBuilder{b: b}
+	}
+}
+
+func (b *builder) tapRecord(r records.Reader) error {
+	switch parsed, err := b.records.Parse(r); {
+	case err != nil:
+		return err
+	case parsed == nil:
+		b.encoder.source.SkippedRecords++
+	case b.sumOnly:
+		fmt.Fprintf(&b.sum, "%#v", parsed)
+	default:
+		return b.records.Keep(parsed)
+	}
+	return nil
 }
 
 var errNoText = errors.New("it is a token file, which has no text; give the text that it was made from")
