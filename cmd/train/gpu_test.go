@@ -30,7 +30,9 @@ func (d workDir) runOn(api *driver.API, flags ...string) lines {
 
 func TestAGPUTrainsAsTheCPUDoes(t *testing.T) {
 	gputest.Begin(t)
-	for name, model := range map[string]string{"GPT-2": small + " -dropout 0.1", "LoRA": models["lora"]} {
+	for name, model := range map[string]string{
+		"GPT-2": small + " -dropout 0.1", "LoRA": models["lora"], "Llama": "-new llama -layers 1 -heads 2 -width 32 -seq 16 -optimizer muon",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := newWorkDir(t)
@@ -48,7 +50,11 @@ func TestAGPUTrainsAsTheCPUDoes(t *testing.T) {
 			if ops := fmt.Sprint(got.only("profile")); !strings.Contains(ops, "Attention") || strings.Contains(ops, "CPU") {
 				t.Errorf("the profile is %s", ops)
 			}
-			wantPhrases(t, d.contents("trace.json")[d.path("trace.json")], "Attention", "AdamW")
+			optimizer := "AdamW"
+			if name == "Llama" {
+				optimizer = "Muon"
+			}
+			wantPhrases(t, d.contents("trace.json")[d.path("trace.json")], "Attention", optimizer)
 		})
 	}
 }

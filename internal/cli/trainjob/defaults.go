@@ -107,21 +107,32 @@ const shortestEpoch = 32
 
 // growBatch makes a new model's updates large enough for Muon, as far as data of that many tokens allows.
 func (j *job) growBatch(tokens int64) {
+	usual := usualTokensPerChannel * int64(j.model.Sizes().Width)
+	tokens = int64(float64(tokens) * (1 - *cmp.Or(j.settings.ValShare, new(0.0))))
+	j.growUpdate(min(max(tokens/shortestEpoch, j.leastForMuon()), usual, tokens/4))
+}
+
+// growUpdate gives an update about that many tokens. Rounding to whole rows never takes it below what pays for Muon.
+func (j *job) growUpdate(tokens int64) {
 	const mostPassTokens = 8192
 	s := &j.settings
 	if j.given("batch") || j.BatchTokens > 0 || !j.wantsMuon() {
 		return
 	}
-	width := int64(j.model.Sizes().Width)
-	tokens = int64(float64(tokens) * (1 - *cmp.Or(s.ValShare, new(0.0))))
-	update := min(max(tokens/shortestEpoch, leastTokensPerChannel*width), usualTokensPerChannel*width, tokens/4)
-	s.Batch = max(s.Batch, int(min(update/int64(s.Accum*s.World), mostPassTokens))/s.Seq)
+	perRow := int64(s.Accum) * int64(s.World) * int64(s.Seq)
+	rows := tokens / perRow
+	if least := j.leastForMuon(); tokens >= least && rows*perRow < least {
+		rows++
+	}
+	s.Batch = max(s.Batch, int(min(rows, int64(mostPassTokens/s.Seq))))
 }
+
+func (j *job) leastForMuon() int64 { return leastTokensPerChannel * int64(j.model.Sizes().Width) }
 
 // chooseOptimizer gives a new model Muon where an update pays for it, and the schedule that suits it.
 func (j *job) chooseOptimizer() {
 	s := &j.settings
-	if !j.wantsMuon() || !j.given("optimizer") && s.rows()*s.Seq < leastTokensPerChannel*j.model.Sizes().Width {
+	if !j.wantsMuon() || !j.given("optimizer") && int64(s.rows()*s.Seq) < j.leastForMuon() {
 		return
 	}
 	s.Optimizer = Muon
@@ -151,7 +162,11 @@ func (j *job) tuneMuon(epoch float64) {
 		s.LR = rounded(rate)
 	}
 	// The weights forget in about an epoch, which keeps a small text from being learned by heart.
+	// A step takes rate × decay of them, so a higher -lr needs less decay.
 	if !j.given("weight-decay") {
+		if j.given("lr") {
+			rate = max(rate, s.LR)
+		}
 		s.WeightDecay = rounded(max(s.WeightDecay, 1/(rate*max(epoch, shortestEpoch))))
 	}
 	if !j.given("warmup") {

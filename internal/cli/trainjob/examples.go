@@ -85,6 +85,7 @@ func (j *job) fitRows(all *data.Examples) error {
 	}
 	if !j.given("batch") {
 		s.Batch = max(1, passTokens/s.Seq)
+		j.growUpdate(j.leastForMuon())
 	}
 	if j.BatchTokens > 0 {
 		_ = s.setTokens(j.BatchTokens) // For examples it rounds.
