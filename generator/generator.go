@@ -36,8 +36,8 @@ import (
 	"github.com/gradus-ml/gradus/tokenizer"
 )
 
-// Generator is a model with its tokenizer. Any number of goroutines may use it at once,
-// and each call fails if the weights change while it runs.
+// Generator is a model with its tokenizer. Any number of goroutines may use it at once.
+// The weights may be trained between calls, but not during one.
 type Generator struct {
 	config    arch.Config
 	model     arch.Model

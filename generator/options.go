@@ -23,7 +23,7 @@ type Options struct {
 	IgnoreEnd bool
 	// Samples is how many continuations to generate together; 0 means 1. Several can't be greedy.
 	Samples int
-	// Seed decides the draws: the same seed gives the same text.
+	// Seed decides the draws: the same seed gives the same text, so vary it to get another.
 	Seed uint64
 
 	// RepetitionPenalty divides the logits of the tokens so far, the prompt's too, or multiplies negative ones.

@@ -131,7 +131,8 @@ func (c *conversation) ask(question string) error {
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", c.model, err)
 	}
-	if len(kept) <= len(c.messages) {
+	if dropped := len(c.messages) + 1 - len(kept); dropped > 0 {
+		c.request.Seed += uint64(dropped / 2) // Each turn has draws of its own, also once the oldest are gone.
 		c.env.Notef("the context is full, so the model no longer sees the oldest turns")
 	}
 	c.asked, c.messages = request, kept

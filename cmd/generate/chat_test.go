@@ -48,6 +48,15 @@ func TestAFullContextDropsTheOldestTurns(t *testing.T) {
 	clitest.Run(t, command(), "-ckpt", dir, "-chat", "-prompt", strings.Repeat("a", 64)).Fails(t, cli.StatusFailure, "at most 64", "shorten")
 }
 
+func TestEachTurnHasItsOwnDrawsInAFullContext(t *testing.T) {
+	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"].Resize(func(s *arch.Sizes) { s.Context = 48 }), 1)
+	r := clitest.RunWithInput(t, command(), strings.Repeat("hello\n", 4), "-ckpt", dir, "-chat", "-n", "8", "-temperature", "9", "-json").OK(t)
+	turns := clitest.JSONLines[report](t, r)
+	if turns[2].PromptTokens != turns[3].PromptTokens || slices.Equal(turns[2].IDs, turns[3].IDs) {
+		t.Errorf("got %+v", turns)
+	}
+}
+
 func TestMessagesFromFilesAsPeopleSaveThem(t *testing.T) {
 	dir, _ := recipetest.Run(t, recipetest.Kinds()["dense"].Resize(func(s *arch.Sizes) { s.Context = 200 }), 1)
 	lengths := func(input string, more ...string) (tokens []int) {

@@ -49,6 +49,6 @@ func (t *Template) Ask(r sampling.Request, messages []Message, context int) (_ s
 		r.Tokens = min(r.Tokens, context-len(r.Prompt)+1)
 	}
 	r.Ends, r.TrimSpace = t.EndIDs(), true
-	r.Seed += uint64(len(kept) / 2) // or the same question would get the same draws
+	r.Seed += uint64(len(messages) / 2) // or the same question would get the same draws
 	return r, kept, err
 }
