@@ -5,7 +5,7 @@
 
 A CASE of grown:NAME has scripts/grow add tokens to that model, and checks the folder and the file that it writes.
 
-llama.cpp's programs must lie beside this Python. .ci/checks/gguf.sh makes the folders run and run-folder,
+llama.cpp's programs must lie beside this Python. .ci/checks/gguf.sh makes each of the RUNS and its NAME-folder,
 and builds ./grow.
 """
 
@@ -62,6 +62,7 @@ RANDOM: dict[str, tuple[str, str, dict[str, Any]]] = {
     "qwen3": ("qwen3", "qwen2", GROUPED | dict(head_dim=32, rope_parameters=DEFAULT)),
     "qwen3-linear": ("qwen3", "gpt-2", GROUPED | dict(head_dim=8, tie_word_embeddings=True, rope_parameters=LINEAR)),
 }
+RUNS = ["run", "new-bytes", "new-learned"]
 REAL = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
 
 # The random models have 7 rows of padding, which these overflow. The last ordinary token is in their vocabularies.
@@ -176,16 +177,28 @@ def logits_error(want: np.ndarray, prompt: str = PROMPT) -> float:
     return float(np.std(got - want) / np.std(want))
 
 
+def check_run(name: str, model: Any, ids: list[int]) -> None:
+    """Hold the run itself to its export, since the folder and the file could share a mistake."""
+    assert AutoTokenizer.from_pretrained(f"{name}-folder").encode(PROMPT) == ids, name
+    header = np.array([20240520, 1, len(ids)] + [0] * 253, "<i4")
+    Path("prompt.bin").write_bytes(header.tobytes() + np.array(ids, "<u2").tobytes())
+    ours = json.loads(run(Path(sys.argv[1], "evaluate"), "-json", "-ckpt", name, "-data", "prompt.bin").stdout)["loss"]
+    want = model(torch.tensor([ids]), labels=torch.tensor([ids])).loss.item()
+    assert abs(ours - want) < 1e-4, (name, ours, want)
+
+
 def check(name: str) -> None:
     if name in RANDOM:
         model, tokenizer = make_random(name)
     else:
-        folder = "run-folder" if name == "run" else name
+        folder = f"{name}-folder" if name in RUNS else name
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
         # Not AutoTokenizer, which in transformers 5 replaces SmolLM2's split rule by GPT-2's.
         tokenizer = Tokenizer.from_file(cached_file(folder, "tokenizer.json"))
     ids = tokenizer.encode(PROMPT).ids
     logits = model(torch.tensor([ids])).logits[0, -1].numpy()
+    if name in RUNS:
+        check_run(name, model, ids)
     errors = []
     for kind, tolerance in TOLERANCE.items():
         run(Path(sys.argv[1], "ckpt"), "convert", "-force", "-quantize", kind, name, "model.gguf")
@@ -228,5 +241,5 @@ if __name__ == "__main__":
     torch.set_grad_enabled(False)
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    for case in sys.argv[3:] or ["run", *RANDOM, *REAL, *(f"grown:{name}" for name in GROWN)]:
+    for case in sys.argv[3:] or [*RUNS, *RANDOM, *REAL, *(f"grown:{name}" for name in GROWN)]:
         (check_grown if case.startswith("grown:") else check)(case.removeprefix("grown:"))
