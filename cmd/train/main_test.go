@@ -126,7 +126,7 @@ func TestAFloorThatLooksLikeARateIsWarnedOf(t *testing.T) {
 func TestATimeLimitAloneMakesARun(t *testing.T) {
 	for name, model := range models {
 		d := newWorkDir(t)
-		d.run(model, quiet, "-data @text.txt -lr 0.01 -max-time 1ns -out @run")
+		d.run(model, quiet, "-data @text.txt -optimizer adamw -lr 0.01 -max-time 1ns -out @run")
 		steps := d.run("-resume @run -max-time 1h -steps 3").only("step")
 		if len(steps) == 0 || !near(steps[len(steps)-1].LR, 0.01*3/100) {
 			t.Errorf("%s: got %v, want the third of 100 updates of warm-up", name, steps)
@@ -165,7 +165,7 @@ func TestProfileAndTrace(t *testing.T) {
 	t.Parallel()
 	d := newWorkDir(t)
 	for _, model := range []string{"dense", "gru"} {
-		r := d.try(models[model], quiet, "-no-save -steps 2 -profile -trace @trace.json").OK(t)
+		r := d.try(models[model], quiet, "-optimizer adamw -no-save -steps 2 -profile -trace @trace.json").OK(t)
 		wantPhrases(t, r.Stdout, "forward ", "backward ", "LinearCrossEntropy", "AdamW update")
 		var trace struct{ TraceEvents []struct{ Cat string } }
 		text, _ := os.ReadFile(d.path("trace.json"))
