@@ -1,43 +1,70 @@
 #!/usr/bin/env bash
-# Makes the stored files of a NEW format version: compat/testdata/make.sh v2
+# Made the folder v2, on Linux. For a later one, add its runs below and give its name: compat/testdata/make.sh v3
+# The script that made v1 is in that folder's commit.
 #
 # NEVER REMAKE, EDIT OR DELETE A VERSION THAT HAS BEEN RELEASED. Its files stand for those on users' disks.
 # If a test of them fails, the fault is in the code.
 set -euo pipefail
 cd "$(dirname "$0")"
-root=$PWD/../.. made=$PWD/${1:?name the new folder, such as v2}
-text=$PWD/text.txt
+root=$PWD/../.. made=$PWD/${1:?name the new folder, such as v3}
+text=$PWD/text.txt template=$PWD/template.jinja
 mkdir "$made" # fails rather than replace anything
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-(cd "$root" && go build -buildvcs=false -o "$scratch/" ./cmd/{train,ckpt,evaluate,generate})
+(cd "$root" && go build -buildvcs=false -o "$scratch/" ./cmd/{train,ckpt,evaluate,generate,tokenize})
 export PATH=$scratch:$PATH GRADUS_KERNEL=portable
 
-# The data comes from standard input, since a save records a file's absolute path. There is no dropout,
-# and no regrowth in the recorded steps: a later release may draw other random numbers.
+# A save records absolute paths. With this name for the current folder, they say nothing of the machine.
+anonymous() { env PWD=/proc/self/cwd "$@"; }
+enter() { mkdir "$made/$1" && cd "$made/$1"; }
+record() { anonymous "${@:2}" -json <"$input" | sed -E 's/"path":"[^"]*",//' >"$1.jsonl"; }
+
+# The flags leave nothing to train's defaults. There is no dropout: a later release may draw other random numbers.
 make_run() {
-  mkdir "$made/$1"
-  cd "$made/$1"
-  shift
-  local flags=(-width 8 -context 16 -seq 16 -lr 0.015 -schedule cosine -decay-steps 800 -warmup 50 -seed 7
-    -weight-decay 0.05 -clip 0.7 -val-every 300 -val-batches 1 -sample-every 0 -json "$@")
-  train "${flags[@]}" -steps 600 -out run <"$text" >/dev/null
+  local flags=(-batch 4 -seq 16 -lr 0.015 -schedule linear -decay-steps 800 -warmup 50 -seed 7 -precision float32
+    -weight-decay 0.05 -clip 0.7 -val-share 0.2 -val-every 100 -val-batches -1 -sample-every 0 -json "$@")
+  anonymous train "${flags[@]}" -steps 600 -out run <"$input" >/dev/null
   # The runs are long enough to make use of context. Only the end of their metrics is kept.
   tail -n 5 run/metrics.jsonl >"$scratch/metrics" && mv "$scratch/metrics" run/metrics.jsonl
-  rm -f run/.lock run/loss.png
+  rm -f run/{.lock,loss.png,events.out.*}
   # From a run that was never stopped, so the record owes nothing to the code that resumes.
-  train "${flags[@]}" -steps 606 -no-save <"$text" | grep '"event":"step"' | tail -n 6 >steps.jsonl
-  ckpt info run -json | sed -E 's/"path":"[^"]*",//' >info.jsonl
-  evaluate -ckpt run -data - -json <"$text" >evaluate.jsonl
-  generate -ckpt run -prompt The -n 12 -temperature 0 -json >generate.jsonl
+  train "${flags[@]}" -steps 606 -no-save <"$input" | grep '"event":"step"' | tail -n 6 >steps.jsonl
+  record info ckpt info run
+  record evaluate evaluate -ckpt run -data -
+  record generate generate -ckpt run -prompt The -n 12 -temperature 0
+  record held-out evaluate -ckpt run
+  record best evaluate -ckpt run/best
 }
+sizes=(-layers 1 -heads 2 -width 8 -context 16)
+input=$text
 
-make_run dense -data - -layers 2 -heads 2 -batch 2 -accum 2
-make_run sparse -data - -layers 1 -heads 2 -density 0.5 -block 2 -regrow-every 130
-make_run gru -data - -new gru -layers 2
-make_run replicas -data - -layers 1 -heads 2 -batch 2 -replicas 2 -zero 3
-make_run llmc -preset llmc -layers 1 -heads 2 # on the built-in stories, which a save doesn't hold
+enter llama
+make_run -data - -new llama "${sizes[@]}" -optimizer muon
+
+enter mixed # wide enough for its products to be rounded
+make_run -data - -new tiny "${sizes[@]}" -width 32 -optimizer muon -precision mixed
+
+enter tokenizer
+tokenize -learn 288 -o "$scratch/learned" - <"$text"
+tokenize -tokenizer "$scratch/learned" -o tokens.bin - <"$text"
+make_run -data tokens.bin -tokenizer "$scratch/learned" -new tiny "${sizes[@]}" -optimizer adamw
+
+enter lora
+cp -R ../llama/run base
+make_run -data - -ckpt base -lora 2 -lora-alpha 3 -lora-targets q_proj,down_proj -optimizer adamw
+
+# Each line of the text gives a conversation: its first word is answered with the next two.
+enter chat
+awk '{ printf "{\"messages\":[{\"role\":\"user\",\"content\":\"%s\"},{\"role\":\"assistant\",\"content\":\"%s %s\"}]}\n", $1, $2, $3 }' "$text" >input.txt
+input=$PWD/input.txt
+cp "$template" .
+make_run -data - -ckpt ../tokenizer/run -chat-template template.jinja -optimizer adamw
+rm template.jinja # The save must have it.
 
 cd "$root"
 go test ./compat -count=1 -run '^TestStoredModulesAndOptimizersTrainOn$' -make-in "$made"
+if grep -rlF -e "$scratch" -e "$(pwd -P)" "$made"; then
+  echo "these files have a path of this machine" >&2
+  exit 1
+fi
