@@ -297,6 +297,10 @@ func FuzzOpenAny(f *testing.F) {
 	for _, name := range []string{"chats.jsonl", "chats.parquet", "chats-pages.parquet"} {
 		f.Add(fixture(f, name))
 	}
+	f.Add(`[{"system":"s","conversations":[{"from":"human","value":"a"},{"from":"gpt","value":"b"}]}]`)
+	f.Add(`{"instruction":"a","input":"b","output":"c"}`)
+	f.Add(`{"prompt":[{"role":"user","content":"a"}],"completion":[{"role":"assistant","content":"b"}],"tools":"[{\"a\":1}]"}`)
+	f.Add("prompt,completion\na,\"b\nc\"\n")
 	f.Fuzz(func(t *testing.T, contents string) {
 		_, e := readAny(t, Options{Stdin: strings.NewReader(contents)}, ChatOptions{}, "-")
 		if e == nil || e.Len() == 0 {

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradus-ml/gradus/internal/format/filekind"
+	"github.com/gradus-ml/gradus/internal/format/tokenfile"
 	"github.com/gradus-ml/gradus/internal/testutil/proptest"
 	"github.com/gradus-ml/gradus/tokenizer"
 )
@@ -273,6 +274,11 @@ func FuzzOpen(f *testing.F) {
 			f.Add([]byte(seed), format, false)
 		}
 	}
+	for _, name := range strings.Fields(`array.json.zst excel.csv excel.tsv big-endian.npy rows.npy uint8.npy uint16.npy
+		none.parquet gzip.parquet zstd.parquet lz4.parquet brotli.parquet groups.parquet v2.parquet`) {
+		f.Add([]byte(fixture(f, name)), uint8(0), false)
+	}
+	f.Add(tokenfile.Append(tokenfile.Header(2, 2, "bytes"), []int32{1, 2}, 2), uint8(0), false)
 	f.Add([]byte("\x8c\xea\r\n"), uint8(0), true)
 	f.Fuzz(func(t *testing.T, contents []byte, format uint8, legacy bool) {
 		read := func(contents string) (ids []int32, message string) {

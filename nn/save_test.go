@@ -156,7 +156,13 @@ func FuzzLoad(f *testing.F) {
 		mt.OK(f, nn.Init(m, 1))
 		f.Add(saved(f, m))
 	}
+	norm := nn.NewBatchNorm(2) // It has buffers, and one is an integer.
+	mt.OK(f, nn.Init(norm, 1))
+	f.Add(saved(f, norm))
 	f.Fuzz(func(t *testing.T, file []byte) {
+		if norm := nn.NewBatchNorm(2); nn.Load(bytes.NewReader(file), norm) == nil {
+			mt.OK(t, nn.Load(bytes.NewReader(saved(t, norm)), nn.NewBatchNorm(2)))
+		}
 		m := newLanguageModel(true)
 		err, streamErr := nn.Load(bytes.NewReader(file), m), nn.Load(bytes.NewBuffer(file), newLanguageModel(true))
 		if (err == nil) != (streamErr == nil) {

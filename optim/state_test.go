@@ -10,6 +10,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/safetensors"
 	mt "github.com/gradus-ml/gradus/internal/testutil/moduletest"
 	"github.com/gradus-ml/gradus/nn"
+	"github.com/gradus-ml/gradus/optim"
 )
 
 func (j job) state(t testing.TB) []byte {
@@ -82,11 +83,22 @@ func TestAWrongStateChangesNothing(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	for _, steps := range []int{0, 1, 3} {
-		f.Add(newJob(f, "adamw").trainTo(f, steps).state(f))
+	muon := func() job {
+		j := newJob(f, "adamw")
+		hidden := func(p nn.NamedParam) bool { return p.Name == "hidden.weight" }
+		j.opt = mt.Must(optim.NewMuon(j.model, optim.MuonOptions{AdamWOptions: optim.AdamWOptions{Rate: 1e-2}, Match: hidden}))
+		return j
 	}
-	j, again := newJob(f, "adamw"), newJob(f, "adamw")
-	f.Fuzz(func(t *testing.T, file []byte) {
+	var pairs [][2]job
+	for _, fresh := range []func() job{func() job { return newJob(f, "adamw") }, func() job { return newJob(f, "sgd_momentum") }, muon} {
+		for _, steps := range []int{0, 1, 3} {
+			f.Add(fresh().trainTo(f, steps).state(f), uint8(len(pairs)))
+		}
+		pairs = append(pairs, [2]job{fresh(), fresh()})
+	}
+	f.Fuzz(func(t *testing.T, file []byte, kind uint8) {
+		pair := pairs[int(kind)%len(pairs)]
+		j, again := pair[0], pair[1]
 		before := j.state(t)
 		if err := j.opt.Load(bytes.NewReader(file)); err != nil {
 			mt.WantError(t, err)

@@ -27,6 +27,7 @@ ROOT = Path(__file__).resolve().parent.parent
 REFERENCE = ROOT / "cmd/verify/internal/verify/reference"
 CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 SMALL_RUN = ["-layers", "1", "-heads", "1", "-width", "8", "-context", "16", "-sample-every", "0"]
+BYTE_LEVEL = '"pre_tokenizer":{"type":"ByteLevel"}}'
 
 Shapes = dict[str, list[int]]
 
@@ -58,7 +59,7 @@ def refuses(cause: str, name: str, *command: str) -> None:
 
 
 def write(name: str, contents: bytes | str) -> str:
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
     return name
 
@@ -214,6 +215,9 @@ def bad_runs() -> None:
     for name, cause, text in (("long", "4 MiB", " " * (4 * MIB + 1)), ("deep", "limit of 64", "[" * 65)):
         (newest_save(name) / "manifest.json").write_text(text)
         refuses(cause, "manifest.json", "train", "-resume", name)
+    best = newest_save("flipped-best").with_name("best")
+    (best / "model.safetensors").write_bytes((best / "model.safetensors").read_bytes()[:-4] + b"flip")
+    refuses("checksum", "model.safetensors", "generate", "-ckpt", str(best))
     huge = {"layers": 512, "width": 2**16, "vocab": 2**22}
     changes: list[tuple[str, Callable[[dict[str, Any]], object]]] = [
         ("may not be called", lambda save: save["files"][0].update(name="../../text.txt")),
@@ -249,6 +253,8 @@ def large_data() -> None:
         ("header counts", "ids.npy", b"\x93NUMPY\x01\x00" + struct.pack("<H", len(shape)) + shape + bytes(80)),
         ("depth", "deep.jsonl", b'{"text":"a"}\n{"text":"a","b":' + b"[" * 100_000),
         ("16 MiB", "word.txt", b"a" * 17 * MIB),
+        ("damaged", "named.bin", with_words(bytes(1028), 0, 20240520, 1, 2, 0x64617267, 1, *[-1] * 251)),
+        ("decompress", "cut.txt.gz", gzip.compress(b"a b " * 1000)[:-9]),
         ("header counts", "tokens.bin", with_words(bytes(1028), 0, 20240520, 1, 2**31 - 1)),
     ]
     for cause, name, contents in files:
@@ -258,6 +264,86 @@ def large_data() -> None:
         refuses(cause, "many.jsonl", "evaluate", "-ckpt", "good", "-choices", write("many.jsonl", contents))
     refuses("1 MiB", "word.txt", "generate", "-ckpt", "good", "-prompt-file", "word.txt")
     refuses("too long", "word.txt", "verify", "-losses", "word.txt")
+
+
+def tokenizer_files() -> None:
+    deep, vocab = "[" * 100_000, json.dumps({"a": 0, "b": 1, "ab": 2})
+    files = [
+        ("tokenizer.json", "depth", '{"a":' + deep),
+        ("tokenizer.json", "2097152", '{"model":{"type":"BPE","vocab":{"a":2000000000},"merges":[]},' + BYTE_LEVEL),
+        ("vocab.json", "2097152", '{"a":2000000000,"b":1,"ab":2}'),
+        ("merges.txt", "not two tokens", "a" * 20 * MIB),
+        ("added_tokens.json", "depth", '{"a":' + deep),
+        ("tokenizer_config.json", "depth", '{"a":' + deep),
+        ("special_tokens_map.json", "depth", '{"a":' + deep),
+        ("generation_config.json", "depth", '{"a":' + deep),
+    ]
+    for i, (name, cause, contents) in enumerate(files):
+        write(f"tokenizer{i}/vocab.json", vocab)
+        write(f"tokenizer{i}/merges.txt", "a b\n")
+        write(f"tokenizer{i}/{name}", contents)
+        refuses(cause, name, "tokenize", "-tokenizer", f"tokenizer{i}", "-o", "out.bin", "text.txt")
+    write(folder("sampled", config()) + "/generation_config.json", '{"do_sample":true,"top_p":7}')
+    refuses("top_p", "generation_config.json", "generate", "-ckpt", "sampled")
+    for i in range(33):
+        write(folder("templates", config()) + f"/additional_chat_templates/t{i}.jinja", "a")
+    status, _, err = run("ckpt", "convert", "templates", "converted")
+    assert status == 0 and "not carried over" in err and "32 templates" in err, err
+
+
+def conversations() -> None:
+    turn = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    nested = json.loads("[" * 60 + "]" * 60)
+    records = [
+        ("2000", {"messages": turn * 1001}),
+        ("16 MiB", {"messages": [turn[0] | {"content": "a " * 9 * MIB}, turn[1]]}),
+        ("limit of 50", {"messages": turn, "tools": nested}),
+    ]
+    for i, (cause, record) in enumerate(records):
+        name = write(f"chats{i}.jsonl", json.dumps(record))
+        refuses(cause, name, "evaluate", "-ckpt", "good", "-data", name)
+    chats = write("chats.jsonl", json.dumps({"messages": turn}))
+    loop = "{% for i in range(100000) %}"
+    templates = [
+        ("256 KiB", "a" * MIB),
+        ("100 deep", "{{" + "(" * 1000 + "1" + ")" * 1000 + "}}"),
+        ("100 deep", "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}"),
+        ("limit of 100000", "{{ range(1000000000) }}"),
+        ("4 MiB", "{{ 'a' * 2000000000 }}"),
+        ("limit of 3s", loop * 3 + "{% endfor %}" * 3),
+    ]
+    for i, (cause, template) in enumerate(templates):
+        name = write(f"template{i}.jinja", template)
+        refuses(cause, name, "evaluate", "-ckpt", "good", "-data", chats, "-chat-template", name)
+
+
+def adapters() -> None:
+    layer = "base_model.model.transformer.h.0.mlp.c_fc"
+    weights = safetensors({f"{layer}.lora_A.weight": [2, 4], f"{layer}.lora_B.weight": [16, 2]})
+
+    def adapter(name: str, weights: bytes, padding: int = 0, **changes: object) -> str:
+        settings = {"peft_type": "LORA", "base_model_name_or_path": "good", "r": 2} | changes
+        write(f"{name}/adapter_config.json", json.dumps(settings) + " " * padding)
+        write(f"{name}/adapter_model.safetensors", weights)
+        return name
+
+    succeeds("generate", "-n", "1", "-ckpt", adapter("adapter", weights))
+    for cause, name in [
+        ("8 MiB", adapter("adapter-long", weights, 8 * MIB)),
+        ("rank", adapter("adapter-rank", weights, r=2**31 - 1)),
+        ("cut short", adapter("adapter-cut", weights[:-9])),
+        ("adapter itself", adapter("adapter-loop", weights, base_model_name_or_path="adapter-loop")),
+    ]:
+        refuses(cause, name, "generate", "-ckpt", name)
+
+
+def flag_files() -> None:
+    refuses("1 MiB", "long.yaml", "train", "-config", write("long.yaml", "#" * (MIB + 1)))
+    refuses("depth", "deep.yaml", "train", "-config", write("deep.yaml", "data: " + "[" * 100_000))
+    # Each list has nine of the one before, and must not be expanded.
+    lists = ["&a0 [x]"] + [f"&a{i} [{', '.join([f'*a{i - 1}'] * 9)}]" for i in range(1, 30)]
+    status, _, err = run("train", "-config", write("aliases.yaml", f"data: [{', '.join(lists)}]"))
+    assert status == 2 and "aliases.yaml:1: data needs one value" in err, err
 
 
 def many_words() -> None:
@@ -282,7 +368,8 @@ def control_codes() -> None:
 
 
 def refusals() -> None:
-    for check in (wrong_files, large_models, bad_runs, large_data, many_words, control_codes):
+    of_models = (wrong_files, large_models, tokenizer_files, adapters, bad_runs)
+    for check in (*of_models, large_data, conversations, flag_files, many_words, control_codes):
         check()
 
 

@@ -176,6 +176,10 @@ func FuzzParse(f *testing.F) {
 	for _, text := range []string{denseJSON, sparseJSON, gruJSON} {
 		f.Add([]byte(text))
 	}
+	llama, _ := Table().Named("llama")
+	f.Add(must(json.Marshal(llama)))
+	llama.LoRA = arch.LoRA{Rank: 2, Alpha: 3, Targets: "q_proj,down_proj", Base: arch.Base{Name: "a", Path: "/a", Checksum: "00000000"}}
+	f.Add(must(json.Marshal(llama)))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r, err := Table().Parse(text)
 		if err != nil {

@@ -99,3 +99,21 @@ func TestBadFiles(t *testing.T) {
 		run(t, text).Fails(t, 1, "run.yaml", want)
 	}
 }
+
+func FuzzFile(f *testing.F) {
+	for _, seed := range []string{
+		plain, `{"data":["a\/\ud83d\ude00"],"dry_run":true,"epochs":1.5}`, "out: &a x\ndata: [*a, *a]\nlora_targets: [q, v]\ndry-run: yes\n",
+		"\xff\xfeo\x00:\x00 \x00a\x00", "---\nout: |\n  a\n---\n", "<<: {out: !!binary YQ==}\n? [a]\n: ~\n",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got := run(t, text, "-threads", "1", "-steps", "7")
+		if got.Status != 0 && (got.Stdout != "" || len(got.Stderr) > 1500 || strings.Count(got.Stderr, "\n") > 2) {
+			t.Errorf("the refusal is %+v", got)
+		}
+		if got.Status == 0 && strings.HasPrefix(got.Stdout, "[") && !strings.Contains(got.Stdout, " 7 0 ") {
+			t.Errorf("the file won over the command line: %q", got.Stdout)
+		}
+	})
+}

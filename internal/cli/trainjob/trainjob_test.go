@@ -79,6 +79,10 @@ func FuzzSavedSettings(f *testing.F) {
 	sound.World, sound.DecaySteps = 2, 10
 	text, _ := json.Marshal(sound)
 	f.Add(text)
+	sound.Optimizer, sound.Momentum, sound.ValShare, sound.Patience, sound.Keep = Muon, 0.9, new(0.1), 3, new(1)
+	sound.HeldOut, sound.HeldOutSeq, sound.HeldOutOf, sound.HeldOutSum = 128, 64, 1280, "0"
+	text, _ = json.Marshal(sound)
+	f.Add(text)
 	f.Add([]byte(`{"batch":-1}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		saved, err := parseSettings(text, model)

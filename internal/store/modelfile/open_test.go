@@ -19,6 +19,7 @@ import (
 	"github.com/gradus-ml/gradus/internal/format/huggingface"
 	"github.com/gradus-ml/gradus/internal/format/llmc"
 	"github.com/gradus-ml/gradus/internal/format/numio"
+	"github.com/gradus-ml/gradus/internal/format/peft"
 	"github.com/gradus-ml/gradus/internal/text/tokens"
 	"github.com/gradus-ml/gradus/model/gpt2"
 	"github.com/gradus-ml/gradus/nn"
@@ -191,6 +192,12 @@ func expectReadable(t *testing.T, err error) {
 
 func FuzzConfig(f *testing.F) {
 	f.Add(contents(f, "testdata/unusual", huggingface.ConfigFile))
+	f.Add(contents(f, "testdata/chat", huggingface.ConfigFile))
+	for _, kind := range []string{"llama", "qwen2", "qwen3", "mistral"} {
+		f.Add([]byte(`{"model_type":"` + kind + `","hidden_size":8,"intermediate_size":12,"num_hidden_layers":1,"num_attention_heads":2,` +
+			`"num_key_value_heads":1,"head_dim":4,"vocab_size":9,"max_position_embeddings":64,"sliding_window":null,"rope_theta":1e4,` +
+			`"rope_scaling":{"rope_type":"llama3","factor":8,"low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":16}}`))
+	}
 	f.Add([]byte(`{"model_type":"gpt2","hidden_size":8,"num_attention_heads":2,"n_inner":32,"layer_norm_epsilon":1e-9,"a":NaN}`))
 	f.Add([]byte(`{"model_type":"gpt2","pruned_heads":{"0":[1]},"auto_map":{},"is_causal":null,"quantization_config":{}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -208,10 +215,32 @@ func FuzzConfig(f *testing.F) {
 }
 
 // FuzzWeights checks that whatever opens also loads.
+func FuzzAdapter(f *testing.F) {
+	for _, dir := range []string{"testdata/chat-adapter", "testdata/plain-adapter"} {
+		f.Add(contents(f, dir, huggingface.AdapterConfigFile), contents(f, dir, peft.WeightsFile))
+	}
+	f.Fuzz(func(t *testing.T, config, weights []byte) {
+		parsed, err := peft.Parse(config)
+		expectReadable(t, err)
+		// Any other base would be sought on the disk or the hub.
+		if err != nil || *parsed.Base != "testdata/chat" && *parsed.Base != "testdata/plain" {
+			return
+		}
+		dir := folder{huggingface.AdapterConfigFile: config, peft.WeightsFile: weights}.write(t)
+		file, err := Open(t.Context(), builtin.Table(), dir, Options{})
+		expectReadable(t, err)
+		if err == nil {
+			defer file.Close()
+			_, err := file.Model(t.Context())
+			check(t, err)
+		}
+	})
+}
+
 func FuzzWeights(f *testing.F) {
 	f.Add(contents(f, "testdata/bf16.bin")[:32], uint16(0))
 	f.Add(contents(f, "testdata/unpadded.bin")[:32], uint16(0))
-	for _, dir := range []string{"testdata/bare-f16", "testdata/plain"} {
+	for _, dir := range []string{"testdata/bare-f16", "testdata/plain", "testdata/chat"} {
 		file := contents(f, dir, huggingface.WeightsFile)
 		end := 8 + binary.LittleEndian.Uint64(file)
 		f.Add(file[8:end], uint16(uint64(len(file))-end))
@@ -236,6 +265,9 @@ func FuzzWeights(f *testing.F) {
 		} else {
 			file = &File{table: builtin.Table()}
 			r := &hfReader{File: file, dir: "testdata/bare-f16"}
+			if bytes.Contains(header, []byte("embed_tokens")) {
+				r.dir = "testdata/chat" // a Llama
+			}
 			err = r.list.AddShard("fuzz", section(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), int64(size)))
 			if err == nil {
 				err = file.read(t.Context(), r)

@@ -359,6 +359,7 @@ func TestReadersBesideAWriter(t *testing.T) {
 
 func FuzzManifest(f *testing.F) {
 	f.Add([]byte(`{"step":1,"state":[1],"files":[{"name":"model.safetensors","size":0,"crc32c":"00000000"}]}`))
+	f.Add([]byte(`{"step":1,"val_loss":2.5,"files":[{"name":"model.safetensors","size":0,"crc32c":"00000000"},{"name":"tokenizer.json","size":1,"crc32c":"00000000"}]}`))
 	f.Add([]byte(`{"step":1,"files":[{"name":"../run.json","size":-1}]}`))
 	f.Add([]byte(`{"format":"gradus-save","version":1,"crc32c":"297bd0aa","save":{}}`))
 	dir := filepath.Join(f.TempDir(), "save-0001-step-1")

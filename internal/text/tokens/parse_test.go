@@ -199,11 +199,23 @@ func FuzzParse(f *testing.F) {
 		`"pretokenizers":[{"type":"Split","pattern":{"Regex":"[a[b]]{1,2}(?=\\s)|\\w"},"behavior":"Removed"},{"type":"ByteLevel"}]},`+model),
 		[]byte(`{"added_tokens_decoder":{"4":{"content":"c","rstrip":true}},"extra_special_tokens":{"x":"y"}}`), "e\u0301 \xffc ")
 	f.Add([]byte(`{"a":0,"b":1,"ab":2}`), []byte("#version: 0.2\r\na b\n"), "ab")
+	const vocab = `{"a":0,"b":1,"ab":2}`
+	for _, settings := range []string{
+		`{"<c>":3}`, `{"eos_token":{"content":"b"},"additional_special_tokens":["<c>"]}`, `{"eos_token_id":[1,2],"pad_token_id":null}`,
+		`{"tokenizer_class":"Qwen2Tokenizer","add_bos_token":true,"bos_token":"a","chat_template":[{"name":"default","template":"a"}]}`,
+	} {
+		f.Add([]byte(vocab), []byte(settings), "ab<c>")
+	}
+	others := []string{hftokenizer.ConfigFile, hftokenizer.GenerationFile, "added_tokens.json", "special_tokens_map.json", "chat_template.json", "chat_template.jinja"}
 	f.Fuzz(func(t *testing.T, first, second []byte, text string) {
-		for _, files := range []hftokenizer.Files{
+		folders := []hftokenizer.Files{
 			{hftokenizer.TokenizerFile: first}, {hftokenizer.TokenizerFile: first, hftokenizer.ConfigFile: second},
 			{hftokenizer.VocabFile: first, hftokenizer.MergesFile: second},
-		} {
+		}
+		for _, name := range others {
+			folders = append(folders, hftokenizer.Files{hftokenizer.VocabFile: []byte(vocab), hftokenizer.MergesFile: []byte("a b\n"), name: second})
+		}
+		for _, files := range folders {
 			tok, err := Parse(files, ModelKeys{})
 			if message := fmt.Sprint(err); len(message) > 1500 || strings.Contains(message, "\n") {
 				t.Errorf("the error is %q", message)
