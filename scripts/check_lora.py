@@ -70,9 +70,8 @@ def check(name: str, run: str) -> None:
     assert answer["ids"] == theirs[0, prompt.shape[1] :].tolist() and answer["reason"] == "end_of_text", answer
 
     gradus("ckpt", "convert", run, f"{run}.gguf")
-    llama = [Path(sys.executable).parent / "llama-completion", "-m", f"{run}.gguf", "--jinja", "-st", "-p",
-             QUESTION[0]["content"],
-             "--temp", "0", "-n", "24", "--no-display-prompt"]
+    llama = [str(Path(sys.executable).with_name("llama-completion")), "-m", f"{run}.gguf", "--jinja", "-st",
+             "-p", QUESTION[0]["content"], "--temp", "0", "-n", "24", "--no-display-prompt"]
     said = subprocess.run(llama, check=True, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout
     assert said.strip() == answer["text"] + " [end of text]", (said, answer)
     print(f"{name}: the answers' loss went from {before:.3f} to {ours['loss']:.3f}, and it says {answer['text']!r}")
