@@ -21,11 +21,12 @@ tcp() { open_mpi --mca btl self,tcp --mca btl_tcp_if_include lo "$@"; }
 mpich() { UCX_TLS=self,sm timeout -k 5 $limit mpirun.mpich -iface lo -hosts localhost "$@" </dev/null; }
 
 train=("$BIN/train" -json -threads 1)
-common=(-data text.txt -seq 8 -dropout 0.1 -steps 4 -decay-steps 20 -lr 0.003 -clip 0.05 -val-every 4 -sample-tokens 4)
+common=(-data text.txt -seq 8 -dropout 0.1 -steps 4 -decay-steps 20 -lr 0.003 -clip 0.05 -val-every 4 -sample-tokens 4 -optimizer adamw)
 declare -A models=(
   [dense]="-layers 2 -heads 3 -width 9 -context 8"
   [sparse]="-layers 2 -heads 2 -width 8 -context 8 -density 0.4 -block 2 -regrow-every 2"
   [gru]="-new gru -layers 2 -width 7"
+  [muon]="-new llama -layers 2 -heads 2 -width 8 -context 8 -dropout 0 -optimizer muon"
 )
 
 # Each line of pairs names a run and the one that it must equal. They are compared at the end.
@@ -38,6 +39,12 @@ stages() {
       echo "$run $kind-$ranks" >>pairs
     done
   done
+}
+
+# Muon needs whole matrices, which the ranks hold in shards.
+muon() {
+  "$1" -n 3 "${train[@]}" "${common[@]}" ${models[muon]} -batch 4 -zero 3 -out "$1-muon" >/dev/null
+  echo "$1-muon muon-3" >>pairs
 }
 
 resuming() {
@@ -95,6 +102,7 @@ series=()
 for launcher in openmpi mpich; do
   (
     stages $launcher 2 3 4
+    muon $launcher
     resuming $launcher
     faults $launcher
   ) &
@@ -126,7 +134,7 @@ def weights(run):
 
 
 pairs = [line.split() for line in open("pairs")]
-assert len(pairs) == 34
+assert len(pairs) == 36
 for run, reference in pairs:
     for read in figures, weights:
         got, want = read(run), read(reference)

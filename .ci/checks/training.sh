@@ -38,7 +38,8 @@ END
 import json, os, subprocess, sys
 
 for flags, most_mib in [
-    ("-batch 12", 64),
+    ("-batch 12 -optimizer adamw", 64),
+    ("-batch 12 -optimizer muon", 64),
     ("-batch 64", None),
     ("-new llama -width 384", None),
     ("-batch 64 -recompute", None),
@@ -61,7 +62,7 @@ END
 
 # However it is ended, the run goes on to the same bits as one that was left alone.
 head -c 20000 "$TEXT" >text.txt
-small=(-layers 2 -heads 2 -width 32 -context 16 -dropout 0.1 -data text.txt -decay-steps 500 -threads 1 "${quiet[@]}")
+small=(-layers 2 -heads 2 -width 32 -context 16 -optimizer muon -batch 4 -dropout 0.1 -data text.txt -decay-steps 500 -threads 1 "${quiet[@]}")
 saved_step() { "$BIN/train" -resume "$1" -dry-run | sed -n 's/.*resumed after step \([0-9]*\).*/\1/p'; }
 train "${small[@]}" -steps 1 -out run >/dev/null
 forever=(-resume run -steps 1000000000)
