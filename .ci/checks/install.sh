@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Every way to install works: the release archives, go install from a git URL, and the library on 32-bit and WebAssembly.
+# Every way to install works: this machine's release archives, and go install from a git URL.
+# The code for other platforms is type-checked, which is much quicker than compiling it. ".ci/run archives" builds them all.
 set -euo pipefail
 root=$PWD
 train_briefly() { "$1/train" -steps 2 -no-save -sample-every 0 -json | grep -q '"event":"done","step":2'; }
 
-# One archive of each kind: every target compiles all the libraries anew.
-scripts/release v0.0.0-ci "$WORK/dist" "linux-$(go env GOARCH)"{,-static} darwin-arm64 windows-amd64
+scripts/release v0.0.0-ci "$WORK/dist" "linux-$(go env GOARCH)"{,-static}
 cd "$WORK"
-(cd dist && shasum -a 256 --check --quiet SHA256SUMS && [[ $(wc -l <SHA256SUMS) == 4 ]])
+(cd dist && shasum -a 256 --check --quiet SHA256SUMS && [[ $(wc -l <SHA256SUMS) == 2 ]])
 for name in "gradus-v0.0.0-ci-linux-$(go env GOARCH)"{,-static}; do
   tar -xzf "dist/$name.tar.gz"
   train_briefly "$name"
@@ -28,8 +28,12 @@ GOBIN=$WORK/installed CGO_ENABLED=0 go install -C clone -trimpath ./cmd/...
 train_briefly installed
 
 cd "$root"
+go build -o "$WORK/" ./scripts/typecheck
+for target in {darwin,windows}/{amd64,arm64} linux/arm64; do
+  GOOS=${target%/*} GOARCH=${target#*/} "$WORK/typecheck" ./cmd/...
+done
 library=$(go list ./... | grep -Ev '/(cmd|compat|internal|examples|scripts)(/|$)')
 for target in linux/386 js/wasm; do
   # shellcheck disable=SC2086 # one argument for each package
-  CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build $library
+  GOOS=${target%/*} GOARCH=${target#*/} "$WORK/typecheck" $library
 done
