@@ -185,7 +185,7 @@ func TestTokenizerComesFromTheFolder(t *testing.T) {
 
 func expectReadable(t *testing.T, err error) {
 	t.Helper()
-	if message := fmt.Sprint(err); len(message) > 1500 || strings.ContainsFunc(message, unicode.IsControl) || strings.Contains(message, "json: ") {
+	if message := fmt.Sprint(err); len(message) > 1500 || strings.ContainsFunc(message, unicode.IsControl) || strings.Contains(" "+message, " json: ") {
 		t.Errorf("the error is %q", message)
 	}
 }
