@@ -113,7 +113,8 @@ var libraryCases = map[string]func(*testing.T) (trainable, *optim.Optimizer, err
 	},
 	"v2/muon": func(t *testing.T) (trainable, *optim.Optimizer, error) {
 		m := newEveryLayer(t)
-		optimizer, err := optim.NewMuon(m, optim.MuonOptions{AdamWOptions: optim.AdamWOptions{Rate: 0.02}, Momentum: 0.9})
+		inAttention := func(p nn.NamedParam) bool { return strings.HasPrefix(p.Name, "attention.") }
+		optimizer, err := optim.NewMuon(m, optim.MuonOptions{AdamWOptions: optim.AdamWOptions{Rate: 0.02}, Momentum: 0.9, Match: inAttention})
 		return m, optimizer, err
 	},
 	"v2/buffers": func(*testing.T) (trainable, *optim.Optimizer, error) {

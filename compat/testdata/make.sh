@@ -22,7 +22,7 @@ record() { anonymous "${@:2}" -json <"$input" | sed -E 's/"path":"[^"]*",//' >"$
 
 # The flags leave nothing to train's defaults. There is no dropout: a later release may draw other random numbers.
 make_run() {
-  local flags=(-batch 4 -seq 16 -lr 0.015 -schedule linear -decay-steps 800 -warmup 50 -seed 7 -precision float32
+  local flags=(-batch 4 -seq 16 -lr 0.015 -lr-floor 0.1 -schedule linear -decay-steps 800 -warmup 50 -seed 7 -precision float32
     -weight-decay 0.05 -clip 0.7 -val-share 0.2 -val-every 100 -val-batches -1 -sample-every 0 -json "$@")
   anonymous train "${flags[@]}" -steps 600 -out run <"$input" >/dev/null
   # The runs are long enough to make use of context. Only the end of their metrics is kept.
