@@ -43,7 +43,8 @@ class Muon:
     def __init__(self, run: Path, weights: Path) -> None:
         from transformers import AutoModelForCausalLM
 
-        self.settings = s = json.loads(max(run.glob("save-*/manifest.json")).read_text())["settings"]
+        manifest = json.loads(max(run.glob("save-*/manifest.json")).read_text())
+        self.settings = s = manifest["save"]["settings"]
         self.batch = s["batch"]
         self.model = AutoModelForCausalLM.from_pretrained(weights, use_cache=False).train()
         hidden = {w: None for w in self.model.model.layers.parameters() if w.dim() == 2}

@@ -12,7 +12,7 @@ import (
 func (d workDir) learns(flags, text string) (heldOut, loss float64) {
 	d.t.Helper()
 	d.write("probe.txt", text)
-	got := d.run("-layers 1 -heads 1 -width 16 -context 8 -optimizer adamw -lr 0.01 -epochs 10 -sample-every 0 -out @learned", flags)
+	got := d.run("-layers 1 -heads 1 -width 16 -context 8 -optimizer adamw -lr 0.01 -epochs 20 -sample-every 0 -out @learned", flags)
 	return got.last().BestLoss, d.run("-ckpt @learned -steps 0 -no-save -val-data @probe.txt -val-batches -1").last().BestLoss
 }
 

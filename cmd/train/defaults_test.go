@@ -30,10 +30,10 @@ func TestANewModelsRecipeFollowsItsSizeAndData(t *testing.T) {
 		"-data @large.txt -layers 2":                 {"GPT-2", "-new llama", "Muon"},
 		"-data @large.txt -new gru":                  {"4 rows of 64", "AdamW"},
 		"-data @large.txt -new gpt2 -batch 4 -seq 8": {"AdamW"},
-		"-data @small.txt":                           {"9 rows of 64", "Muon", "weight decay 3.93", "7.02 epochs"},
+		"-data @small.txt":                           {"9 rows of 64", "Muon", "weight decay 2.62", "7.02 epochs"},
 		"-data @least.txt":                           {"4 rows of 64", "AdamW", "to step 100"},
 		"-data @chats.jsonl":                         {"Qwen3", "0 cut", "3 rows of 192", "Muon"},
-		"-data @small.txt -lr 0.3":                   {"weight decay 0.104"},
+		"-data @small.txt -lr 0.1":                   {"weight decay 0.208"},
 		"-data @small.txt -seq 96":                   {"6 rows of 96", "Muon"},
 	} {
 		wantPhrases(t, d.try("-dry-run", flags).OK(t).Stdout, phrases...)

@@ -82,7 +82,7 @@ func (o *options) declareRecipe(f *cli.Flags) {
 	f.ChoiceVar(&s.Schedule, "schedule", "", []string{"constant", "cosine", "linear", "wsd"}, "the `SHAPE` of the rate's decay, by default linear for a new model with Muon, else wsd for a small one and cosine for a large one")
 	f.CountVar(&s.DecaySteps, "decay-steps", 0, 1, "the schedule lasts `N` updates (default: the run's first -steps)")
 	f.CountVar(&s.Warmup, "warmup", 0, 0, "raise the rate over `N` updates (default: a tenth of the schedule, at most 200)")
-	f.Float64Var(&s.LRFloor, "lr-floor", 0.1, "decay to this `SHARE` of -lr")
+	f.Float64Var(&s.LRFloor, "lr-floor", 0, "decay to this `SHARE` of -lr (default: 0.1, or 0.02 for a new model with Muon)")
 	f.Float64Var(&s.WeightDecay, "weight-decay", 0, "the weights' `DECAY`, on matrices only (default: 0.1; more with Muon on little data; 0.01 for fine-tuning)")
 	f.Float64Var(&s.Clip, "clip", 1, "clip the gradient to this global `NORM`; 0 never")
 	f.Float64Var(&s.Dropout, "dropout", 0, "the dropout `RATE`")

@@ -102,7 +102,7 @@ func TestSchedules(t *testing.T) {
 		"-steps -1 -batch 16 -schedule linear -lr-floor 0":              {1, 0.75, 0.5, 0.25},
 		"-max-time 1h -steps 2 -schedule wsd -warmup 1 -decay-steps 10": {1, 1},
 	} {
-		steps := d.run(small, quiet, "-no-save -lr 0.01", flags).only("step")
+		steps := d.run(small, quiet, "-no-save -optimizer adamw -lr 0.01", flags).only("step")
 		if !slices.EqualFunc(steps, want, func(l line, share float64) bool { return near(100*l.LR, share) }) {
 			t.Errorf("%s: got %v, want the shares %v", flags, steps, want)
 		}

@@ -45,7 +45,7 @@ func TestSparsePatternsRegrow(t *testing.T) {
 func TestResumingKeepsWhatIsNotGiven(t *testing.T) {
 	d := newWorkDir(t)
 	t.Chdir(d.dir)
-	first := small + " -data text.txt -steps 2 -lr 0.01 -schedule linear -out @run -y 1 " + quiet
+	first := small + " -data text.txt -steps 2 -lr 0.01 -lr-floor 0.1 -schedule linear -out @run -y 1 " + quiet
 	d.run(first)
 	t.Chdir(t.TempDir())
 	if step := d.run("-resume @run -steps 3 -no-save").only("step"); len(step) != 1 || !near(1000*step[0].LR, 1) {
@@ -135,7 +135,7 @@ func TestGoingBackGoesOnInANewFolder(t *testing.T) {
 func TestTheRateThatIsUsedIsPrinted(t *testing.T) {
 	t.Parallel()
 	d := newWorkDir(t)
-	if start := d.run(small, quiet, "-steps 20 -lr 0.01 -schedule wsd -out @run")[0]; start.LR != 0.01 {
+	if start := d.run(small, quiet, "-steps 20 -lr 0.01 -optimizer adamw -out @run")[0]; start.LR != 0.01 {
 		t.Errorf("a new run printed the rate %v", start.LR)
 	}
 	r := d.try("-resume @run -steps 40 -no-save").OK(t)

@@ -52,6 +52,7 @@ func defaults(model arch.Recipe, params int64, fineTuning bool, preset string) S
 		s.Batch, s.Seq = 2, 256 // These were trained on long rows, and gain less from short ones.
 	}
 	s.LR, s.Seq = model.Config.Rate(), min(s.Seq, model.Config.RowLimit().Longest)
+	s.ShiftedRows = !fineTuning && preset == ""
 	if fineTuning {
 		s.LR, s.WeightDecay = 0.3*s.LR, 0.01
 	}
@@ -139,6 +140,9 @@ func (j *job) chooseOptimizer() {
 	if !j.given("schedule") {
 		s.Schedule = string(optim.Linear)
 	}
+	if !j.given("lr-floor") {
+		s.LRFloor = 0.02
+	}
 }
 
 // tuneMuon sets what follows from the length of the schedule, and from that of an epoch.
@@ -161,13 +165,13 @@ func (j *job) tuneMuon(epoch float64) {
 	if !j.given("lr") {
 		s.LR = rounded(rate)
 	}
-	// The weights forget in about an epoch, which keeps a small text from being learned by heart.
+	// The weights forget in an epoch and a half, which keeps a small text from being learned by heart.
 	// A step takes rate × decay of them, so a higher -lr needs less decay.
 	if !j.given("weight-decay") {
 		if j.given("lr") {
 			rate = max(rate, s.LR)
 		}
-		s.WeightDecay = rounded(max(s.WeightDecay, 1/(rate*max(epoch, shortestEpoch))))
+		s.WeightDecay = rounded(max(s.WeightDecay, 1/(1.5*rate*max(epoch, shortestEpoch))))
 	}
 	if !j.given("warmup") {
 		s.Warmup /= 2

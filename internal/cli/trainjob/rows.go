@@ -173,6 +173,8 @@ func (j *job) makeTrainingRows(corpus *data.Corpus, trained []rowset.Span) (err 
 		j.rows, err = corpus.LLMC(s.Seq, data.LLMCOptions{Batch: s.rows(), Shuffle: true})
 	case s.DataVersion == 0:
 		j.rows, err = corpus.Shuffled(s.Seq, s.Seed)
+	case s.ShiftedRows:
+		j.rows = rowset.Shifted(corpus, trained, s.Seq, s.Seed)
 	default:
 		j.rows = rowset.Shuffled(corpus, trained, s.Seq, s.Seed)
 	}

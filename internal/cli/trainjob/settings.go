@@ -99,6 +99,7 @@ type Settings struct {
 	Examples        int     `json:"examples,omitempty"`     // 0 for text
 	HeldOutExamples int     `json:"held_out_examples,omitempty"`
 	DataVersion     int     `json:"data_version,omitempty"`
+	ShiftedRows     bool    `json:"shifted_rows,omitempty"`     // after the first epoch
 	DefaultPatience bool    `json:"default_patience,omitempty"` // Patience came with a default length, and goes with it
 
 	Fingerprint    string            `json:"fingerprint"`

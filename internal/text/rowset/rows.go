@@ -32,6 +32,21 @@ func Shuffled(corpus Corpus, spans []Span, seq int, seed uint64) *Rows {
 	}}
 }
 
+// Shifted is [Shuffled], but each epoch after the first moves its rows by up to half their length, within their spans.
+// A model then meets a passage with other words before it, and is slower to learn it by heart.
+func Shifted(corpus Corpus, spans []Span, seq int, seed uint64) *Rows {
+	n, at := cut(spans, seq)
+	size := int64(seq)
+	return &Rows{corpus, seq, n, func(row int64) Span {
+		piece, span := at(Shuffle(seed, n, row))
+		if epoch := row / n; epoch > 0 {
+			piece.End += Shuffle(^seed, size, epoch) - size/2
+		}
+		end := min(max(piece.End, span.Start+size), span.End)
+		return Span{max(span.Start, end-size), end}
+	}}
+}
+
 // Spread returns at most that many rows for validation, evenly spaced over the spans.
 // No target comes twice, and with enough rows each comes once.
 func Spread(corpus Corpus, spans []Span, seq int, most int64) *Rows {

@@ -85,3 +85,28 @@ func TestAFewRowsAreScoredEvenly(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestShiftedRowsMoveLaterAndNeverReachWhatIsHeldOut(t *testing.T) {
+	proptest.Check(t, func(t *rapid.T) {
+		seq, seed := rapid.IntRange(1, 9).Draw(t, "seq"), rapid.Uint64().Draw(t, "seed")
+		tokens := int64(rapid.IntRange(20*seq, 40*seq).Draw(t, "tokens"))
+		training, validation := HoldOut(tokens, rapid.Int64Range(1, 12).Draw(t, "held"), seq)
+		rows, held := Shifted(counting{}, training, seq, seed), targetsOf(t, Spread(counting{}, validation, seq, math.MaxInt64), 0)
+		first := targetsOf(t, rows, 0)
+		if !slices.Equal(first, targetsOf(t, Shuffled(counting{}, training, seq, seed), 0)) {
+			t.Fatalf("the first epoch has moved")
+		}
+		later := targetsOf(t, rows, rapid.Int64Range(1, 50).Draw(t, "epoch"))
+		if len(later) != len(first) || slices.ContainsFunc(later, func(id int32) bool { return slices.Contains(held, id) }) {
+			t.Fatalf("it trains on %v, and holds out %v", later, held)
+		}
+	})
+	// Saved runs depend on these places.
+	var starts []int64
+	for rows, epoch := Shifted(counting{}, Whole(801), 8, 1), int64(0); epoch < 6; epoch++ {
+		starts = append(starts, rows.locate(epoch*rows.Len()).Start)
+	}
+	if want := []int64{224, 763, 356, 463, 384, 666}; !slices.Equal(starts, want) {
+		t.Errorf("the epochs start at %v, want %v", starts, want)
+	}
+}
