@@ -11,5 +11,5 @@ export GOOS=linux GOARCH=arm64 CGO_ENABLED=0 # with -trimpath below, as releases
 
 GRADUS_EXPECT_KERNEL=neon go test -trimpath -short -exec "$qemu" ./internal/backend/cpu/...
 
-go build -trimpath -o "$WORK/verify" ./cmd/verify
+go build -trimpath -tags nompi -o "$WORK/verify" ./cmd/verify # static, as QEMU has no arm64 C library
 GRADUS_KERNEL=neon "$qemu" "$WORK/verify"
