@@ -13,8 +13,8 @@ import (
 const (
 	// smallModel is the most parameters of a model that takes many steps in a short run.
 	smallModel = 5_000_000
-	// tunedModel is the most parameters of a new model that gets Muon's recipe unasked. It was measured on small ones.
-	tunedModel = 100_000_000
+	// wideModel is the width from which a new model gets Muon's recipe only if asked. It was measured on narrow ones.
+	wideModel = 768
 	// assumedLength stands for that of a run that only a time limit ends.
 	assumedLength = 1000
 )
@@ -94,7 +94,7 @@ func (j *job) wantsMuon() bool {
 	if j.given("optimizer") {
 		return j.fromScratch() && j.Given.Optimizer == Muon
 	}
-	return j.fromScratch() && j.params <= tunedModel && j.hasHiddenMatrices()
+	return j.fromScratch() && j.model.Sizes().Width < wideModel && j.hasHiddenMatrices()
 }
 
 // Muon's iteration costs as much as a pass over some three tokens for each channel of the model.
