@@ -48,7 +48,7 @@ done
 faults() {
   for fault in "${@:2}"; do
     case $fault in
-      busy | lingers | signals) expect passes "as expected" "$1" -n 3 ./faultjob "$fault" ;;
+      busy | lingers | outlives | signals) expect passes "as expected" "$1" -n 3 ./faultjob "$fault" ;;
       # The launcher may end the others before they notice.
       killed) expect fails "as expected|signal 9" "$1" -n 3 ./faultjob "$fault" ;;
       *) expect fails "as expected" "$1" -n 3 ./faultjob "$fault" ;;
@@ -57,7 +57,7 @@ faults() {
 }
 series=()
 for launcher in openmpi mpich; do
-  faults "$launcher" signals busy lingers &
+  faults "$launcher" signals outlives busy lingers &
   series+=($!)
   faults "$launcher" fails killed paused shorter longer cancels &
   series+=($!)
@@ -86,6 +86,8 @@ conda=${XDG_CACHE_HOME:-$HOME/.cache}/gradus-mpich
 mpich5() { UCX_TLS=self,sm timeout -k 5 "$limit" "$conda/bin/mpiexec" -iface lo -hosts localhost "$@"; }
 expect passes "calling init: $conda/lib/libmpi.so.12" mpich5 -n 2 env LD_DEBUG=libs ./transport.test
 expect passes PASS mpich5 -n 3 env GRADUS_MPI_LIBRARY="$conda/lib/libmpi_abi.so" ./transport.test
+expect passes "as expected" mpich5 -n 3 ./faultjob outlives
+expect passes "as expected" mpich5 -n 3 env GRADUS_MPI_LIBRARY="$conda/lib/libmpi_abi.so" ./faultjob outlives
 expect fails "as expected" mpich5 -n 3 env GRADUS_MPI_LIBRARY="$conda/lib/libmpi_abi.so" ./faultjob longer
 
 if (($(nproc) > 1)); then

@@ -25,7 +25,8 @@ func main() {
 	faults := append(transporttest.Faults(),
 		transporttest.Fault{Name: "killed", Want: "replica 1", Run: sendsItself(syscall.SIGKILL)},
 		transporttest.Fault{Name: "paused", Want: "replica 1 is not answering", Run: sendsItself(syscall.SIGSTOP)},
-		transporttest.Fault{Name: "signals", Run: keepsItsSignals})
+		transporttest.Fault{Name: "signals", Run: keepsItsSignals},
+		transporttest.Fault{Name: "outlives", Run: func(*transport.Endpoint) error { return nil }})
 	i := slices.IndexFunc(faults, func(f transporttest.Fault) bool { return f.Name == os.Args[len(os.Args)-1] })
 	if i < 0 {
 		log.Fatal("unknown fault")
@@ -39,6 +40,16 @@ func main() {
 	err = run(replica, faults[i])
 	if err := faults[i].Check(err); err != nil {
 		log.Fatal("not as it should be: ", err)
+	}
+	if faults[i].Name == "outlives" {
+		// The others exit at once, and the launcher must not take that for a crash. Only the survivor reports.
+		if (*transport.Endpoint)(replica).Config().Rank != 1 {
+			return
+		}
+		time.Sleep(time.Second)
+		if err := keepsItsSignals(nil); err != nil {
+			log.Fatal(err)
+		}
 	}
 	fmt.Println("as expected:", err)
 	if err != nil {

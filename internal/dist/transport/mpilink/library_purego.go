@@ -37,6 +37,7 @@ type abi struct {
 type systemLibrary struct {
 	abi
 	rank, size int
+	unload     uintptr // the library's handle, if finalize must unload it
 
 	initThread, commRank, commSize, setErrhandler, isend, irecv, testRequest function
 	getCount, errorClass, errorString, version, finalizeAll, usleep, getAttr function
@@ -92,6 +93,8 @@ func openLibrary(launch Launch) (library, error) {
 		launch.Launcher, firstErr, launch.Package, LibraryVariable)
 }
 
+var mpichFamily = regexp.MustCompile(`MPICH|MVAPICH|Intel`)
+
 func (l *systemLibrary) bind(handle uintptr, path string) error {
 	var missing error
 	find := func(name string) uintptr {
@@ -110,6 +113,11 @@ func (l *systemLibrary) bind(handle uintptr, path string) error {
 	if missing != nil {
 		return missing
 	}
+	l.invoke(l.version, address(&l.text), address(&l.number))
+	description := l.firstLine()
+	if _, err := purego.Dlsym(handle, "MPI_Session_init"); err == nil && mpichFamily.MatchString(description) {
+		l.unload = handle
+	}
 	// MPICH's libmpi_abi calls itself MPICH too, so this is asked first.
 	switch version := l.standardVersion(handle); {
 	case version == 1:
@@ -122,9 +130,8 @@ func (l *systemLibrary) bind(handle uintptr, path string) error {
 		l.abi = abi{world, find("ompi_mpi_byte"), find("ompi_mpi_errors_return"), -1, 15, 0, 1}
 		return missing
 	}
-	l.invoke(l.version, address(&l.text), address(&l.number))
-	if version := l.firstLine(); !regexp.MustCompile(`MPICH|MVAPICH|Intel`).MatchString(version) {
-		return fmt.Errorf("it calls itself %q", version)
+	if !mpichFamily.MatchString(description) {
+		return fmt.Errorf("it calls itself %q", description)
 	}
 	l.abi = abi{0x44000000, 0x4c00010d, 0x54000001, -2, 14, 0x64400001, 1}
 	return nil
@@ -227,7 +234,14 @@ func (l *systemLibrary) test(r *request) (done bool, length int, err error) {
 
 func (l *systemLibrary) pause(d time.Duration) { l.invoke(l.usleep, uintptr(d.Microseconds())) }
 
-func (l *systemLibrary) finalize() error { return l.call(l.finalizeAll) }
+// Since it has had sessions, MPICH may leave its goodbye to the launcher to an atexit handler, which Go never runs. The
+// launcher would take the first rank's exit for a crash, and kill the others. Unloading the library runs its handlers.
+func (l *systemLibrary) finalize() error {
+	if err := l.call(l.finalizeAll); err != nil || l.unload == 0 {
+		return err
+	}
+	return purego.Dlclose(l.unload)
+}
 
 func (l *systemLibrary) park(state any) {
 	for {
