@@ -7,17 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/gradus-ml/gradus/internal/store/hub/hubtest"
 )
@@ -390,6 +393,33 @@ func TestAGarbledTokenIsMendedOrNamed(t *testing.T) {
 	if server.Requests.Load() > 0 {
 		t.Error("a request was made")
 	}
+}
+
+// The replies have no Location, so every request stays with the stand-in.
+func FuzzReplies(f *testing.F) {
+	f.Add(uint16(200), uint16(200), hubtest.Commit, `W/"a"`, "2", "", []byte("ab"))
+	f.Add(uint16(302), uint16(206), hubtest.Commit, "da23614e02469a0d7c7bd1bdab5c9c474b1904dc", "-1", "", []byte("ab"))
+	f.Add(uint16(404), uint16(500), "../a", "..", "99999999999", "EntryNotFound", []byte{})
+	f.Fuzz(func(t *testing.T, head, get uint16, commit, etag, size, code string, body []byte) {
+		server, client := start(t)
+		client.Backoff = 0
+		server.Intercept = func(w http.ResponseWriter, r *http.Request, _ bool) bool {
+			maps.Copy(w.Header(), http.Header{"X-Repo-Commit": {commit}, "Etag": {etag}, "X-Linked-Size": {size}, "X-Error-Code": {code}})
+			w.WriteHeader(min(max(int(map[string]uint16{http.MethodHead: head, http.MethodGet: get}[r.Method]), 200), 599))
+			_, _ = w.Write(body)
+			return true
+		}
+		got, err := fetch(t.Context(), client, model, weightsFile)
+		if err == nil && len(got) > 0 && !bytes.HasPrefix(bytes.Repeat(body, len(got)/max(len(body), 1)+1), got) {
+			t.Errorf("%q was sent, and %q kept", body, got)
+		}
+		if err != nil && (len(err.Error()) > 500 || strings.ContainsFunc(err.Error(), unicode.IsControl)) {
+			t.Errorf("the error is %q", err)
+		}
+		if entries, _ := os.ReadDir(server.Home); slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() != "hub" }) {
+			t.Errorf("%v were written beside the cache", entries)
+		}
+	})
 }
 
 func FuzzNamesStayInTheirFolder(f *testing.F) {
