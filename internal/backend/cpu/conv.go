@@ -21,12 +21,12 @@ func (c *Conv) taps() int      { return c.Y.Kernel * c.X.Kernel }
 func (c *Conv) depth() int     { return c.In * c.taps() }
 func (c *Conv) positions() int { return c.Y.Out * c.X.Out }
 
-// Flops returns the work of forward, which is also that of the input's gradient and of the weights'.
+// Flops returns the work of forward by its definition, which is also that of the input's gradient and of the weights'.
 func (c *Conv) Flops() float64 {
 	return 2 * float64(c.Images*c.Groups*c.Out*c.positions()) * float64(c.depth())
 }
 
-// A convolution is three products with blocks of each group's patch matrix:
+// Unless it suits Winograd's method, a convolution is three products with blocks of each group's patch matrix:
 //
 //	y  = w·patches     a task for each tile
 //	dw = dy·patchesᵀ   a task for each block of rows and band of tiles
@@ -111,6 +111,10 @@ func Convolve[T Float](e *Engine, c Conv, y, x, w, bias []T) {
 	if len(y) == 0 {
 		return
 	}
+	if c.suitsWinograd() {
+		winogradForward(e, c, y, x, w, bias)
+		return
+	}
 	result := y
 	if v.joined {
 		result = pool.Get[T](e.pool, len(y))
@@ -155,6 +159,10 @@ func ConvolveGrad[T Float](e *Engine, c Conv, dx, dw, dBias, dy, x, w []T, addX,
 			dBias[channel] += T(sum)
 		}
 	})
+	if c.suitsWinograd() {
+		winogradGrad(e, c, dx, dw, dy, x, w, addX, addW)
+		return
+	}
 	if v.joined {
 		swapped := pool.Get[T](e.pool, len(dy))
 		defer pool.Put(e.pool, swapped)

@@ -23,13 +23,14 @@ func squareConv(images, groups, in, out, size, kernel, stride int) Conv {
 type convCase[T Float] struct {
 	Conv
 	x, w, bias, dy []T
+	winograd       bool // even where it doesn't pay
 }
 
 func newConvCase[T Float](rng *rand.Rand, c Conv) convCase[T] {
 	channels := c.Groups * c.Out
 	return convCase[T]{
 		c, randomValues[T](rng, c.Images*c.Groups*c.In*c.Y.In*c.X.In), randomValues[T](rng, channels*c.depth()),
-		randomValues[T](rng, channels), randomValues[T](rng, c.Images*channels*c.positions()),
+		randomValues[T](rng, channels), randomValues[T](rng, c.Images*channels*c.positions()), false,
 	}
 }
 
@@ -61,6 +62,12 @@ func (c convCase[T]) results(t failer, r rig, rng *rand.Rand, add bool) (got []T
 	return agreed(t, r, start, func(e *Engine, out []T) {
 		y, dx, dw, dBias := convParts(c, out)
 		clear(dBias)
+		if c.winograd {
+			winogradForward(e, c.Conv, y, c.x, c.w, c.bias)
+			winogradGrad(e, c.Conv, dx, dw, c.dy, c.x, c.w, add, add)
+			ConvolveGrad(e, c.Conv, nil, nil, dBias, c.dy, nil, nil, add, add)
+			return
+		}
 		Convolve(e, c.Conv, y, c.x, c.w, c.bias)
 		ConvolveGrad(e, c.Conv, dx, dw, dBias, c.dy, c.x, c.w, add, add)
 	}), want
@@ -84,6 +91,42 @@ func convolves[T Float](t *rapid.T, r rig) {
 	newConvCase[T](rng, c).check(t, r, rng, rapid.Bool().Draw(t, "add"))
 }
 
+func TestWinogradOfAnyShape(t *testing.T) {
+	everySetHas(t, convolvesByWinograd[float32], convolvesByWinograd[float64])
+}
+
+func convolvesByWinograd[T Float](t *rapid.T, r rig) {
+	axis := func() ConvAxis {
+		padding := rapid.IntRange(0, 2).Draw(t, "padding")
+		return convAxis(max(3-2*padding, 1)+rapid.IntRange(0, 6).Draw(t, "more"), 3, 1, padding, 1)
+	}
+	rng := drawSource(t)
+	c := newConvCase[T](rng, Conv{drawSize(t, "images", 1, 2), 1, drawSize(t, "in", 1, 3, 9), drawSize(t, "out", 1, 3, 9), axis(), axis()})
+	c.winograd = true
+	c.check(t, r, rng, rapid.Bool().Draw(t, "add"))
+}
+
+func TestWhichConvolutionsSuitWinograd(t *testing.T) {
+	for _, c := range []Conv{squareConv(16, 1, 64, 64, 32, 3, 1), squareConv(16, 1, 512, 512, 4, 3, 1), squareConv(4, 1, 32, 32, 7, 3, 1)} {
+		if !c.suitsWinograd() {
+			t.Errorf("%v doesn't", c)
+		}
+	}
+	plain := convAxis(32, 3, 1, 1, 1)
+	for _, c := range []Conv{
+		squareConv(16, 2, 64, 64, 32, 3, 1), squareConv(16, 1, 3, 64, 32, 3, 1), squareConv(1, 1, 64, 64, 8, 3, 1),
+		squareConv(0, 1, 64, 64, 8, 3, 1), squareConv(99, 1, 64, 64, 1, 3, 1),
+		{4, 1, 64, 64, plain, convAxis(32, 5, 1, 1, 1)},
+		{4, 1, 64, 64, plain, convAxis(32, 3, 2, 1, 1)},
+		{4, 1, 64, 64, convAxis(32, 3, 1, 3, 1), plain},
+		{4, 1, 64, 64, convAxis(32, 3, 1, 1, 2), plain},
+	} {
+		if c.suitsWinograd() {
+			t.Errorf("%v does", c)
+		}
+	}
+}
+
 func TestConvolutionsOfManyBlocks(t *testing.T) {
 	everySet(t, convolvesInBlocks[float32], convolvesInBlocks[float64])
 }
@@ -101,6 +144,15 @@ func convolvesInBlocks[T Float](t *testing.T, r rig) {
 		newConvCase[T](rng, c).check(t, r, rng, i%2 == 0)
 		newConvCase[T](rng, c).check(t, r[:1], rng, i%2 != 0)
 	}
+	for i, shape := range []Conv{
+		squareConv(3, 1, 3, 2, 23, 3, 1),                                 // blocks that end inside an image
+		{1, 1, 2, 3, convAxis(3, 3, 1, 1, 1), convAxis(600, 3, 1, 0, 1)}, // a strip longer than a block
+		squareConv(1, 1, 17, 33, 2, 3, 1),                                // several pieces of kernels
+	} {
+		c := newConvCase[T](rng, shape)
+		c.winograd = true
+		c.check(t, r, rng, i%2 == 0)
+	}
 }
 
 func TestConvolutionsInMixedPrecision(t *testing.T) {
@@ -112,7 +164,7 @@ func TestConvolutionsInMixedPrecision(t *testing.T) {
 		t.Skip("this processor has no mixed precision")
 	}
 	rng := rand.New(rand.NewPCG(1, 2))
-	for _, shape := range []Conv{squareConv(5, 1, 33, 34, 7, 3, 1), squareConv(1, 1, 32, 32, 35, 3, 2)} {
+	for _, shape := range []Conv{squareConv(3, 1, 33, 34, 7, 3, 1), squareConv(1, 1, 32, 32, 35, 3, 2), squareConv(5, 1, 33, 34, 15, 3, 1)} {
 		c := newConvCase[float32](rng, shape)
 		got, want := c.results(t, r, rng, false)
 		var gots, wants [3][]float64
