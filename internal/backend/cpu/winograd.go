@@ -61,11 +61,14 @@ func newWinograd[T Float](e *Engine, x, y images[T]) *winograd[T] {
 
 // eachStrip visits the strips from first up to end on all threads, with the place of each in p, and scratch memory.
 func (v *winograd[T]) eachStrip(e *Engine, p points[T], first, end int, visit func(s strip[T])) {
-	room := newScratch[T](e, stripRoom*(v.across+1)*p.cols)
-	defer room.release(e)
-	e.team.Run(end-first, func(worker, i int) {
-		size := v.across * p.cols
-		visit(strip[T]{v.loops, (first + i) / v.down, (first + i) % v.down * 2, v.across, p, i * size, (i + 1) * size, room.of(worker)})
+	size := v.across * p.cols
+	e.Run(end-first, func(i int) {
+		room := pool.Get[T](e.pool, stripRoom*(size+p.cols))
+		defer pool.Put(e.pool, room)
+		visit(strip[T]{
+			loops: v.loops, image: (first + i) / v.down, top: (first + i) % v.down * 2, across: v.across,
+			points: p, lo: i * size, hi: (i + 1) * size, room: room,
+		})
 	})
 }
 
