@@ -399,6 +399,7 @@ func TestAGarbledTokenIsMendedOrNamed(t *testing.T) {
 func FuzzReplies(f *testing.F) {
 	f.Add(uint16(200), uint16(200), hubtest.Commit, `W/"a"`, "2", "", []byte("ab"))
 	f.Add(uint16(302), uint16(206), hubtest.Commit, "da23614e02469a0d7c7bd1bdab5c9c474b1904dc", "-1", "", []byte("ab"))
+	f.Add(uint16(200), uint16(200), hubtest.Commit, strings.Repeat("\x01", 1000), "", "", []byte{})
 	f.Add(uint16(404), uint16(500), "../a", "..", "99999999999", "EntryNotFound", []byte{})
 	f.Fuzz(func(t *testing.T, head, get uint16, commit, etag, size, code string, body []byte) {
 		server, client := start(t)

@@ -90,7 +90,7 @@ func (r *Repo) fetch(ctx context.Context, file string, limit int64, attempts int
 		err = r.download(ctx, info, limit, attempts)
 	}
 	if err != nil {
-		return "", r.client.withoutToken(err)
+		return "", r.client.presentable(err)
 	}
 	return filepath.Join(r.Dir(), file), nil
 }

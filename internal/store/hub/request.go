@@ -121,12 +121,21 @@ func sameOrigin(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && cmp.Or(a.Port(), usual) == cmp.Or(b.Port(), usual)
 }
 
-// withoutToken guards against a server that echoes the token in something that an error quotes.
-func (c *Client) withoutToken(err error) error {
-	if c.Token == "" || !strings.Contains(err.Error(), c.Token) {
+// presentable guards against an error that quotes the server, which may echo the token or go on for megabytes.
+// The token goes first, or the cut could leave a part of it. The remedy is at the end.
+func (c *Client) presentable(err error) error {
+	const head, tail = 300, 150
+	text := err.Error()
+	if c.Token != "" {
+		text = strings.ReplaceAll(text, c.Token, "[token]")
+	}
+	if len(text) > head+tail {
+		text = strings.ToValidUTF8(text[:head]+"…"+text[len(text)-tail:], "")
+	}
+	if text == err.Error() {
 		return err
 	}
-	return errors.New(strings.ReplaceAll(err.Error(), c.Token, "[token]"))
+	return errors.New(text)
 }
 
 // statusError explains a refusal in our own words: the server's are not trusted.

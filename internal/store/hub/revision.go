@@ -62,7 +62,7 @@ func (r *Repo) Update(ctx context.Context, file string) error {
 	newest.commit = ""
 	info, err := newest.head(ctx, file)
 	if err != nil {
-		return r.client.withoutToken(err)
+		return r.client.presentable(err)
 	}
 	r.commit = info.commit
 	return nil
