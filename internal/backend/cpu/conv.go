@@ -84,7 +84,7 @@ func (v *convolution[T]) outputs(y []T, group int, t tile) Matrix[T] {
 
 // block returns room for a block of patches, whose Data goes back to the pool.
 func (v *convolution[T]) block(e *Engine, rows int, t tile) Matrix[T] {
-	stride := roundUp(t.cols(), lineValues) | lineValues // an odd number of cache lines, so that a column uses all sets
+	stride := oddLines(t.cols())
 	return Matrix[T]{pool.Get[T](e.pool, rows*stride), rows, t.cols(), stride, 1}
 }
 

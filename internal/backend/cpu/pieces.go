@@ -31,6 +31,9 @@ func ceilDiv(n, d int) int {
 
 func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }
 
+// oddLines rounds n values up to an odd number of cache lines, so that data that far apart uses all of a cache's sets.
+func oddLines(n int) int { return roundUp(n, lineValues) | lineValues }
+
 // A cut divides a length into nearly equal parts that begin at multiples of a unit.
 type cut struct{ length, unit, parts int }
 

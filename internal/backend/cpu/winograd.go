@@ -16,7 +16,7 @@ import (
 const (
 	winogradPoints = 16
 	winogradBlock  = 256 // tiles
-	// Below these, the transforms cost more than they save.
+	// The transforms weigh more as these shrink. They are the least that were measured, and still gain in float32.
 	leastWinogradChannels, leastWinogradTiles = 32, 64
 )
 
@@ -35,7 +35,7 @@ type points[T Float] struct {
 }
 
 func newPoints[T Float](e *Engine, rows, cols int) points[T] {
-	stride := roundUp(rows*cols, lineValues) | lineValues // an odd number of cache lines, so that the points use all sets
+	stride := oddLines(rows * cols)
 	return points[T]{pool.Get[T](e.pool, winogradPoints*stride), rows, cols, stride}
 }
 
